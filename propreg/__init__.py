@@ -1,0 +1,1 @@
+"""Regression on proportions that outliers cannot drag away."""

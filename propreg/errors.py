@@ -1,0 +1,44 @@
+"""The error and the warnings that users meet."""
+
+import difflib
+import os
+import sys
+import warnings
+from collections.abc import Iterable
+
+
+class PropregError(ValueError):
+    """A mistake in a call or in its data. The message names the cause and the remedy."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit, or an estimate drawn from it, cannot be trusted yet."""
+
+
+class DataWarning(UserWarning):
+    """The data hold something that changes what a result means."""
+
+
+def unknown(kind: str, name: object, valid: Iterable[object]) -> PropregError:
+    """The error for a name that is not among `valid`, with the nearest ones first."""
+    names = [str(each) for each in valid]
+    by_lower_case = {each.lower(): each for each in names}
+    near = difflib.get_close_matches(str(name).lower()[:200], by_lower_case, n=3)
+    hint = f" Did you mean {' or '.join(repr(by_lower_case[each]) for each in near)}?" if near else ""
+    return PropregError(f"Unknown {kind} {name!r}.{hint} Choose from: {listed(names, 80)}.")
+
+
+def listed(items: Iterable[object], most: int = 5) -> str:
+    """The first few items, for a message."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn, blaming the first caller outside this package."""
+    package = os.path.dirname(__file__) + os.sep
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
