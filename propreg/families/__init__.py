@@ -1,0 +1,47 @@
+"""The registry of families. A new family is one file here and one line below."""
+
+from propreg.errors import PropregError, unknown
+from propreg.families.base import Family
+from propreg.families.beta import BETA
+from propreg.families.betabinomial import BETABINOMIAL
+from propreg.families.binomial import BINOMIAL
+from propreg.families.br import BR
+from propreg.families.fb import FB
+from propreg.families.fbb import FBB
+from propreg.families.masses import with_masses
+from propreg.families.normal import NORMAL
+from propreg.families.ordbeta import ORDBETA
+from propreg.families.stable import STABLE
+from propreg.families.supports import Proportion
+from propreg.families.vib import VIB
+
+FAMILIES = {
+    family.name: family
+    for family in (
+        VIB,
+        FB,
+        BR,
+        BETA,
+        ORDBETA,
+        BINOMIAL,
+        BETABINOMIAL,
+        FBB,
+        STABLE,
+        NORMAL,
+    )
+}
+#: The families to which `zero_formula` and `one_formula` add masses.
+INFLATABLE = tuple(name for name, family in FAMILIES.items() if family.support == Proportion())
+
+
+def find_family(name: object, masses: tuple[str, ...] = ()) -> Family:
+    """The family of that name, with masses at the named ends ("zero", "one")."""
+    if not isinstance(name, str) or name not in FAMILIES:
+        raise unknown("family", name, FAMILIES)
+    family = FAMILIES[name]
+    if masses and name not in INFLATABLE:
+        raise PropregError(
+            f"{masses[0]}_formula adds a mass to the families {', '.join(INFLATABLE)}, not to {name!r}, "
+            f"whose parameters are {', '.join(family.names)}."
+        )
+    return with_masses(family, tuple(sorted(masses, reverse=True))) if masses else family

@@ -1,0 +1,136 @@
+"""What a family is made of."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from propreg.families.laws import Law
+from propreg.families.supports import Support
+from propreg.numerics.compiled import Compiled
+from propreg.numerics.links import Link
+
+#: Arrays that broadcast, by name: each parameter on its natural scale; "eta", the first parameter's linear
+#: predictor, where known; and "trials" for counts.
+Values = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter and the interval in which it lies.
+
+    Attributes
+    ----------
+    reduced
+        The value that it has in the simplest model inside its family, such as VIB's plain beta.
+    """
+
+    name: str
+    low: float = 0.0
+    high: float = 1.0
+    reduced: float | None = None
+    takes_formula: bool = True
+
+    @property
+    def link(self) -> Link:
+        if math.isfinite(self.high):
+            return Link("logit", self.low, self.high)
+        return Link("log" if self.low == 0 else "identity")
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """What a rough, robust fit says of the data. Starts, default priors and guards come from it.
+
+    Attributes
+    ----------
+    centre, extent
+        Where the first parameter's linear predictor lies, and how far it ranges.
+    scale, rms
+        The robust sd and the root mean square of the residuals, each divided by the support's `unit_sd`.
+    worst
+        The largest deviance of a row, as a multiple of the typical one.
+    step
+        The width of the cells onto which the responses are rounded or heaped, on the scale of `scale`; or 0.
+    ends
+        The shares of rows at the lower and upper bound.
+    """
+
+    centre: float
+    extent: float
+    scale: float
+    rms: float
+    worst: float = 1.0
+    step: float = 0.0
+    ends: tuple[float, float] = (0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class Default:
+    """A parameter's default prior, and its guard against a collapsing component.
+
+    Attributes
+    ----------
+    centre, sd
+        A normal prior on the link's scale, for the parameter's average over the rows. A constant
+        parameter in an interval has a uniform prior instead.
+    slope_sd
+        The prior sd of its spread about that average along each orthonormal column, if not `sd`.
+    span
+        The part of its interval that a constant has under the default prior and under maximum likelihood.
+    guard
+        Limits that hold in every row, under any prior but the published ones.
+    """
+
+    centre: float = 0.0
+    sd: float = 1.5
+    slope_sd: float | None = None
+    span: tuple[float, float] = (-math.inf, math.inf)
+    guard: tuple[float, float] = (-math.inf, math.inf)
+
+
+@dataclass(frozen=True)
+class Family:
+    """A distribution for the response.
+
+    Attributes
+    ----------
+    kernel
+        The log-density and its gradient: see `numerics.block.KERNEL`.
+    law
+        The rest of the distribution, given the parameters' values.
+    defaults
+        A `Default` for each parameter.
+    starts
+        Natural values of all parameters but the first, from which to look for modes. The likeliest comes first.
+    context
+        An array that the kernel needs; it receives the address.
+    robust
+        Whether it can absorb outliers, and so may have several modes and needs guards.
+    mixture
+        Whether the kernel gives each row's probability of the outlier component.
+    masses
+        The attributes of its law that are probabilities of a bound: "zero", "one".
+    prediction
+        What `predict` gives by default.
+    """
+
+    name: str
+    title: str
+    parameters: tuple[Parameter, ...]
+    support: Support
+    kernel: Compiled
+    law: Callable[[Values], Law] = field(repr=False)
+    defaults: Callable[[Pilot], dict[str, Default]] = field(repr=False)
+    starts: Callable[[Pilot], Sequence[dict[str, float]]] = field(repr=False)
+    context: Callable[[], np.ndarray] = field(default=lambda: np.zeros(1), repr=False)
+    robust: bool = False
+    mixture: bool = False
+    masses: tuple[str, ...] = ()
+    prediction: str = "mean"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(parameter.name for parameter in self.parameters)

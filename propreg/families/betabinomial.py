@@ -1,0 +1,157 @@
+"""The beta-binomial: a binomial whose probability is B(mu, phi).
+
+Its variance is the binomial's times (phi + trials) / (phi + 1).
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numba import types
+from scipy import special
+
+from propreg.families.base import Default, Family, Parameter, Pilot
+from propreg.families.beta import MU, Terms, mean_default, precision_at
+from propreg.families.binomial import Binomial
+from propreg.families.kernel_tools import data, log_density, put, share, value
+from propreg.families.laws import Beta
+from propreg.families.supports import Counts, Response
+from propreg.numerics.block import KERNEL
+from propreg.numerics.compiled import compiled, inlined
+from propreg.numerics.lanes import WIDTH, Lanes, maximum
+from propreg.numerics.memory import DOUBLES, Pointer
+from propreg.numerics.special import log_ratio, stirling
+
+# Up to this many terms a tail is summed; past it the counts are smooth enough for quadrature.
+_MOST_TERMS = 1000
+_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(32)
+
+
+@inlined
+def rising(x: Lanes, steps: Lanes) -> tuple[Lanes, Lanes]:
+    """lgamma(x + steps) - lgamma(x), less steps (log(x + steps) - 1); and x times the whole's derivative in x."""
+    end = x + steps
+    growth, (start_rest, start_slope), (end_rest, end_slope) = log_ratio(end, x, steps), stirling(x), stirling(end)
+    return (x - 0.5) * growth + end_rest - start_rest, x * growth + (0.5 * steps + x * end_slope) / end - start_slope
+
+
+@inlined
+def log_beta_binomial(block: Pointer, i: int, mu: Lanes, nu: Lanes, whole: Terms) -> Terms:
+    """The log-probability, and its derivatives in mu and phi. `whole` is `rising` of phi by the trials."""
+    phi, successes, failures = value(block, i, 1), data(block, i, 0), data(block, i, 1)
+    a, b = maximum(mu * phi, 1e-280), maximum(nu * phi, 1e-280)
+    (left, left_slope), (right, right_slope) = rising(a, successes), rising(b, failures)
+    yes, no = a + successes, b + failures
+    leading = successes * log_ratio(yes, yes + no, -no) + failures * log_ratio(no, yes + no, -yes)
+    logp = data(block, i, 2) + leading + left + right - whole[0]
+    return logp, (left_slope * nu - right_slope * mu) / (mu * nu), (left_slope + right_slope - whole[1]) / phi
+
+
+@inlined
+def whole_terms(block: Pointer, i: int) -> Terms:
+    return rising(value(block, i, 1), data(block, i, 0) + data(block, i, 1))
+
+
+@compiled(KERNEL)
+def kernel(block: Pointer, count: int, context: int) -> float:
+    for i in range(0, count, WIDTH):
+        mu, nu = share(block, i, 0)
+        logp, by_mu, by_phi = log_beta_binomial(block, i, mu, nu, whole_terms(block, i))
+        put(block, i, logp, (by_mu, by_phi))
+    return 0.0
+
+
+@compiled(types.float64(DOUBLES, types.int64, DOUBLES))
+def _sum_down(rows: Pointer, n: int, out: Pointer) -> float:
+    """For rows of (y, trials, a, b): log(P(Y <= y) / P(Y = y))."""
+    for i in range(n):
+        y, trials, a, b = rows[4 * i], rows[4 * i + 1], rows[4 * i + 2], rows[4 * i + 3]
+        term, total, taken_out = 1.0, 1.0, 0.0
+        while y > 0:
+            term *= y * (b + (trials - y)) / ((trials - y + 1) * (a + (y - 1)))
+            total, y = total + term, y - 1
+            if total > 1e20:
+                term, total, taken_out = term / total, 1.0, taken_out + math.log(total)
+        out[i] = taken_out + math.log(total)
+    return 0.0
+
+
+def _summed(y: np.ndarray, trials: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    ratio = np.empty(y.size)
+    _sum_down(np.column_stack([y, trials, a, b]), y.size, ratio)
+    strips = Counts().strips(Response(y, trials=trials))
+    return np.exp(np.minimum(ratio + log_density(kernel, ratio, strips, [a / (a + b), a + b]), 0))
+
+
+def _below(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray) -> np.ndarray:
+    """P(Beta(a, b) < Beta(c, d)), by quadrature in the log-odds of the second, which must have large shapes."""
+    total, norm = np.zeros(a.size), np.zeros(a.size)
+    for node, weight in zip(_NODES, _NODE_WEIGHTS, strict=True):
+        shift = node * np.sqrt(1 / c + 1 / d)
+        density = weight * np.exp(node**2 / 2 + c * shift - (c + d) * np.log1p(c / (c + d) * np.expm1(shift)))
+        total, norm = total + density * special.betainc(a, b, special.expit(np.log(c / d) + shift)), norm + density
+    return total / norm
+
+
+def _lower_tail(y: np.ndarray, trials: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    result, above = np.full(y.shape, np.nan), trials - y - 1
+    short = y <= _MOST_TERMS
+    result[short] = _summed(y[short], trials[short], a[short], b[short])
+    other = ~short & (above <= _MOST_TERMS)
+    result[other] = 1 - _summed(above[other], trials[other], b[other], a[other])
+    # Y <= y just when the probability lies below the (y + 1)-th of `trials` uniforms, itself a beta variable.
+    rest = (y > _MOST_TERMS) & (above > _MOST_TERMS)
+    if rest.any():
+        a, b, c, d = a[rest], b[rest], y[rest] + 1, above[rest] + 1
+        result[rest] = _below(*np.where(1 / c + 1 / d < 1 / a + 1 / b, [a, b, c, d], [d, c, b, a]))
+    return result
+
+
+@dataclass(frozen=True)
+class BetaBinomial(Binomial):
+    phi: Any
+
+    def _tail(self, y: np.ndarray, upper: bool) -> Any:
+        a, b = Beta(self.mu, self.phi).shapes
+        parts = np.broadcast_arrays(*((self.trials - y - 1, self.trials, b, a) if upper else (y, self.trials, a, b)))
+        return _lower_tail(*(part.astype(float).ravel() for part in parts)).reshape(parts[0].shape)
+
+    def _chance(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+        return Beta(self.mu, self.phi).rvs(rng, shape)
+
+    def _chance_moment(self, order: int) -> Any:
+        return Beta(self.mu, self.phi).moment(order)
+
+    def central(self, order: int) -> Any:
+        n, phi, both = self.trials, self.phi, self.mu * (1 - self.mu)
+        variance = n * both * (phi + n) / (phi + 1)
+        if order == 2:
+            return variance
+        if order == 3:
+            return variance * (1 - 2 * self.mu) * (phi + 2 * n) / (phi + 2)
+        inner = phi * (phi - 1 + 6 * n) + 6 * n**2 + 3 * both * (phi**2 * (n - 2) - phi * n * (6 - n) - 6 * n**2)
+        return variance * inner / ((phi + 2) * (phi + 3))
+
+    def mgf(self, t: Any) -> Any:
+        # The series has terms of one sign only for t >= 0; counting the failures instead flips the sign of t.
+        a, b = Beta(self.mu, self.phi).shapes
+        series = special.hyp2f1(-self.trials, np.where(t < 0, b, a), self.phi, -np.expm1(np.abs(t)))
+        return series * np.exp(np.minimum(t, 0) * self.trials)
+
+
+def defaults(pilot: Pilot) -> dict[str, Default]:
+    # Narrower than a beta's: the counts cannot tell one large phi from another, so the prior is all there is.
+    return {"mu": mean_default(pilot), "phi": Default(math.log(30), 3.0, slope_sd=1.5)}
+
+
+BETABINOMIAL = Family(
+    "betabinomial",
+    "Beta-binomial",
+    (MU, Parameter("phi", 0, math.inf, reduced=math.inf)),
+    Counts(),
+    kernel,
+    lambda values: BetaBinomial(values["trials"], values["mu"], values["phi"]),
+    defaults,
+    lambda pilot: [{"phi": precision_at(pilot.rms)}],
+)

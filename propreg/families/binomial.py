@@ -1,0 +1,96 @@
+"""The binomial: successes out of trials, each with the probability mu."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from propreg.families.base import Family
+from propreg.families.beta import MU, mean_default
+from propreg.families.kernel_tools import data, put, share
+from propreg.families.laws import Law, search_quantile
+from propreg.families.supports import Counts
+from propreg.numerics.block import KERNEL
+from propreg.numerics.compiled import compiled
+from propreg.numerics.lanes import WIDTH, spread
+from propreg.numerics.memory import Pointer
+from propreg.numerics.special import log_ratio
+
+
+@compiled(KERNEL)
+def kernel(block: Pointer, count: int, context: int) -> float:
+    for i in range(0, count, WIDTH):
+        (mu, nu), successes, failures = share(block, i, 0), data(block, i, 0), data(block, i, 1)
+        logp = successes * log_ratio(mu, spread(1.0), -nu) + failures * log_ratio(nu, spread(1.0), -mu)
+        put(block, i, data(block, i, 2) + logp, (successes / mu - failures / nu,))
+    return 0.0
+
+
+@dataclass(frozen=True)
+class Binomial(Law):
+    trials: Any
+    mu: Any
+    discrete = True
+
+    def _tail(self, y: np.ndarray, upper: bool) -> Any:
+        """P(Y > y) or P(Y <= y), for whole y from 0 to one less than the trials."""
+        if upper:
+            return special.betainc(y + 1, self.trials - y, self.mu)
+        return special.betainc(self.trials - y, y + 1, 1 - self.mu)
+
+    def _anywhere(self, y: Any, upper: bool) -> Any:
+        tail = self._tail(np.clip(np.floor(y), 0, self.trials - 1), upper)
+        return np.where(y < 0, 1.0 * upper, np.where(y >= self.trials, 1.0 - upper, tail))
+
+    def cdf(self, y: Any) -> Any:
+        return self._anywhere(y, upper=False)
+
+    def sf(self, y: Any) -> Any:
+        return self._anywhere(y, upper=True)
+
+    def mass(self, y: Any) -> Any:
+        below = np.ceil(y) - 1
+        return np.where(y < self.mean(), self.cdf(y) - self.cdf(below), self.sf(below) - self.sf(y))
+
+    def ppf(self, q: Any) -> Any:
+        return search_quantile(self, q, 0 * self.var(), self.trials)
+
+    def _chance(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+        return self.mu
+
+    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+        return rng.binomial(np.asarray(self.trials, dtype=np.int64), self._chance(rng, shape), shape).astype(float)
+
+    def mean(self) -> Any:
+        return self.trials * self.mu
+
+    def central(self, order: int) -> Any:
+        both = self.mu * (1 - self.mu)
+        factor = {2: 1, 3: 1 - 2 * self.mu, 4: 1 + 3 * (self.trials - 2) * both}[order]
+        return self.trials * both * factor
+
+    def _chance_moment(self, order: int) -> Any:
+        return self.mu**order
+
+    def moment(self, order: int) -> Any:
+        return sum(
+            special.stirling2(order, j) * math.prod(self.trials - m for m in range(j)) * self._chance_moment(j)
+            for j in range(order + 1)
+        )
+
+    def mgf(self, t: Any) -> Any:
+        return (1 + self.mu * np.expm1(t)) ** self.trials
+
+
+BINOMIAL = Family(
+    "binomial",
+    "Binomial",
+    (MU,),
+    Counts(),
+    kernel,
+    lambda values: Binomial(values["trials"], values["mu"]),
+    lambda pilot: {"mu": mean_default(pilot)},
+    lambda pilot: [{}],
+)

@@ -1,0 +1,214 @@
+"""Distribution functions, moments and random draws: all of a distribution but its density."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+_INSIDE = (np.finfo(float).tiny, np.nextafter(1.0, 0.0))
+
+
+class Law(ABC):
+    """A distribution whose parameters are arrays. Every method broadcasts its argument against them."""
+
+    #: Whether it lives on the whole numbers from 0.
+    discrete = False
+
+    @abstractmethod
+    def cdf(self, y: Any) -> Any:
+        """P(Y <= y)."""
+
+    @abstractmethod
+    def sf(self, y: Any) -> Any:
+        """P(Y > y), with its digits kept in the upper tail."""
+
+    @abstractmethod
+    def ppf(self, q: Any) -> Any:
+        """The least y with cdf(y) >= q."""
+
+    @abstractmethod
+    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+        """Draws, in a shape to which the parameters broadcast."""
+
+    @abstractmethod
+    def mean(self) -> Any: ...
+
+    @abstractmethod
+    def central(self, order: int) -> Any:
+        """The central moment of order 2, 3 or 4."""
+
+    @abstractmethod
+    def moment(self, order: int) -> Any:
+        """E(Y ** order)."""
+
+    @abstractmethod
+    def mgf(self, t: Any) -> Any:
+        """E(exp(t Y))."""
+
+    def mass(self, y: Any) -> Any:
+        """P(Y = y)."""
+        return 0.0
+
+    def var(self) -> Any:
+        return self.central(2)
+
+
+@dataclass(frozen=True)
+class Point(Law):
+    at: float
+
+    def cdf(self, y: Any) -> Any:
+        return np.heaviside(y - self.at, 1.0)
+
+    def sf(self, y: Any) -> Any:
+        return np.heaviside(self.at - y, 0.0)
+
+    def mass(self, y: Any) -> Any:
+        return 1.0 * (y == self.at)
+
+    def ppf(self, q: Any) -> Any:
+        return self.at
+
+    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+        return np.full(shape, self.at)
+
+    def mean(self) -> Any:
+        return self.at
+
+    def central(self, order: int) -> Any:
+        return 0.0
+
+    def moment(self, order: int) -> Any:
+        return self.at**order
+
+    def mgf(self, t: Any) -> Any:
+        return np.exp(t * self.at)
+
+
+@dataclass(frozen=True)
+class Beta(Law):
+    """The beta distribution by its mean and precision."""
+
+    mu: Any
+    phi: Any
+
+    @property
+    def shapes(self) -> tuple[Any, Any]:
+        return np.maximum(self.mu * self.phi, 1e-300), np.maximum((1 - self.mu) * self.phi, 1e-300)
+
+    def cdf(self, y: Any) -> Any:
+        return special.betainc(*self.shapes, np.clip(y, 0, 1))
+
+    def sf(self, y: Any) -> Any:
+        # betaincc is many times slower, and needed only where 1 - y has lost the digits of y.
+        a, b, y = np.broadcast_arrays(*self.shapes, np.clip(y, 0.0, 1.0))
+        result, near_zero = np.asarray(special.betainc(b, a, 1 - y)), y < 1e-4
+        result[near_zero] = special.betaincc(a[near_zero], b[near_zero], y[near_zero])
+        return result
+
+    def ppf(self, q: Any) -> Any:
+        return special.betaincinv(*self.shapes, q)
+
+    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+        # A draw nearer to a bound than a double can tell is still an interior one.
+        return np.clip(rng.beta(*self.shapes, shape), *_INSIDE)
+
+    def mean(self) -> Any:
+        return self.mu
+
+    def central(self, order: int) -> Any:
+        both, phi = self.mu * (1 - self.mu), self.phi
+        variance = both / (1 + phi)
+        if order == 2:
+            return variance
+        if order == 3:
+            return 2 * variance * (1 - 2 * self.mu) / (2 + phi)
+        return 3 * variance * (2 + both * (phi - 6)) / (2 + phi) / (3 + phi)
+
+    def moment(self, order: int) -> Any:
+        return math.prod((self.mu * self.phi + j) / (self.phi + j) for j in range(order))
+
+    def mgf(self, t: Any) -> Any:
+        return special.hyp1f1(self.mu * self.phi, self.phi, t)
+
+
+class Uniform(Beta):
+    """Beta(1, 1), with the quick forms of its distribution functions."""
+
+    def __init__(self) -> None:
+        super().__init__(0.5, 2.0)
+
+    def cdf(self, y: Any) -> Any:
+        return np.clip(y, 0, 1)
+
+    def sf(self, y: Any) -> Any:
+        return 1 - self.cdf(y)
+
+
+@dataclass(frozen=True)
+class Mixture(Law):
+    weights: Sequence[Any]
+    parts: Sequence[Law]
+
+    def _average(self, method: str, *arguments: Any) -> Any:
+        pairs = zip(self.weights, self.parts, strict=True)
+        return sum(weight * getattr(part, method)(*arguments) for weight, part in pairs)
+
+    def cdf(self, y: Any) -> Any:
+        return np.minimum(self._average("cdf", y), 1.0)
+
+    def sf(self, y: Any) -> Any:
+        return np.minimum(self._average("sf", y), 1.0)
+
+    def mass(self, y: Any) -> Any:
+        return self._average("mass", y)
+
+    def ppf(self, q: Any) -> Any:
+        quantiles = np.stack(np.broadcast_arrays(*(part.ppf(q) for part in self.parts), *self.weights))
+        among_parts = quantiles[: len(self.parts)]
+        return search_quantile(self, q, among_parts.min(axis=0), among_parts.max(axis=0))
+
+    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+        chance, draws = rng.random(shape), self.parts[-1].rvs(rng, shape)
+        for weight, part in zip(self.weights[:-1], self.parts[:-1], strict=True):
+            draws = np.where((chance >= 0) & (chance < weight), part.rvs(rng, shape), draws)
+            chance = chance - weight
+        return draws
+
+    def mean(self) -> Any:
+        return self._average("mean")
+
+    def central(self, order: int) -> Any:
+        mean, result = self.mean(), 0.0
+        for weight, part in zip(self.weights, self.parts, strict=True):
+            gap = part.mean() - mean
+            terms = (math.comb(order, j) * part.central(j) * gap ** (order - j) for j in range(2, order + 1))
+            result = result + weight * (gap**order + sum(terms))
+        return result
+
+    def moment(self, order: int) -> Any:
+        return self._average("moment", order)
+
+    def mgf(self, t: Any) -> Any:
+        return self._average("mgf", t)
+
+
+def search_quantile(law: Law, q: Any, low: Any, high: Any) -> Any:
+    """Bisect between two non-negative bounds: over the whole numbers, or over the doubles in the order of their bits."""
+    unknown = np.isnan(low + high + q)
+    below, above = (np.where(unknown, 0.0, each) for each in (low, high))
+    below, above = (each.astype(np.int64) if law.discrete else each.view(np.int64) for each in (below, above))
+
+    def value(code: np.ndarray) -> np.ndarray:
+        return code.astype(float) if law.discrete else code.view(float)
+
+    while (below < above).any():
+        middle = np.asarray(below + (above - below) // 2)
+        # The slack lets a count's quantile invert its cdf, whatever the rounding.
+        reached = (law.cdf(value(middle)) >= q * (1 - 1e-13 * law.discrete)) & (q < 1)
+        below, above = np.where(reached, below, np.minimum(middle + 1, above)), np.where(reached, middle, above)
+    return np.where(unknown, np.nan, value(above))

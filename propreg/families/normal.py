@@ -1,0 +1,83 @@
+"""The normal distribution, with mean mu and standard deviation sigma."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from propreg.families.base import Default, Family, Parameter, Pilot
+from propreg.families.kernel_tools import data, put, value
+from propreg.families.laws import Law
+from propreg.families.supports import Real
+from propreg.numerics.block import KERNEL
+from propreg.numerics.compiled import compiled
+from propreg.numerics.lanes import WIDTH, any_lane
+from propreg.numerics.memory import Pointer
+from propreg.numerics.special import HALF_LOG_2PI, log
+
+LOCATION, SIGMA = Parameter("mu", -math.inf, math.inf), Parameter("sigma", 0, math.inf)
+
+
+@compiled(KERNEL)
+def kernel(block: Pointer, count: int, context: int) -> float:
+    known = value(block, 0, 1)
+    log_sigma, over_sigma = log(known), 1.0 / known
+    for i in range(0, count, WIDTH):
+        sigma = value(block, i, 1)
+        if any_lane(sigma != known):
+            known, log_sigma, over_sigma = sigma, log(sigma), 1.0 / sigma
+        z = (data(block, i, 0) - value(block, i, 0)) * over_sigma
+        put(block, i, -0.5 * z * z - log_sigma - HALF_LOG_2PI, (z * over_sigma, (z * z - 1.0) * over_sigma))
+    return 0.0
+
+
+@dataclass(frozen=True)
+class Normal(Law):
+    mu: Any
+    sigma: Any
+
+    def cdf(self, y: Any) -> Any:
+        return special.ndtr((y - self.mu) / self.sigma)
+
+    def sf(self, y: Any) -> Any:
+        return special.ndtr((self.mu - y) / self.sigma)
+
+    def ppf(self, q: Any) -> Any:
+        return self.mu + self.sigma * special.ndtri(q)
+
+    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+        return self.mu + self.sigma * rng.standard_normal(shape)
+
+    def mean(self) -> Any:
+        return self.mu
+
+    def central(self, order: int) -> Any:
+        return (order % 2 == 0) * math.prod(range(1, order, 2)) * self.sigma**order
+
+    def moment(self, order: int) -> Any:
+        return sum(math.comb(order, j) * self.central(j) * self.mu ** (order - j) for j in range(0, order + 1, 2))
+
+    def mgf(self, t: Any) -> Any:
+        return np.exp(t * self.mu + (t * self.sigma) ** 2 / 2)
+
+
+def location_default(pilot: Pilot) -> Default:
+    return Default(pilot.centre, 25 * pilot.extent)
+
+
+def _defaults(pilot: Pilot) -> dict[str, Default]:
+    return {"mu": location_default(pilot), "sigma": Default(math.log(pilot.extent), 5.0, slope_sd=1.0)}
+
+
+NORMAL = Family(
+    "normal",
+    "Normal",
+    (LOCATION, SIGMA),
+    Real(),
+    kernel,
+    lambda values: Normal(values["mu"], values["sigma"]),
+    _defaults,
+    lambda pilot: [{"sigma": pilot.rms}],
+)

@@ -1,0 +1,232 @@
+"""The kinds of response: which values are allowed, and the form in which a kernel gets them."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from propreg.errors import PropregError, listed
+from propreg.numerics.links import UNIT_LINKS
+
+Bounds = tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class Response:
+    """A checked response.
+
+    Attributes
+    ----------
+    y
+        The values on the scale of the family's law: in the unit interval, counts of successes, or as given.
+    origin, unit
+        A value of the law is `origin + unit * value` on the user's scale.
+    rest
+        For a proportion, 1 - y with the digits that the user gave.
+    """
+
+    y: np.ndarray
+    origin: float = 0.0
+    unit: float = 1.0
+    rest: np.ndarray | None = None
+    trials: np.ndarray | None = None
+
+
+class Support(ABC):
+    #: The links that the mean may have, the default first.
+    links: tuple[str, ...] = UNIT_LINKS
+    #: Whether the response is a number of successes out of trials.
+    counts = False
+
+    @abstractmethod
+    def check(self, given: np.ndarray, name: str, index: Any, bounds: Bounds) -> Response:
+        """The response, or an error that says what is wrong with it."""
+
+    @abstractmethod
+    def inside(self, response: Response) -> np.ndarray:
+        """Which of the values are possible."""
+
+    @abstractmethod
+    def strips(self, response: Response) -> list[np.ndarray]:
+        """The kernel's DATA strips."""
+
+    def working(self, response: Response) -> tuple[np.ndarray, np.ndarray]:
+        """For the pilot fit: values on the mean's scale, and which of them are spread continuously about it."""
+        return response.y, np.ones(len(response.y), dtype=bool)
+
+    def unit_sd(self, mu: Any) -> Any:
+        """How the response's sd changes with its mean."""
+        return np.sqrt(mu * (1 - mu))
+
+    def deviance(self, y: np.ndarray, mu: np.ndarray) -> np.ndarray:
+        """What a precision multiplies in the log-density; near the mean, the square of (y - mu) / unit_sd."""
+        return 2 * (special.rel_entr(mu, y) + special.rel_entr(1 - mu, 1 - y))
+
+
+def _rows(found: np.ndarray, index: Any) -> str:
+    labels = index[np.flatnonzero(found)[:5]]
+    more = f" and {found.sum() - 5:,} more" if found.sum() > 5 else ""
+    return f"row{'s' if found.sum() > 1 else ''} {listed(labels)}{more}"
+
+
+def _one_column(given: np.ndarray, name: str) -> None:
+    if given.ndim > 1:
+        raise PropregError(
+            f"The response {name} has two columns, as counts do. Use family='binomial', 'betabinomial' or 'fbb'."
+        )
+    if given.min() == given.max():
+        raise PropregError(
+            f"The response {name} is constant: every row has {given[0]:g}. There is no variation to model; "
+            "check the column and the rows chosen."
+        )
+
+
+def _no_bounds(bounds: Bounds, kind: str) -> None:
+    if bounds is not None:
+        raise PropregError(f"`bounds` is for a continuous proportion, and this family models {kind}. Leave it out.")
+
+
+@dataclass(frozen=True)
+class Proportion(Support):
+    """The unit interval, with or without each end. Strips: y, 1 - y, log(y (1 - y)) and, with an end, which one.
+
+    A row at an end has -1 or 1 in the last strip and a harmless y in the others.
+    """
+
+    zero: bool = False
+    one: bool = False
+
+    def check(self, given: np.ndarray, name: str, index: Any, bounds: Bounds) -> Response:
+        _one_column(given, name)
+        low, high = bounds or (0.0, 1.0)
+        least, most = given.min(), given.max()
+        if least < low or most > high:
+            if bounds is None and least >= 0 and most <= 100:
+                remedy = "If these are percentages, pass bounds=(0, 100)."
+            else:
+                remedy = "Pass the ends of its scale as bounds=(low, high), or use family='stable' if it has none."
+            raise PropregError(
+                f"The response {name} runs from {least:g} to {most:g}, outside the bounds {low:g} and {high:g} "
+                f"in {_rows((given < low) | (given > high), index)}. {remedy}"
+            )
+        if self.zero or self.one or least == low or most == high:
+            self._check_ends(given, name, index, low, high)
+        if bounds is None:
+            return Response(given)
+        return Response((given - low) / (high - low), low, high - low, (high - given) / (high - low))
+
+    def _check_ends(self, given: np.ndarray, name: str, index: Any, low: float, high: float) -> None:
+        ends = {"zero": (low, given == low, self.zero), "one": (high, given == high, self.one)}
+        unheld = [
+            f"{found.sum():,} value{'s' if found.sum() > 1 else ''} of exactly {end:g} ({_rows(found, index)})"
+            for end, found, held in ends.values()
+            if found.any() and not held
+        ]
+        if unheld:
+            options = ", ".join(f"{mass}_formula='~ 1'" for mass, (_, found, _) in ends.items() if found.any())
+            raise PropregError(
+                f"The response {name} has {' and '.join(unheld)}, but this model has no probability on "
+                f"{'those bounds' if len(unheld) > 1 else 'that bound'}. Add {options} to model them, or use "
+                "family='ordbeta'. If it is a share of counts, write cbind(successes, failures) ~ ... with "
+                "family='betabinomial'. If the scale is wider than that, pass bounds=(low, high)."
+            )
+        interior = given[(given > low) & (given < high)]
+        if interior.size == 0 or interior.min() == interior.max():
+            raise PropregError(
+                f"The response {name} has fewer than two different values between its bounds, so their spread cannot "
+                f"be estimated. For a yes-or-no response write cbind({name}, 1 - {name}) ~ ... with family='binomial'."
+            )
+
+    def inside(self, response: Response) -> np.ndarray:
+        y = response.y
+        return ((y > 0) & (y < 1)) | (self.zero & (y == 0)) | (self.one & (y == 1))
+
+    def strips(self, response: Response) -> list[np.ndarray]:
+        y, rest = response.y, 1 - response.y if response.rest is None else response.rest
+        which = []
+        if self.zero or self.one:
+            end = 1.0 * (rest == 0) - (y == 0)
+            y, rest, which = np.where(end == 0, y, 0.5), np.where(end == 0, rest, 0.5), [end]
+        return [y, rest, np.log(y * rest), *which]
+
+    def working(self, response: Response) -> tuple[np.ndarray, np.ndarray]:
+        return response.y, (response.y > 0) & (response.y < 1)
+
+
+class Counts(Support):
+    """Successes out of trials. Strips: successes, failures, and the log of the binomial coefficient."""
+
+    counts = True
+
+    def check(self, given: np.ndarray, name: str, index: Any, bounds: Bounds) -> Response:
+        _no_bounds(bounds, "counts")
+        if given.ndim == 1:
+            raise PropregError(
+                f"This family models counts, and the response {name} is one column. Write cbind(successes, failures) "
+                "~ ...; for a share y of n trials, cbind(round(y * n), round((1 - y) * n)) ~ ... Do not pass the "
+                "trials as `weights`: those are frequency weights, which repeat a row."
+            )
+        whole = np.round(given)
+        # A share times its trials misses the count by a rounding error.
+        wrong = ((np.abs(given - whole) > 1e-9 * np.maximum(whole, 1)) | (whole < 0) | (whole > 1e15)).any(axis=1)
+        if wrong.any():
+            first = given[wrong][0]
+            raise PropregError(
+                f"The response {name} must hold counts, whole numbers from 0 to 1e15, but has others in "
+                f"{_rows(wrong, index)}, such as {first[0]:g} and {first[1]:g}. Give the numbers of successes and of "
+                "failures, not shares or totals; for a continuous proportion use family='beta' or 'vib'."
+            )
+        trials = whole.sum(axis=1)
+        if not trials.all():
+            raise PropregError(
+                f"The response {name} has no trials in {_rows(trials == 0, index)}: both counts are 0. "
+                "Such rows have no proportion; leave them out."
+            )
+        if not whole.any(axis=0).all():
+            raise PropregError(
+                f"The response {name} is constant: it counts no {'failure' if whole[:, 0].any() else 'success'} in any "
+                "row. There is no variation to model; check the columns and the rows chosen."
+            )
+        return Response(whole[:, 0], trials=trials)
+
+    def inside(self, response: Response) -> np.ndarray:
+        y = response.y
+        return (y >= 0) & (y <= response.trials) & (y == np.floor(y))
+
+    def strips(self, response: Response) -> list[np.ndarray]:
+        failures = response.trials - response.y
+        return [response.y, failures, -special.betaln(response.y + 1, failures + 1) - np.log1p(response.y + failures)]
+
+    def working(self, response: Response) -> tuple[np.ndarray, np.ndarray]:
+        assert response.trials is not None
+        return (response.y + 0.5) / (response.trials + 1), super().working(response)[1]
+
+
+class Real(Support):
+    """Any finite number. One strip: y."""
+
+    links = ("identity",)
+
+    def check(self, given: np.ndarray, name: str, index: Any, bounds: Bounds) -> Response:
+        _no_bounds(bounds, "an unbounded response")
+        _one_column(given, name)
+        if not 1e-100 < np.abs(given).max() < 1e100:
+            raise PropregError(
+                f"The response {name} reaches {np.abs(given).max():g}. Change its units, so that its largest "
+                "value lies between 1e-100 and 1e100."
+            )
+        return Response(given)
+
+    def inside(self, response: Response) -> np.ndarray:
+        return np.isfinite(response.y)
+
+    def strips(self, response: Response) -> list[np.ndarray]:
+        return [response.y]
+
+    def unit_sd(self, mu: Any) -> Any:
+        return np.ones_like(mu)
+
+    def deviance(self, y: np.ndarray, mu: np.ndarray) -> np.ndarray:
+        return (y - mu) ** 2

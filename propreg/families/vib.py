@@ -1,0 +1,79 @@
+"""The variance-inflated beta: p B(mu, phi k) + (1 - p) B(mu, phi), with p and k in (0, 1).
+
+Both components have the mean mu; the wide one takes the outliers. Di Brisco, Migliorati and Ongaro (2020).
+"""
+
+import math
+
+from propreg.families.base import Default, Family, Parameter, Pilot, Values
+from propreg.families.beta import (
+    MU,
+    PHI,
+    guarded_defaults,
+    log_beta,
+    mean_terms,
+    precision_at,
+    precision_terms,
+    refreshed,
+)
+from propreg.families.kernel_tools import logs, put, share, value
+from propreg.families.laws import Beta, Mixture
+from propreg.families.supports import Proportion
+from propreg.numerics.block import KERNEL, OUTLIER
+from propreg.numerics.compiled import compiled
+from propreg.numerics.lanes import WIDTH, any_lane, store
+from propreg.numerics.memory import Pointer
+from propreg.numerics.special import log_sum
+
+
+@compiled(KERNEL)
+def kernel(block: Pointer, count: int, context: int) -> float:
+    core = wide = precision_terms(value(block, 0, 1))
+    known, q = share(block, 0, 2)
+    log_p, log_q, over_p, over_q = logs(known, q)
+    for i in range(0, count, WIDTH):
+        (mu, nu), phi, (p, q), k = share(block, i, 0), value(block, i, 1), share(block, i, 2), value(block, i, 3)
+        core, wide = refreshed(core, phi), refreshed(wide, phi * k)
+        if any_lane(p != known):
+            known, (log_p, log_q, over_p, over_q) = p, logs(p, q)
+        of_mean = mean_terms(block, i, mu, nu)
+        log_wide, wide_by_mu, wide_by_phi = log_beta(of_mean, wide)
+        log_core, core_by_mu, core_by_phi = log_beta(of_mean, core)
+        logp, outer, inner = log_sum(log_p + log_wide, log_q + log_core)
+        by_mu, by_phi = outer * wide_by_mu + inner * core_by_mu, outer * wide_by_phi * k + inner * core_by_phi
+        put(block, i, logp, (by_mu, by_phi, outer * over_p - inner * over_q, outer * wide_by_phi * phi))
+        store(block, OUTLIER + i, outer)
+    return 0.0
+
+
+def _law(values: Values) -> Mixture:
+    mu, phi, p, k = (values[name] for name in ("mu", "phi", "p", "k"))
+    return Mixture((p, 1 - p), (Beta(mu, phi * k), Beta(mu, phi)))
+
+
+def _defaults(pilot: Pilot) -> dict[str, Default]:
+    # The likelihood is bounded once k has a floor (Proposition 2). It need only be low enough for the worst row.
+    floor = min(1e-3, 0.01 / pilot.worst)
+    return guarded_defaults(pilot) | {
+        "p": Default(-1.5, 1.0, span=(0, 0.5)),
+        "k": Default(-1.0, max(1.5, math.log(pilot.worst) / 3), slope_sd=1.0, guard=(floor, 1)),
+    }
+
+
+def _starts(pilot: Pilot) -> list[dict[str, float]]:
+    phi = precision_at(pilot.scale)
+    return [{"phi": phi, "p": 0.1, "k": min(0.3, 2 / pilot.worst)}, {"phi": 1.5 * phi, "p": 0.35, "k": 0.2}]
+
+
+VIB = Family(
+    "vib",
+    "Variance-inflated beta",
+    (MU, PHI, Parameter("p", reduced=0), Parameter("k", reduced=1)),
+    Proportion(),
+    kernel,
+    _law,
+    _defaults,
+    _starts,
+    robust=True,
+    mixture=True,
+)

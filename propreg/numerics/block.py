@@ -1,0 +1,39 @@
+"""The block: the memory through which links, a family's kernel and the model talk.
+
+A block is one run of doubles that holds up to ROWS rows of data, a strip for each quantity. The
+names here are the offsets of the strips. Those marked "each" have a strip for each of the family's
+parameters, in order: the j-th parameter's value for row i is `block[VALUE + j * STRIP + i]`.
+"""
+
+from numba import types
+
+from propreg.numerics.memory import DOUBLES
+
+ROWS = 128
+# A little over ROWS, so that the strips do not all compete for the same lines of the cache.
+STRIP = ROWS + 8
+MOST_PARAMETERS = 6
+_EACH = MOST_PARAMETERS * STRIP
+
+DATA = 0  # four strips: the response, as the family's support prepares it
+ETA = DATA + 4 * STRIP  # each: the linear predictor
+VALUE = ETA + _EACH  # each: the parameter on its natural scale
+RATE = VALUE + _EACH  # each: the derivative of VALUE in ETA
+REST = RATE + _EACH  # each: the distance from VALUE up to the top of its interval, with all its digits
+
+LOGP = REST + _EACH  # from the kernel: the normalised log-density
+SLOPE = LOGP + STRIP  # from the kernel, each: the derivative of LOGP in VALUE
+DIRECT = SLOPE + _EACH  # from a kernel that reads the first ETA itself: the derivative by that route; else 0
+OUTLIER = DIRECT + STRIP  # from a mixture's kernel: the probability that the row is from the outlier component
+SIDE = OUTLIER + STRIP  # kept by a kernel with a kink: which side of it the row is on
+
+SCORE = SIDE + STRIP  # each: the derivative of LOGP in ETA
+SPARE = SCORE + _EACH  # each, and two more: the model's own
+NUDGED = SPARE + _EACH + 2 * STRIP  # one number: 1 while the model differences the scores, else 0
+SCRATCH = NUDGED + 8  # 2,048 doubles that a kernel may keep between the blocks of one evaluation; the first starts NaN
+SIZE = SCRATCH + 2048
+
+#: kernel(block, count, context): fill LOGP and SLOPE for `count` rows, a multiple of the lanes' WIDTH, and return 0.
+KERNEL = types.float64(DOUBLES, types.int64, types.int64)
+#: link(block moved on to one parameter's strips, count, low, high): fill VALUE, RATE and REST from ETA, and return 0.
+LINK = types.float64(DOUBLES, types.int64, types.float64, types.float64)
