@@ -1,1 +1,54 @@
 """Regression on proportions that outliers cannot drag away."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from propreg.errors import ConvergenceWarning, DataWarning, PropregError
+
+if TYPE_CHECKING:
+    from propreg import bridges, distributions, priors, robustness
+    from propreg.api import propreg
+    from propreg.datasets import load_dataset
+    from propreg.loading import load
+    from propreg.many import fit_many
+    from propreg.results.comparison import compare
+    from propreg.results.fit import Fit
+
+__version__ = "0.1.0"
+__all__ = [
+    "ConvergenceWarning",
+    "DataWarning",
+    "Fit",
+    "PropregError",
+    "bridges",
+    "compare",
+    "distributions",
+    "fit_many",
+    "load",
+    "load_dataset",
+    "priors",
+    "propreg",
+    "robustness",
+]
+
+# Names load at first use, so that `propreg --help` does not wait for numba and pandas.
+_HOMES = {
+    "Fit": "results.fit",
+    "compare": "results.comparison",
+    "fit_many": "many",
+    "load": "loading",
+    "load_dataset": "datasets",
+    "propreg": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

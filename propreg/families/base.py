@@ -56,6 +56,8 @@ class Pilot:
         The width of the cells onto which the responses are rounded or heaped, on the scale of `scale`; or 0.
     ends
         The shares of rows at the lower and upper bound.
+    grouped
+        Whether the model has group effects, which the pilot counts as noise.
     """
 
     centre: float
@@ -65,6 +67,7 @@ class Pilot:
     worst: float = 1.0
     step: float = 0.0
     ends: tuple[float, float] = (0.0, 0.0)
+    grouped: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,8 @@ class Default:
         parameter in an interval has a uniform prior instead.
     slope_sd
         The prior sd of its spread about that average along each orthonormal column, if not `sd`.
+    group_sd
+        The scale of the half-t prior on the sd of a group effect.
     span
         The part of its interval that a constant has under the default prior and under maximum likelihood.
     guard
@@ -87,6 +92,7 @@ class Default:
     centre: float = 0.0
     sd: float = 1.5
     slope_sd: float | None = None
+    group_sd: float = 1.0
     span: tuple[float, float] = (-math.inf, math.inf)
     guard: tuple[float, float] = (-math.inf, math.inf)
 

@@ -76,7 +76,7 @@ def precision_at(sd: float) -> float:
 
 
 def mean_default(pilot: Pilot) -> Default:
-    return Default(pilot.centre, 2.5 * max(1.0, pilot.extent))
+    return Default(pilot.centre, 2.5 * max(1.0, pilot.extent), group_sd=max(1.0, pilot.extent))
 
 
 def defaults(pilot: Pilot) -> dict[str, Default]:

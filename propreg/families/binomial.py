@@ -55,7 +55,7 @@ class Binomial(Law):
         return np.where(y < self.mean(), self.cdf(y) - self.cdf(below), self.sf(below) - self.sf(y))
 
     def ppf(self, q: Any) -> Any:
-        return search_quantile(self, q, 0 * self.var(), self.trials)
+        return search_quantile(self.cdf, q, 0 * self.var(), self.trials, discrete=True)
 
     def _chance(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
         return self.mu

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -170,7 +170,7 @@ class Mixture(Law):
     def ppf(self, q: Any) -> Any:
         quantiles = np.stack(np.broadcast_arrays(*(part.ppf(q) for part in self.parts), *self.weights))
         among_parts = quantiles[: len(self.parts)]
-        return search_quantile(self, q, among_parts.min(axis=0), among_parts.max(axis=0))
+        return search_quantile(self.cdf, q, among_parts.min(axis=0), among_parts.max(axis=0), self.discrete)
 
     def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
         chance, draws = rng.random(shape), self.parts[-1].rvs(rng, shape)
@@ -197,18 +197,18 @@ class Mixture(Law):
         return self._average("mgf", t)
 
 
-def search_quantile(law: Law, q: Any, low: Any, high: Any) -> Any:
+def search_quantile(cdf: Callable[[Any], Any], q: Any, low: Any, high: Any, discrete: bool) -> Any:
     """Bisect between two non-negative bounds: over the whole numbers, or over the doubles in the order of their bits."""
     unknown = np.isnan(low + high + q)
     below, above = (np.where(unknown, 0.0, each) for each in (low, high))
-    below, above = (each.astype(np.int64) if law.discrete else each.view(np.int64) for each in (below, above))
+    below, above = (each.astype(np.int64) if discrete else each.view(np.int64) for each in (below, above))
 
     def value(code: np.ndarray) -> np.ndarray:
-        return code.astype(float) if law.discrete else code.view(float)
+        return code.astype(float) if discrete else code.view(float)
 
     while (below < above).any():
         middle = np.asarray(below + (above - below) // 2)
         # The slack lets a count's quantile invert its cdf, whatever the rounding.
-        reached = (law.cdf(value(middle)) >= q * (1 - 1e-13 * law.discrete)) & (q < 1)
+        reached = (cdf(value(middle)) >= q * (1 - 1e-13 * discrete)) & (q < 1)
         below, above = np.where(reached, below, np.minimum(middle + 1, above)), np.where(reached, middle, above)
     return np.where(unknown, np.nan, value(above))

@@ -64,7 +64,7 @@ class Normal(Law):
 
 
 def location_default(pilot: Pilot) -> Default:
-    return Default(pilot.centre, 25 * pilot.extent)
+    return Default(pilot.centre, 25 * pilot.extent, group_sd=2 * pilot.extent)
 
 
 def _defaults(pilot: Pilot) -> dict[str, Default]:

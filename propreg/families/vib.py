@@ -53,7 +53,7 @@ def _law(values: Values) -> Mixture:
 
 def _defaults(pilot: Pilot) -> dict[str, Default]:
     # The likelihood is bounded once k has a floor (Proposition 2). It need only be low enough for the worst row.
-    floor = min(1e-3, 0.01 / pilot.worst)
+    floor = min(1e-3, 0.01 / pilot.worst) * (1e-3 if pilot.grouped else 1)
     return guarded_defaults(pilot) | {
         "p": Default(-1.5, 1.0, span=(0, 0.5)),
         "k": Default(-1.0, max(1.5, math.log(pilot.worst) / 3), slope_sd=1.0, guard=(floor, 1)),

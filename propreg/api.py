@@ -1,0 +1,150 @@
+"""The call: from a formula and a data frame to a fit."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+from propreg.engines.options import Options
+from propreg.errors import DataWarning, PropregError, unknown, warn
+from propreg.families import INFLATABLE, find_family
+from propreg.families.base import Family
+from propreg.families.supports import Bounds
+from propreg.formula import build_frame
+from propreg.model.model import Model
+from propreg.priors import Prior, Priors, Published
+from propreg.results.fit import Fit
+
+
+def propreg(
+    formula: str,
+    data: Any,
+    family: str = "vib",
+    *,
+    link: str | None = None,
+    method: str = "nuts",
+    backend: str = "nutpie",
+    priors: str | Priors | None = None,
+    weights: Any = None,
+    bounds: tuple[float, float] | None = None,
+    cov_type: str | None = None,
+    groups: Any = None,
+    draws: int = 1000,
+    tune: int | None = None,
+    chains: int = 4,
+    cores: int | None = None,
+    target_accept: float | None = None,
+    seed: int | None = None,
+    progress: bool | None = None,
+    **formulas: str | None,
+) -> Fit:
+    """Fit a regression for a proportion.
+
+    Parameters
+    ----------
+    formula
+        In R's syntax. `y ~ x | z` gives phi the formula `~ z`, and `(1 | g)` is a group effect.
+    data
+        A pandas or polars frame, an Arrow table or a dict of arrays. Rows with a missing value in any formula
+        are left out and counted.
+    family
+        "vib", "fb", "br" or "beta" for a proportion; "ordbeta" for one with exact 0s and 1s; "binomial",
+        "betabinomial" or "fbb" for `cbind(successes, failures)`; "stable" or "normal" for any real number.
+    link
+        Of the mean: "logit" (the default), "probit", "cloglog", "loglog" or "cauchit".
+    method
+        "nuts" for a Bayesian fit, or "ml" for maximum likelihood.
+    backend
+        The sampler: "nutpie", or "pymc" if that extra is installed.
+    priors
+        None for weak defaults that do not depend on units; "published" or `priors.published(g=...)` for the
+        paper's; or a dict from reported names to those of `propreg.priors`.
+    weights
+        Frequency weights, as a column's name or an array: a row of weight w counts as w copies.
+    bounds
+        The ends of the response's scale, such as (0, 100); by default (0, 1).
+    cov_type, groups
+        Under "ml": "HC0" for sandwich errors, or "cluster" with `groups` a column's name or an array.
+    draws, tune, chains, target_accept
+        The kept and the warm-up iterations of each chain, their number, and NUTS's aim for its acceptance rate.
+        With `tune` and `target_accept` left out, a fit that has not converged is run once more with smaller steps.
+    cores
+        How many threads to use; by default all. The result does not depend on it.
+    seed
+        The same seed gives the same draws.
+    progress
+        Whether to show a bar; by default on a terminal or in a notebook, after a second.
+    **formulas
+        `phi_formula`, `k_formula`, and so on for any parameter of the family, such as "~ sex".
+        `zero_formula` and `one_formula` add masses at the bounds to "vib", "fb", "br" and "beta".
+
+    Examples
+    --------
+    >>> import propreg as pr
+    >>> rowers = pr.load_dataset("ais").query("sport == 'Row'")
+    >>> fit = pr.propreg("I(Bfat / 100) ~ LBM", rowers, family="vib", seed=1)
+    >>> round(float(fit.params["LBM"]), 2)
+    -0.04
+    """
+    options = Options(method, backend, cov_type, draws, tune, chains, cores, target_accept, seed, progress)
+    if (cov_type == "cluster") != (groups is not None):
+        raise PropregError(
+            "cov_type='cluster' and `groups` go together, under method='ml': `groups` names each row's cluster. "
+            "For group effects, put a term such as (1 | g) in the formula instead."
+        )
+    for name in formulas:
+        if not name.endswith("_formula"):
+            raise unknown("argument", name, [*propreg.__kwdefaults__, "phi_formula"])  # type: ignore[misc]
+    others = {name.removesuffix("_formula"): text for name, text in formulas.items() if text is not None}
+    chosen = find_family(family, tuple(end for end in ("zero", "one") if end in others))
+    _check_parameters(chosen, others)
+    frame = build_frame(formula, data, others, weights=weights, clusters=groups)
+    _check_parameters(chosen, [name for name in frame.designs if name != "mu"])
+    model = Model(frame, chosen, {"mu": formula} | others, link, _checked_bounds(bounds), _checked_priors(priors))
+    _check_masses(model)
+    return Fit.of(model, options)
+
+
+def _check_parameters(family: Family, names: Any) -> None:
+    allowed = [parameter.name for parameter in family.parameters[1:] if parameter.takes_formula]
+    allowed += ["zero", "one"] if family.name in INFLATABLE else []
+    for name in names:
+        if name not in allowed:
+            takes = ", ".join(f"{each}_formula" for each in dict.fromkeys(allowed))
+            raise PropregError(
+                f"The {family.name} family takes no formula for {name}. Its parameters are {', '.join(family.names)}: "
+                f"the main formula is for mu" + (f", and it takes {takes}." if takes else ".")
+            )
+
+
+def _checked_bounds(bounds: Any) -> Bounds:
+    if bounds is None:
+        return None
+    ends = tuple(bounds) if hasattr(bounds, "__iter__") else ()
+    if len(ends) != 2 or not all(isinstance(end, numbers.Real) for end in ends) or not 0 < ends[1] - ends[0] < math.inf:
+        raise PropregError(f"`bounds` must be two finite numbers, the lower first, such as (0, 100); not {bounds!r}.")
+    return float(ends[0]), float(ends[1])
+
+
+def _checked_priors(priors: Any) -> Priors | None:
+    if isinstance(priors, str):
+        if priors != "published":
+            raise unknown("set of priors", priors, ["published"])
+        return Published()
+    if priors is None or isinstance(priors, Published):
+        return priors
+    if not isinstance(priors, Mapping) or not all(isinstance(prior, Prior) for prior in priors.values()):
+        raise PropregError(
+            "`priors` must be 'published' or a dict from names to priors of propreg.priors, such as "
+            f"{{'phi': Gamma(2, 0.01)}}; not {priors!r}."
+        )
+    return dict(priors)
+
+
+def _check_masses(model: Model) -> None:
+    for end in model.empty_masses:
+        bound = (model.bounds or (0, 1))[end == "one"]
+        found = f"the response {model.endog_names} has no row at exactly {bound:g}"
+        if end in model.family.names:
+            raise PropregError(f"{end}_formula asks for a mass at {bound:g}, but {found}. Leave {end}_formula out.")
+        warn(f"The {model.family.name} family has a mass at {bound:g}, but {found} to place it by.", DataWarning)

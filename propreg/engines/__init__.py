@@ -1,0 +1,1 @@
+"""Ways to get from a model to estimates: NUTS and maximum likelihood."""

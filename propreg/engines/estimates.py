@@ -1,0 +1,61 @@
+"""What an engine hands to the results."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Posterior draws.
+
+    Attributes
+    ----------
+    thetas
+        Shaped (chain, draw, model.size).
+    statistics
+        The sampler's own, each shaped (chain, draw), by ArviZ's names. "diverging" is always there.
+    rhat, ess
+        Rank-normalised R-hat and bulk effective sample size, for each of `model.names`.
+    priors
+        Pairs of what has a prior and the prior, in words.
+    problems
+        Why the run has not converged; empty if it has.
+    notes
+        What else the summary must say, such as that the fit rests on a guard.
+    """
+
+    thetas: np.ndarray
+    statistics: dict[str, np.ndarray]
+    rhat: np.ndarray
+    ess: np.ndarray
+    tune: int
+    target_accept: float
+    priors: tuple[tuple[str, str], ...]
+    problems: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Maximum:
+    """A maximum of the likelihood.
+
+    Attributes
+    ----------
+    theta, covariance
+        The estimate, and its covariance, which is zero along any direction that is held at a boundary or is flat.
+    regular
+        For each of `model.names`, whether it has a standard error.
+    llf
+        The log-likelihood, on the scale of the response as given.
+    problems, notes
+        As in `Samples`.
+    """
+
+    theta: np.ndarray
+    covariance: np.ndarray
+    regular: np.ndarray
+    llf: float
+    cov_type: str
+    problems: tuple[str, ...]
+    notes: tuple[str, ...]

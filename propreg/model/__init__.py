@@ -1,0 +1,1 @@
+"""A design, a family and priors, joined into one log-density with its gradient."""

@@ -1,0 +1,74 @@
+"""Orthonormal coordinates for a design's columns, so that neither priors nor numerics depend on their units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from propreg.errors import PropregError, listed
+
+_CHUNK = 32768
+
+
+@dataclass(frozen=True)
+class Basis:
+    """X = Q R, where Q's columns are orthogonal with a mean square of 1. The model works with theta = R beta.
+
+    Attributes
+    ----------
+    root, inverse
+        R, upper triangular with a positive diagonal, and its inverse.
+    level
+        The means of Q's columns: the theta that comes nearest to a linear predictor of 1 in every row.
+    """
+
+    root: np.ndarray
+    inverse: np.ndarray
+    level: np.ndarray
+
+
+CONSTANT = Basis(np.ones((1, 1)), np.ones((1, 1)), np.ones(1))
+
+
+def orthonormal_basis(matrix: np.ndarray, weights: np.ndarray | None, names: Sequence[str], owner: str) -> Basis:
+    """The basis of a design, or an error that names an aliased column. `owner` names the design in it."""
+    n, width = matrix.shape
+    total = n if weights is None else weights.sum()
+    chunks = [slice(start, start + _CHUNK) for start in range(0, n, _CHUNK)]
+
+    def weighted(rows: slice) -> np.ndarray:
+        return matrix[rows] if weights is None else matrix[rows] * np.sqrt(weights[rows, None])
+
+    with np.errstate(all="ignore"):
+        gram = sum(part.T @ part for part in map(weighted, chunks))
+        root, failed = linalg.lapack.dpotrf(gram) if width else (gram, 0)
+        well_conditioned = not failed and (np.diag(root) ** 2 > np.maximum(1e-4 * np.diag(gram), 1e-250)).all()
+    if not well_conditioned:
+        # Squaring the columns has cost too many digits; Householder's QR keeps them.
+        root = np.zeros((width, width))
+        for rows in chunks:
+            root = np.linalg.qr(np.vstack([root, weighted(rows)]), mode="r")
+        root *= np.where(np.diag(root) < 0, -1.0, 1.0)[:, None]
+        _refuse_aliased(root, names, owner)
+    root = root / np.sqrt(total)
+    inverse = linalg.lapack.dtrtri(root)[0] if width else root
+    sums = matrix.sum(axis=0) if weights is None else weights @ matrix
+    return Basis(root, inverse, sums / total @ inverse)
+
+
+def _refuse_aliased(root: np.ndarray, names: Sequence[str], owner: str) -> None:
+    scaled = root / np.maximum(np.abs(root).max(axis=0), 1e-300)
+    # The first row is mostly a column's mean, which is no part of its variation: a time stamp may have a huge one.
+    variation = np.linalg.norm(scaled[1:], axis=0)
+    aliased = np.flatnonzero(np.diag(scaled) <= np.maximum(1e-7 * variation, 1e-12))
+    if not aliased.size:
+        return
+    j = aliased[0]
+    parts = np.abs(linalg.solve_triangular(scaled[:j, :j], scaled[:j, j])) if j else np.zeros(0)
+    others = [names[i] for i in np.flatnonzero(parts > 1e-6 * parts.max(initial=0))]
+    cause = f"is a linear combination of {listed(others, 8)}" if others else "is 0 in every row used"
+    raise PropregError(
+        f"{owner} has aliased columns: {names[j]} {cause}, so no unique fit exists. Remove one of those terms, "
+        "merge levels whose combination has no rows, or centre a variable before raising it to a power."
+    )

@@ -1,0 +1,136 @@
+"""The model: data, formulas and a family, checked against one another."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from propreg.errors import PropregError, unknown
+from propreg.families import find_family
+from propreg.families.base import Default, Family, Pilot
+from propreg.families.supports import Bounds
+from propreg.formula import ModelFrame
+from propreg.model.likelihood import Likelihood
+from propreg.model.pilot import run_pilot
+from propreg.model.predictors import Grouping, Predictor, build_predictors
+from propreg.numerics.links import Link
+from propreg.priors import Priors
+
+
+class Model:
+    """What was fitted, apart from the method.
+
+    Attributes
+    ----------
+    exog, exog_names, endog, offset
+        The mean's design as the formula gives it, the response as given, and the summed offset or None.
+    formulas
+        Each formula's text by parameter; that of "mu" is the main one.
+    names
+        The reported parameters, which are functions of the first entries of theta: see `report`.
+    size
+        The length of theta: see `propreg.model.predictors`.
+    """
+
+    def __init__(
+        self,
+        frame: ModelFrame,
+        family: Family,
+        formulas: Mapping[str, str],
+        link: str | None = None,
+        bounds: Bounds = None,
+        priors: Priors | None = None,
+    ) -> None:
+        self.frame, self.family, self.formulas = frame, family, dict(formulas)
+        self.bounds, self.priors = bounds, priors or {}
+        if link is not None and link not in family.support.links:
+            raise unknown(f"link (for the {family.name} family)", link, family.support.links)
+        self.link = Link(link or family.support.links[0])
+        self.response = family.support.check(frame.response, frame.response_name, frame.index, bounds)
+        self.weights, self.nobs = frame.weights, len(frame.response)
+        self.total_weight = float(self.nobs if frame.weights is None else frame.weights.sum())
+        self.predictors = build_predictors(family, self.link, frame.designs, frame.weights)
+        self.groupings = tuple(grouping for predictor in self.predictors for grouping in predictor.groupings)
+        parts: list[Predictor | Grouping] = [*self.predictors, *self.groupings]
+        self.names = tuple(name for part in parts for name in part.names)
+        self.size = max([len(self.names), *(grouping.effects.stop for grouping in self.groupings)])
+        mean = frame.designs["mu"]
+        self.exog, self.exog_names, self.offset = mean.matrix, list(mean.names), mean.offset
+        self.endog, self.endog_names = frame.response, frame.response_name
+        self._check_groupings()
+
+    def _check_groupings(self) -> None:
+        # Only a family with no dispersion of its own can tell a row's effect from its noise, and only with repeats.
+        trials = self.response.trials
+        if len(self.predictors) == 1 and trials is not None and trials.max() > 1:
+            return
+        for term in (grouping.term for grouping in self.groupings):
+            if len(term.levels) == self.nobs and (self.weights is None or len(self.predictors) > 1):
+                raise PropregError(
+                    f"The grouping {term.name} has a level for every one of the {self.nobs:,} rows, so its effects "
+                    "cannot be told from the rows' own noise. Remove that term, or group by a column that repeats."
+                )
+
+    @property
+    def empty_masses(self) -> list[str]:
+        """The bounds at which the family has a mass and the data have no row."""
+        return [end for end in self.family.masses if not (self.response.y == (end == "one")).any()]
+
+    @cached_property
+    def _piloted(self) -> tuple[Pilot, np.ndarray]:
+        mean = self.frame.designs["mu"]
+        return run_pilot(self.family, self.link, self.response, mean, self.predictors[0].basis, self.weights)
+
+    @cached_property
+    def defaults(self) -> dict[str, Default]:
+        """Each parameter's default prior and guard, which follow the data."""
+        return self.family.defaults(self._piloted[0])
+
+    @cached_property
+    def starts(self) -> list[np.ndarray]:
+        """Coefficients from which to look for modes."""
+        pilot, mean = self._piloted
+        return [
+            np.concatenate([mean, *(self.levelled(each, each.link(start[each.name])) for each in self.predictors[1:])])
+            for start in self.family.starts(pilot)
+        ]
+
+    def levelled(self, predictor: Predictor, eta: float) -> np.ndarray:
+        """The coefficients that come nearest to giving this linear predictor in every row."""
+        offset = None if predictor.design is None else predictor.design.offset
+        return predictor.basis.level * (eta if offset is None else eta - np.average(offset, weights=self.weights))
+
+    @cached_property
+    def units(self) -> list[float]:
+        """For each predictor, a change in eta that is large for one row: 1, unless it has the response's units."""
+        pilot = self._piloted[0]
+        own = (pilot.scale if self.family.robust else pilot.rms) if self.link.name == "identity" else 1.0
+        return [own] + [1.0] * (len(self.predictors) - 1)
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        steps = [1e-6 * unit for unit in self.units]
+        return Likelihood(self.family, self.response, self.predictors, self.weights, steps)
+
+    @property
+    def log_jacobian(self) -> Any:
+        """What each row's log-density gains in going from the law's scale to the user's. A mass gains nothing."""
+        if self.response.unit == 1:
+            return 0.0
+        return -math.log(self.response.unit) * self.family.support.working(self.response)[1]
+
+    def report(self, thetas: np.ndarray) -> np.ndarray:
+        """The values of `names`, along the last axis."""
+        hyper = thetas[..., self.predictors[-1].span.stop : len(self.names)]
+        return np.concatenate([*(predictor.reported(thetas) for predictor in self.predictors), hyper], axis=-1)
+
+    def __reduce__(self) -> tuple:
+        # Compiled code is reached by address, which means nothing in another process.
+        masses = tuple(end for end in self.family.masses if end in self.family.names)
+        return _rebuilt, (self.frame, self.family.name, masses, self.formulas, self.link.name, self.bounds, self.priors)
+
+
+def _rebuilt(frame: ModelFrame, family: str, masses: tuple[str, ...], *rest: Any) -> Model:
+    return Model(frame, find_family(family, masses), *rest)

@@ -1,0 +1,230 @@
+"""The compiled passes over the rows: linear predictors, links, the family's kernel, and the chain rule back.
+
+The data lie in one table of shape (blocks, columns, ROWS), whose columns the records below name by their offset
+in a block. Nothing here knows the family or the formula, so it is compiled once for all of them.
+"""
+
+import math
+
+from numba import types
+
+from propreg.numerics.block import (
+    DATA,
+    DIRECT,
+    ETA,
+    LOGP,
+    NUDGED,
+    OUTLIER,
+    RATE,
+    ROWS,
+    SCORE,
+    SCRATCH,
+    SIZE,
+    SLOPE,
+    SPARE,
+    STRIP,
+)
+from propreg.numerics.compiled import compiled, inlined
+from propreg.numerics.lanes import WIDTH, load, maximum, minimum, spread, store, total, where
+from propreg.numerics.memory import DOUBLES, Pointer, Record, at, call, doubles, layout, on_stack, record_reader
+
+MODEL = layout("table stride rows strips weight kernel context slots predictors n_terms terms fixed")
+#: `column` is the first of `width` columns, whose coefficients begin at theta[start]; `offset` is -1 for none.
+#: Beyond `floor` and `ceiling` the linear predictor meets a guard. `step` is for differences.
+PREDICTOR = layout("link column width start offset constant", "low high floor ceiling step")
+#: A group term: a column of levels, then `rank` columns whose effects begin at theta[start], level by level.
+TERM = layout("slot column rank start")
+_model, _predictor, _term = (record_reader(each) for each in (MODEL, PREDICTOR, TERM))
+
+# A row can gain at most 1 for each unit that a log-scale passes its guard, so this stops it within half a unit.
+_GUARD_STIFFNESS = 2.0
+_PRODUCT, _STEPS = SPARE + 6 * STRIP, SPARE + 7 * STRIP
+
+
+@inlined
+def _begin(block: Pointer) -> None:
+    block[NUDGED], block[SCRATCH] = 0.0, math.nan
+    for i in range(0, ROWS, WIDTH):
+        store(block, DIRECT + i, 0.0)
+        store(block, OUTLIER + i, 0.0)
+
+
+@inlined
+def _part(model: Record, number: int) -> tuple[Pointer, int]:
+    """One block of the table, and how many of its rows to run."""
+    rows = min(ROWS, model.rows - number * ROWS)
+    return at(doubles(model.table), number * model.stride), (rows + WIDTH - 1) // WIDTH * WIDTH
+
+
+@inlined
+def _dot(left: Pointer, right: Pointer, count: int) -> float:
+    lanes = spread(0.0)
+    for i in range(0, count, WIDTH):
+        lanes += load(left, i) * load(right, i)
+    return total(lanes)
+
+
+@inlined
+def _link(model: Record, block: Pointer, slot: int, count: int) -> None:
+    predictor = _predictor(model.predictors, slot)
+    call(predictor.link, (at(block, slot * STRIP), count, predictor.low, predictor.high))
+
+
+@inlined
+def _fill(model: Record, theta: Pointer, table: Pointer, block: Pointer, count: int, fresh: bool) -> None:
+    """Put the response and the parameters in the block. A constant is there already unless the block is fresh."""
+    for j in range(model.strips):
+        for i in range(0, count, WIDTH):
+            store(block, DATA + j * STRIP + i, load(table, j * ROWS + i))
+    for slot in range(model.slots):
+        predictor, eta = _predictor(model.predictors, slot), at(block, ETA + slot * STRIP)
+        if predictor.constant and not fresh:
+            continue
+        columns, coefficients, offset = at(table, predictor.column), at(theta, predictor.start), predictor.offset
+        for i in range(0, count, WIDTH):
+            lanes = load(table, offset + i) if offset >= 0 else spread(0.0)
+            for j in range(predictor.width):
+                lanes += coefficients[j] * load(columns, j * ROWS + i)
+            store(eta, i, lanes)
+        for t in range(model.n_terms):
+            term = _term(model.terms, t)
+            if term.slot == slot:
+                levels, rank = at(table, term.column), term.rank
+                for k in range(rank):
+                    effects, column = at(theta, term.start + k), at(levels, (k + 1) * ROWS)
+                    for i in range(count):
+                        eta[i] += column[i] * effects[int(levels[i]) * rank]
+        _link(model, block, slot, count)
+
+
+@inlined
+def _score(model: Record, block: Pointer, weight: Pointer, count: int, into: int) -> float:
+    """Run the kernel, and write each row's weighted derivative in each eta. Returns the rows' weighted sum."""
+    call(model.kernel, (block, count, model.context))
+    lanes = spread(0.0)
+    for slot in range(model.slots):
+        predictor, here = _predictor(model.predictors, slot), at(block, slot * STRIP)
+        floor, ceiling = predictor.floor, predictor.ceiling
+        for i in range(0, count, WIDTH):
+            score = load(here, SLOPE + i) * load(here, RATE + i)
+            if slot == 0:
+                score += load(block, DIRECT + i)
+                lanes += load(weight, i) * load(block, LOGP + i)
+            if floor > -math.inf or ceiling < math.inf:
+                eta = load(here, ETA + i)
+                past = eta - minimum(maximum(eta, floor), ceiling)
+                score -= _GUARD_STIFFNESS * past
+                lanes -= 0.5 * _GUARD_STIFFNESS * past * past * load(weight, i)
+            store(here, into + i, score * load(weight, i))
+    return total(lanes)
+
+
+@inlined
+def _curve(model: Record, block: Pointer, weight: Pointer, count: int, slot: int) -> None:
+    """Write to SPARE the derivative of each eta's score in one eta, by a forward difference."""
+    eta, step = at(block, ETA + slot * STRIP), _predictor(model.predictors, slot).step
+    for i in range(0, count, WIDTH):
+        before = load(eta, i)
+        # Away from 0, so that no row steps over a link's or a table's seam there.
+        size = maximum(abs(before) * 1e-15, step)
+        after = before + where(before < 0.0, -size, size)
+        store(block, _PRODUCT + i, before)
+        store(block, _STEPS + i, after - before)
+        store(eta, i, after)
+    _link(model, block, slot, count)
+    block[NUDGED] = 1.0
+    _score(model, block, weight, count, SPARE)
+    block[NUDGED] = 0.0
+    for i in range(0, count, WIDTH):
+        store(eta, i, load(block, _PRODUCT + i))
+        per_step = 1.0 / load(block, _STEPS + i)
+        for other in range(model.slots):
+            here = at(block, other * STRIP + i)
+            store(here, SPARE, (load(here, SPARE) - load(here, SCORE)) * per_step)
+    _link(model, block, slot, count)
+
+
+@inlined
+def _add_gradient(model: Record, table: Pointer, block: Pointer, count: int, gradient: Pointer) -> None:
+    for slot in range(model.slots):
+        predictor, score = _predictor(model.predictors, slot), at(block, SCORE + slot * STRIP)
+        for j in range(predictor.width):
+            gradient[predictor.start + j] += _dot(score, at(table, predictor.column + j * ROWS), count)
+    for t in range(model.n_terms):
+        term = _term(model.terms, t)
+        levels, score, rank = at(table, term.column), at(block, SCORE + term.slot * STRIP), term.rank
+        for k in range(rank):
+            effects, column = at(gradient, term.start + k), at(levels, (k + 1) * ROWS)
+            for i in range(count):
+                effects[int(levels[i]) * rank] += column[i] * score[i]
+
+
+SUM = types.float64(types.int64, DOUBLES, types.int64, types.int64, DOUBLES)
+
+
+@compiled(SUM)
+def add_rows(address: int, theta: Pointer, first: int, last: int, gradient: Pointer) -> float:
+    """The log-likelihood of blocks `first` to `last`, less the guards' penalty. Its gradient is added in."""
+    model, block, result = _model(address, 0), on_stack(SIZE), 0.0
+    _begin(block)
+    for number in range(first, last):
+        table, count = _part(model, number)
+        _fill(model, theta, table, block, count, number == first)
+        result += _score(model, block, at(table, model.weight), count, SCORE)
+        _add_gradient(model, table, block, count, gradient)
+    return result
+
+
+@compiled(SUM)
+def add_rows_twice(address: int, theta: Pointer, first: int, last: int, out: Pointer) -> float:
+    """As `add_rows`, without group effects. `out` is the gradient, then the rows of the Hessian's upper triangle."""
+    model, block, result = _model(address, 0), on_stack(SIZE), 0.0
+    _begin(block)
+    for number in range(first, last):
+        table, count = _part(model, number)
+        weight, product = at(table, model.weight), at(block, _PRODUCT)
+        _fill(model, theta, table, block, count, number == first)
+        result += _score(model, block, weight, count, SCORE)
+        _add_gradient(model, table, block, count, out)
+        for slot in range(model.slots):
+            _curve(model, block, weight, count, slot)
+            own = _predictor(model.predictors, slot)
+            for other in range(slot, model.slots):
+                partner, curvature = _predictor(model.predictors, other), at(block, SPARE + other * STRIP)
+                for j in range(own.width):
+                    for i in range(0, count, WIDTH):
+                        store(product, i, load(curvature, i) * load(table, own.column + j * ROWS + i))
+                    row = at(out, (own.start + j + 1) * model.fixed + partner.start)
+                    for k in range(j if other == slot else 0, partner.width):
+                        row[k] += _dot(product, at(table, partner.column + k * ROWS), count)
+    return result
+
+
+@compiled(types.float64(types.int64, DOUBLES, types.int64, types.int64, types.int64, types.int64, types.int64, DOUBLES))
+def each_row(
+    address: int, thetas: Pointer, draws: int, size: int, first: int, last: int, strip: int, out: Pointer
+) -> float:
+    """Copy one strip of the block, unweighted, for each draw and each row of blocks `first` to `last`.
+
+    SPARE + j STRIP stands for the second derivative in the j-th eta.
+    """
+    model, block, ones = _model(address, 0), on_stack(SIZE), on_stack(ROWS)
+    rows = min(last * ROWS, model.rows) - first * ROWS
+    for i in range(ROWS):
+        ones[i] = 1.0
+    for draw in range(draws):
+        _begin(block)
+        for number in range(first, last):
+            table, count = _part(model, number)
+            _fill(model, at(thetas, draw * size), table, block, count, number == first)
+            if strip >= SCORE:
+                _score(model, block, ones, count, SCORE)
+            elif strip >= LOGP:
+                call(model.kernel, (block, count, model.context))
+            if strip >= SPARE:
+                _curve(model, block, ones, count, (strip - SPARE) // STRIP)
+            done = (number - first) * ROWS
+            target, source = at(out, draw * rows + done), at(block, strip)
+            for i in range(min(count, rows - done)):
+                target[i] = source[i]
+    return 0.0

@@ -1,0 +1,1 @@
+"""The fit, and all that is computed from it."""

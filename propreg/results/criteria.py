@@ -1,0 +1,108 @@
+"""Information criteria from the posterior draws. All are on the deviance scale, where smaller is better."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from propreg.errors import PropregError
+from propreg.results.estimated import Estimated
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """An information criterion; `float()` gives its `value`.
+
+    Attributes
+    ----------
+    se, p_eff
+        Its standard error over the rows, and the effective number of parameters.
+    pointwise
+        Each row's part of `value`, weight included.
+    pareto_k
+        For LOO, each row's Pareto k.
+    """
+
+    name: str
+    value: float
+    se: float
+    p_eff: float
+    pointwise: pd.Series = field(repr=False, compare=False)
+    pareto_k: pd.Series | None = field(default=None, repr=False, compare=False)
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec) if spec else str(self)
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.value:.2f} (se {self.se:.2f}, {self.p_eff:.2f} effective parameters)"
+
+
+def over_rows(fit: Estimated, reduce: Callable[[np.ndarray, slice], list[np.ndarray]]) -> np.ndarray:
+    """Apply `reduce` to the log-likelihood of each chunk of rows, shaped (draw, row), and join its results by row.
+
+    The log-likelihood is on the law's scale: add `model.log_jacobian` for the user's.
+    """
+    likelihood, thetas = fit.model.likelihood, fit.thetas
+
+    def one(chunk: slice) -> list[np.ndarray]:
+        return reduce(likelihood.each_row(thetas, "logp", chunk), chunk)
+
+    with ThreadPoolExecutor(min(fit.options.threads, 8)) as pool:
+        return np.concatenate(list(pool.map(one, likelihood.chunks(len(thetas), 2**19))), axis=1)
+
+
+def sum_se(values: np.ndarray, weights: np.ndarray | None) -> float:
+    """The standard error of a sum over rows, each of which counts `weights` times."""
+    total = len(values) if weights is None else weights.sum()
+    variance = np.average((values - np.average(values, weights=weights)) ** 2, weights=weights)
+    return float(total * np.sqrt(variance / max(total - 1, 1)))
+
+
+def criterion(
+    fit: Estimated, name: str, elpd: np.ndarray, penalty: np.ndarray, pareto_k: np.ndarray | None = None
+) -> Criterion:
+    """The record, from the penalised log-density (on the law's scale) and the penalty of one copy of each row."""
+    model = fit.model
+    weights, deviance = 1.0 if model.weights is None else model.weights, -2 * (elpd + model.log_jacobian)
+    pointwise = pd.Series(weights * deviance, model.frame.index, name=name)
+    ks = None if pareto_k is None else pd.Series(pareto_k, model.frame.index, name="pareto_k")
+    se, p_eff = sum_se(deviance, model.weights), float(np.sum(weights * penalty))
+    return Criterion(name, float(np.sum(weights * deviance)), se, p_eff, pointwise, ks)
+
+
+def log_mean_exp(values: np.ndarray) -> np.ndarray:
+    """Over the first axis."""
+    top = values.max(axis=0)
+    shifted = values - top
+    return top + np.log(np.exp(shifted, out=shifted).mean(axis=0))
+
+
+def _moments(fit: Estimated, what: str) -> np.ndarray:
+    """For each row: the log of its mean density, and the mean and variance of its log-density."""
+    fit.samples_for(what)
+    return over_rows(fit, lambda logp, _: [log_mean_exp(logp), logp.mean(axis=0), logp.var(axis=0, ddof=1)])
+
+
+def waic(fit: Estimated, penalty: int) -> Criterion:
+    if penalty not in (1, 2):
+        raise PropregError(f"`penalty` must be 1 (the paper's equation 4.3) or 2 (the variance form), not {penalty!r}.")
+    lppd, mean, variance = _moments(fit, "WAIC")
+    cost = 2 * (lppd - mean) if penalty == 1 else variance
+    return criterion(fit, "WAIC", lppd - cost, cost)
+
+
+def dic(fit: Estimated) -> Criterion:
+    mean = _moments(fit, "DIC")[1]
+    at_centre = fit.model.likelihood.each_row(fit.centre, "logp")[0]
+    return criterion(fit, "DIC", 2 * mean - at_centre, 2 * (at_centre - mean))
+
+
+def expected(fit: Estimated, name: str, cost: float) -> Criterion:
+    """The posterior mean deviance, plus `cost` for each reported parameter."""
+    share = np.full(fit.nobs, len(fit.model.names) / fit.model.total_weight)
+    return criterion(fit, name, _moments(fit, name)[1] - cost / 2 * share, share)

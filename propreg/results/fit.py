@@ -1,0 +1,200 @@
+"""The fit that users hold. Each method's work is done in a module of its own, loaded when first needed."""
+
+import math
+import os
+from typing import Any
+
+import pandas as pd
+
+from propreg.engines.options import Options
+from propreg.engines.run import estimate
+from propreg.errors import ConvergenceWarning, warn
+from propreg.model.model import Model
+from propreg.results import criteria, prediction, residuals
+from propreg.results.criteria import Criterion
+from propreg.results.estimated import Estimated
+from propreg.results.random_effects import random_effects
+
+
+class Fit(Estimated):
+    """A fitted regression, with one interface for both methods. `print(fit)` shows its summary."""
+
+    @classmethod
+    def of(cls, model: Model, options: Options) -> "Fit":
+        """Fit a model, and warn if that has not converged."""
+        fit = cls(model, options, estimate(model, options))
+        if not fit.converged:
+            warn(fit.convergence_message, ConvergenceWarning)
+        return fit
+
+    def summary(self, alpha: float = 0.05) -> Any:
+        """A statsmodels `Summary`, with a block for each submodel and intervals of level 1 - alpha."""
+        from propreg.results.summary import summary
+
+        return summary(self, alpha)
+
+    def __str__(self) -> str:
+        return self.summary().as_text()
+
+    def __repr__(self) -> str:
+        return (
+            f"<propreg fit: {self.model.formulas['mu']}, {self.model.family.name} by {self.method}, {self.nobs:,} rows>"
+        )
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+    def predict(
+        self,
+        newdata: Any = None,
+        type: str | None = None,
+        interval: str | None = None,
+        level: float = 0.95,
+        population: bool = False,
+        q: float | None = None,
+    ) -> Any:
+        """Predictions on the response's scale, where counts are proportions.
+
+        Parameters
+        ----------
+        newdata
+            A frame with the covariates; by default the fitted rows. A row with a missing one gives NaN.
+        type
+            "mean" (masses included), "link", "variance", "quantile" (with `q`), or a parameter's name: "mu" is the
+            interior mean, and "zero" and "one" are the masses' probabilities. The default is the mean, but for
+            the stable family the location "mu".
+        interval, level
+            "mean" for the uncertainty of the prediction itself, or "prediction" for a new response.
+        population
+            Average over the group effects, instead of using those of each row's level.
+
+        Returns
+        -------
+        A Series on the rows' index; with `interval`, a DataFrame of `estimate`, `lower` and `upper`.
+        """
+        return prediction.predict(self, newdata, type, interval, level, population, q)
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """`predict()` on the fitted rows."""
+        return self.predict()
+
+    def residuals(self, type: str = "quantile", seed: int | None = 0) -> pd.Series:
+        """Residuals of the rows used.
+
+        "quantile" ones are standard normal under a true model, and are randomised by `seed` at a mass or a count.
+        "pearson" ones are at the posterior means or the estimates. "raw" ones are the response less `fittedvalues`.
+        """
+        return residuals.residuals(self, type, seed)
+
+    def sav(self, y: Any = None) -> float:
+        """The sum of absolute errors of `fittedvalues`, against the fitted response or a given clean one."""
+        return residuals.sum_of_absolute_errors(self, y)
+
+    def simulate(self, n: int = 1, newdata: Any = None, seed: int | None = None) -> pd.DataFrame:
+        """Replicated responses, a column for each: each from a posterior draw, or from the estimates.
+
+        For counts they are numbers of successes, and `newdata` must hold counts that add up to its trials.
+        """
+        return prediction.simulate(self, n, newdata, seed)
+
+    @property
+    def random_effects(self) -> dict[str, pd.DataFrame]:
+        """For each grouping, a table by level of `term`, `estimate`, `sd`, and the 95% `lower` and `upper`."""
+        return random_effects(self)
+
+    def waic(self, penalty: int = 2) -> Criterion:
+        """WAIC. Penalty 2 is the variance of each row's log-density; 1 is the paper's equation 4.3."""
+        return criteria.waic(self, penalty)
+
+    def loo(self) -> Criterion:
+        """Leave-one-out cross-validation by Pareto-smoothed importance sampling."""
+        from propreg.results.loo import loo
+
+        return loo(self)
+
+    def dic(self) -> Criterion:
+        """The deviance information criterion, at the posterior means."""
+        return criteria.dic(self)
+
+    def eaic(self) -> Criterion:
+        """The posterior mean deviance, plus 2 for each parameter."""
+        return criteria.expected(self, "EAIC", 2)
+
+    def ebic(self) -> Criterion:
+        """The posterior mean deviance, plus the log of the number of rows for each parameter."""
+        return criteria.expected(self, "EBIC", math.log(self.model.total_weight))
+
+    def t_test(self, hypotheses: Any) -> Any:
+        """Test linear hypotheses one by one, given as in statsmodels: "x = 0, x - z = 1", a matrix, or (R, q)."""
+        from propreg.results.hypotheses import t_test
+
+        return t_test(self, hypotheses)
+
+    def wald_test(self, hypotheses: Any, **options: Any) -> Any:
+        """Test linear hypotheses jointly."""
+        from propreg.results.hypotheses import wald_test
+
+        return wald_test(self, hypotheses, **options)
+
+    def wald_test_terms(self, **options: Any) -> Any:
+        """A Wald test for each term of each formula."""
+        from propreg.results.hypotheses import wald_test_terms
+
+        return wald_test_terms(self, **options)
+
+    def lr_test(self, smaller: "Fit") -> Any:
+        """The likelihood-ratio test against a nested fit of the same family and rows."""
+        from propreg.results.hypotheses import lr_test
+
+        return lr_test(self, smaller)
+
+    def outliers(self) -> pd.DataFrame:
+        """For each row: how unusual and how influential it is, and a `flag`."""
+        from propreg.results.outliers import outliers
+
+        return outliers(self)
+
+    def marginal_effects(
+        self, variables: Any = None, by: Any = None, at: Any = None, level: float = 0.95, **options: Any
+    ) -> pd.DataFrame:
+        """Average slopes and contrasts on the response's scale, for each variable of the data."""
+        from propreg.results.effects import marginal_effects
+
+        return marginal_effects(self, variables, by, at, level, **options)
+
+    def r2(self) -> float:
+        """Bayesian R squared, or betareg's pseudo R squared under "ml"."""
+        from propreg.results.r2 import r2
+
+        return r2(self)
+
+    def diagnostics(self) -> Any:
+        """Modern and classical checks of the chains, with a verdict in plain words."""
+        from propreg.results.diagnostics import diagnostics
+
+        return diagnostics(self)
+
+    def plot(self, kind: str = "fit", ax: Any = None, **options: Any) -> Any:
+        """Draw one kind of picture with matplotlib."""
+        from propreg.results.plots import plot
+
+        return plot(self, kind, ax, **options)
+
+    def sensitivity(self, rows: Any, **options: Any) -> Any:
+        """Contaminate or drop these rows, refit under several families, and report how far the fit moves."""
+        from propreg.results.sensitivity import sensitivity
+
+        return sensitivity(self, rows, **options)
+
+    def to_arviz(self, **options: Any) -> Any:
+        """The draws, the sampler's statistics, the response and the pointwise log-likelihood, for ArviZ."""
+        from propreg.results.export import to_arviz
+
+        return to_arviz(self, **options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit to one file, for `propreg.load`."""
+        from propreg.results.storage import save
+
+        save(self, path)

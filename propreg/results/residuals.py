@@ -1,0 +1,67 @@
+"""Residuals of the fitted rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from propreg.engines.options import checked_seed, choice
+from propreg.errors import PropregError
+from propreg.results.estimated import Estimated
+from propreg.results.prediction import predict, quantity
+from propreg.results.predictive import predictives
+from propreg.results.rows import Rows
+
+
+def observed(fit: Estimated) -> np.ndarray:
+    """The response on the scale of the predictions, where counts are proportions."""
+    response = fit.model.response
+    return fit.model.endog if response.trials is None else response.y / response.trials
+
+
+def residuals(fit: Estimated, kind: str, seed: int | None) -> pd.Series:
+    """See `Fit.residuals`."""
+    model, rows = fit.model, Rows.of(fit.model)
+    if choice("type of residual", kind, ("quantile", "pearson", "raw")) == "raw":
+        values = observed(fit) - predict(fit, None, None, None, 0.95, False, None).to_numpy()
+    elif kind == "pearson":
+        if model.family.prediction != "mean":
+            raise PropregError(
+                f"The {model.family.name} family has an infinite variance, and so no Pearson residuals. "
+                "Use residuals(type='quantile')."
+            )
+        mean, variance = (
+            quantity(rows, fit.centre[None], slice(0, len(rows)), each)[0] for each in ("mean", "variance")
+        )
+        values = (observed(fit) - mean) / np.sqrt(variance)
+    else:
+        parts = [each.tails(model.response.y[each.chunk]) for each in predictives(rows, fit.fitted_thetas)]
+        values = normal_scores(*np.concatenate(parts, axis=1), seed=seed)
+    return pd.Series(values, rows.index, name=kind)
+
+
+def sum_of_absolute_errors(fit: Estimated, y: Any) -> float:
+    """See `Fit.sav`. A Series is matched to the rows by label; an array, by position in the data or the rows used."""
+    frame = fit.model.frame
+    if y is None:
+        y = observed(fit)
+    elif isinstance(y, pd.Series) and y.index.is_unique and frame.index.isin(y.index).all():
+        y = y.loc[frame.index]
+    clean = pd.to_numeric(pd.Series(np.ravel(y)), errors="coerce").to_numpy(float)
+    if len(clean) > fit.nobs and frame.rows[-1] < len(clean) == fit.nobs + frame.n_missing:
+        clean = clean[frame.rows]
+    if len(clean) != fit.nobs or not np.isfinite(clean).all():
+        raise PropregError(
+            f"`y` must hold a finite number for each of the {fit.nobs:,} rows used, and has {len(clean):,}."
+        )
+    errors = np.abs(clean - predict(fit, None, None, None, 0.95, False, None).to_numpy())
+    return float(errors.sum() if frame.weights is None else errors @ frame.weights)
+
+
+def normal_scores(below: np.ndarray, at: np.ndarray, above: np.ndarray, seed: int | None = 0) -> np.ndarray:
+    """The normal quantile of each row's place in its distribution; within a mass the place is drawn at random."""
+    share = np.random.default_rng(checked_seed(seed)).random(len(at))
+    lower, upper = below + share * at, above + (1 - share) * at
+    # A tail too thin for a double still gives a finite residual, of 37.5.
+    return np.where(lower < upper, 1, -1) * special.ndtri(np.maximum(np.minimum(lower, upper), np.finfo(float).tiny))
