@@ -1,0 +1,72 @@
+"""The default priors and guards: free of units, wide enough, and proof against a collapsing component."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from simulated import beta_draws, line
+
+import propreg as pr
+
+METHODS = ["nuts", "ml"]
+
+
+@pytest.mark.parametrize("family", ["beta", "vib"])
+@pytest.mark.parametrize("phi", [0.1, 1e6, 1e8])
+def test_extreme_precisions_are_recovered(family, phi):
+    data = line(200, phi)
+    if phi < 1:
+        # A double cannot hold the values next to 1, so keep to the side where it can.
+        data = line(400, phi, seed=3, intercept=-3.0, slope=0.1)
+        data = data[(data.y > 1e-300) & (data.y < 1 - 1e-15)]
+    fit = pr.propreg("y ~ x", data, family, seed=1)
+    assert 0.7 < fit.params["phi"] / phi < 1.7
+
+
+@pytest.mark.parametrize("family", ["beta", "vib", "stable"])
+def test_predictions_do_not_depend_on_units_or_coding(family):
+    data = line(25, inflated=0.1)
+    moved = data.assign(x=1e9 * data.x, z=data.z + 2000, f=data.f.map({"a": "z", "b": "y", "c": "x"}))
+    one, other = (pr.propreg("y ~ x + z + I(z^2) + f", each, family, draws=2500, seed=1) for each in (data, moved))
+    first, second = one.predict(interval="mean"), other.predict(interval="mean")
+    assert ((first - second).abs().max(axis=1) < 0.08 * (first.upper - first.lower)).all()
+
+
+@pytest.mark.parametrize("family", ["normal", "stable"])
+def test_the_responses_units_do_not_matter(family):
+    data = line(40)
+    one, other = (pr.propreg(f"{y} ~ x", data, family, seed=1) for y in ("y", "I(1e9 + 1e7 * y)"))
+    assert other.params["x"] / 1e7 == pytest.approx(one.params["x"], abs=0.1 * one.bse["x"])
+    assert other.params["sigma"] / 1e7 == pytest.approx(one.params["sigma"], abs=0.1 * one.bse["sigma"])
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("phi", "outlier"), [(1e5, 0.95), (1e5, 1e-9), (1e8, 0.02)])
+def test_a_gross_outlier_leaves_the_slope_alone(method, phi, outlier):
+    clean = line(100, phi, seed=2)
+    dirty = clean.assign(y=clean.y.mask(clean.x == clean.x.max(), outlier))
+    before, after = pr.propreg("y ~ x", clean, "beta", method="ml"), pr.propreg("y ~ x", dirty, method=method, seed=1)
+    assert abs(after.params["x"] - before.params["x"]) < 0.7 * before.bse["x"]
+    assert after.bse["x"] < 1.25 * before.bse["x"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_mixture_collapses_onto_rounded_responses(seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({"g": np.tile(["a", "b"], 50), "y": beta_draws(rng, np.full(100, np.log(1 / 9)), 1000).round(2)})
+    beta, names = pr.propreg("y ~ g", data, "beta", seed=1), ["Intercept", "g[T.b]"]
+    fits = {family: pr.propreg("y ~ g", data, family, seed=1) for family in ("vib", "fb", "br")}
+    assert ((fits["vib"].params - beta.params).abs() / beta.bse)[names].max() < 0.3
+    assert (fits["vib"].bse / beta.bse)[names].max() < 1.25
+    assert all((fit.bse / beta.bse)[names].min() > 0.75 for fit in fits.values())
+
+
+def test_the_rowers_precision_is_the_same_for_every_seed(rowers):
+    phis = [pr.propreg("I(Bfat / 100) ~ LBM * sex", rowers, seed=seed).params["phi"] for seed in range(8)]
+    assert max(phis) < 1.1 * min(phis)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_fit_that_rests_on_a_guard_says_so(method):
+    data = line(200, 1e6).round(2)
+    assert "rests on a guard: phi" in " ".join(str(pr.propreg("y ~ x", data, method=method, seed=1)).split())
+    assert "guard" not in str(pr.propreg("y ~ x", line(300, inflated=0.1), method=method, seed=1))
