@@ -23,6 +23,8 @@ class Criterion:
         Each row's part of `value`, weight included.
     pareto_k
         For LOO, each row's Pareto k.
+    unreliable
+        For LOO, the labels of the rows whose k is too high for their part to be trusted.
     """
 
     name: str
@@ -31,6 +33,7 @@ class Criterion:
     p_eff: float
     pointwise: pd.Series = field(repr=False, compare=False)
     pareto_k: pd.Series | None = field(default=None, repr=False, compare=False)
+    unreliable: pd.Index = field(default_factory=lambda: pd.Index([]), repr=False, compare=False)
 
     def __float__(self) -> float:
         return self.value
@@ -39,7 +42,8 @@ class Criterion:
         return format(self.value, spec) if spec else str(self)
 
     def __str__(self) -> str:
-        return f"{self.name} {self.value:.2f} (se {self.se:.2f}, {self.p_eff:.2f} effective parameters)"
+        doubt = f"; Pareto k is too high in {len(self.unreliable):,} of the rows" if len(self.unreliable) else ""
+        return f"{self.name} {self.value:.2f} (se {self.se:.2f}, {self.p_eff:.2f} effective parameters{doubt})"
 
 
 def over_rows(fit: Estimated, reduce: Callable[[np.ndarray, slice], list[np.ndarray]]) -> np.ndarray:
@@ -63,16 +67,13 @@ def sum_se(values: np.ndarray, weights: np.ndarray | None) -> float:
     return float(total * np.sqrt(variance / max(total - 1, 1)))
 
 
-def criterion(
-    fit: Estimated, name: str, elpd: np.ndarray, penalty: np.ndarray, pareto_k: np.ndarray | None = None
-) -> Criterion:
+def criterion(fit: Estimated, name: str, elpd: np.ndarray, penalty: np.ndarray) -> Criterion:
     """The record, from the penalised log-density (on the law's scale) and the penalty of one copy of each row."""
     model = fit.model
     weights, deviance = 1.0 if model.weights is None else model.weights, -2 * (elpd + model.log_jacobian)
     pointwise = pd.Series(weights * deviance, model.frame.index, name=name)
-    ks = None if pareto_k is None else pd.Series(pareto_k, model.frame.index, name="pareto_k")
     se, p_eff = sum_se(deviance, model.weights), float(np.sum(weights * penalty))
-    return Criterion(name, float(np.sum(weights * deviance)), se, p_eff, pointwise, ks)
+    return Criterion(name, float(np.sum(weights * deviance)), se, p_eff, pointwise)
 
 
 def log_mean_exp(values: np.ndarray) -> np.ndarray:
@@ -102,7 +103,14 @@ def dic(fit: Estimated) -> Criterion:
     return criterion(fit, "DIC", 2 * mean - at_centre, 2 * (at_centre - mean))
 
 
-def expected(fit: Estimated, name: str, cost: float) -> Criterion:
-    """The posterior mean deviance, plus `cost` for each reported parameter."""
+def penalised(fit: Estimated, name: str, cost: float) -> Criterion:
+    """The posterior mean deviance, or the least one under "ml", plus `cost` for each reported parameter."""
     share = np.full(fit.nobs, len(fit.model.names) / fit.model.total_weight)
-    return criterion(fit, name, _moments(fit, name)[1] - cost / 2 * share, share)
+    logp = _moments(fit, name)[1] if fit.bayesian else fit.model.likelihood.each_row(fit.centre, "logp")[0]
+    return criterion(fit, name, logp - cost / 2 * share, share)
+
+
+def expected(fit: Estimated, name: str, cost: float) -> Criterion:
+    """EAIC or EBIC."""
+    fit.samples_for(name)
+    return penalised(fit, name, cost)
