@@ -142,7 +142,7 @@ def _reduced(side: Side, codings: Mapping[str, Coding]) -> list[set[str]]:
     """For each term, the factors that are coded by contrasts. The others get a column for every level.
 
     R's rule: a factor takes contrasts if the rest of its term is empty or lies within an earlier term. With no
-    intercept, the first factor that would take contrasts does not.
+    intercept, the very first factor does not.
     """
     result = []
     holders: dict[str, set[int]] = {}
@@ -152,10 +152,9 @@ def _reduced(side: Side, codings: Mapping[str, Coding]) -> list[set[str]]:
         for node in term:
             if node.text in codings:
                 rest = [holders.get(other.text, set()) for other in term if other is not node]
-                if not rest or set.intersection(*rest):
-                    if not owes_intercept:
-                        reduced.add(node.text)
-                    owes_intercept = False
+                if not owes_intercept and (not rest or set.intersection(*rest)):
+                    reduced.add(node.text)
+                owes_intercept = False
         result.append(reduced)
         for node in term:
             holders.setdefault(node.text, set()).add(position)

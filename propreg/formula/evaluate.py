@@ -27,11 +27,7 @@ def names_in(node: Node, skip_factors: bool = False) -> Iterator[str]:
         given, rest = bind(node)
         if node.value == "C" and "contr" in given:
             children.remove(given["contr"])
-            children += (
-                factors.contrast_arguments(given["contr"])[0].values()
-                if given["contr"].text.startswith("contr.")
-                else ()
-            )
+            children += factors.contrast_arguments(given["contr"]).values()
         if skip_factors:
             as_factors = rest if node.value == "interaction" else (factors.relabelled(node),)
             children = [child for child in children if not (child.kind == "name" and child in as_factors)]
@@ -56,6 +52,8 @@ class Evaluation:
         self.index, self.state, self.fitting = index, state, fitting
         self._names, self._read = names, read
         self._columns: dict[str, Value] = {}
+        self._constants: dict[Node, Value] = {}
+        self._constant_cells = 0
         self._reserved: dict[str, float] = {}
         self.variables: dict[str, Value] = {}
 
@@ -70,6 +68,17 @@ class Evaluation:
         limits.check_matrix(len(self.index), sum(self._reserved.values()), f"With {where[:200]}, the formula")
 
     def evaluate(self, node: Node) -> Value:
+        # Functions ask for a constant argument more than once, which would be exponential in the nesting.
+        if node in self._constants:
+            return self._constants[node]
+        value = self._compute(node)
+        if not value.per_row:
+            self._constants[node] = value
+            self._constant_cells += len(value.data)
+            limits.check("constants in all", self._constant_cells, "The formula")
+        return value
+
+    def _compute(self, node: Node) -> Value:
         if node.kind == "name":
             is_constant = node.value in CONSTANTS and node.value not in self._names
             return CONSTANTS[node.value] if is_constant else self.column(node.value)
@@ -106,8 +115,7 @@ class Evaluation:
 
         A row that would be kept but for a NaN made by arithmetic, or that holds an infinity, is an error.
         """
-        self.reserve(len(nodes) - len(self._reserved), "its variables")
-        del self._reserved["its variables"]
+        limits.check("cells (rows times columns)", len(self.index) * len(nodes), "The formula")
         suspect = {node.text: value for node in nodes if not (value := self.variable(node)).surely_complete()}
         if not suspect:
             return wanted

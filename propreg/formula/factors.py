@@ -97,11 +97,11 @@ def _relevel(call: Call) -> Value:
     return replace(with_levels(factor, list(dict.fromkeys([first, *factor.levels]))), contrast=None)
 
 
-def contrast_arguments(node: Node) -> tuple[dict[str, Node], tuple[Node, ...]]:
+def contrast_arguments(node: Node) -> dict[str, Node]:
     """The arguments of a contrast that is written as a call, as in contr.treatment(3, base = 2)."""
-    if node.kind != "call":
-        return {}, ()
-    return match_arguments(node, ("n", "base") if node.value == "contr.treatment" else ("n",))
+    if node.kind != "call" or not node.value.startswith("contr."):
+        return {}
+    return match_arguments(node, ("n", "base") if node.value == "contr.treatment" else ("n",))[0]
 
 
 @function("C", "object contr how.many ... base")
@@ -118,7 +118,7 @@ def _contrasts(call: Call) -> Value:
     numbered = spelling is not None and spelling.kind == "call"
     options = call
     if spelling is not None and numbered:
-        options = Call(call.node, call.scope, contrast_arguments(spelling)[0])
+        options = Call(call.node, call.scope, contrast_arguments(spelling))
         if options.count("n", 2) != count or "base" in call.given:
             raise call.error(f"the factor has {count} levels, so write {spelling.value}({count}, ...).")
     base = factor.levels[-1] if name == "SAS" and count else None

@@ -103,7 +103,7 @@ def _as_logical(call: Call) -> Value:
 def _as_numeric(call: Call) -> Value:
     value = call.vector("x")
     if value.kind == "factor":
-        if value.gaps:
+        if value.gaps and call.scope.fitting:
             raise call.error("some combinations do not occur, so their numbers would not be R's. Add drop = TRUE.")
         codes = call.remember_levels(value).data
         numbers = np.where(codes < 0, np.nan, codes + 1.0)

@@ -123,6 +123,8 @@ def _ranks(call: Call, sign: str, left: Value, right: Value) -> list[Value]:
     """Numbers that compare as the labels of the two sides do."""
     sides = [_labels(call, left), _labels(call, right)]
     order = list({*sides[0].levels, *sides[1].levels})
+    if (left.is_numeric or right.is_numeric) and (left.doubt or right.doubt):
+        raise call.error(left.doubt or right.doubt)
     if sign not in ("==", "!="):
         if left.ordered or right.ordered:
             order = list(call.remember_levels(left if left.ordered else right).levels)

@@ -262,6 +262,7 @@ class _Expansion:
     def set_aside(self, node: Node) -> None:
         if _is_bar(node):
             self.groups += self.bars(node)
+            limits.check("group effects", len(self.groups), "The formula")
         elif node.text.startswith("offset("):
             self.offsets.append(node)
         else:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from propreg.errors import PropregError
 from propreg.formula import limits
-from propreg.formula.text import number_source
+from propreg.formula.text import number_label, number_source
 
 _TOKEN = re.compile(
     r"""(?P<space>\s+|\#[^\n]*)
@@ -166,8 +166,7 @@ class _Parser:
         if token.kind == "number":
             digits = token.text.removesuffix("L")
             number = float(int(digits, 16) if digits[:2] in ("0x", "0X") else digits)
-            is_integer = digits != token.text and number.is_integer()
-            return Node("number", f"{number:.0f}L" if is_integer else number_source(number), number)
+            return Node("number", number_source(number) if digits == token.text else number_label(number), number)
         if token.kind == "string":
             text = self.unquote(token)
             return Node("string", _quote(text, '"'), text)

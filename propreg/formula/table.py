@@ -17,7 +17,7 @@ from propreg.formula.syntax import name_node
 from propreg.formula.text import number_label
 from propreg.formula.values import Value, as_factor, coded, drop_unused, name_rows
 
-_NUMBER = re.compile(r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?\s*", re.ASCII)
+_NUMBER = re.compile(r"\s*[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?\s*", re.ASCII)
 _DRESSED_NUMBER = re.compile(
     r"[-+\u2212<>~($€£¥\s]{0,4}[.,]?\d[\d.,'\s]{0,30}(?:[eE][-+]?\d+)?(?:[%‰$€£)]|(?<=\s)[^\W\d]{1,3})?\s*"
 )
@@ -115,7 +115,8 @@ class Table:
         counts = np.bincount(text.data[text.data >= 0], minlength=len(text.levels))
         distinct, cells = numeric.sum(), counts[numeric].sum()
         mostly_numbers = 2 * cells > counts[~blank].sum() or distinct > max(_MOST_NUMERIC_LABELS, (~numeric).sum())
-        unlike_labels = distinct > _MOST_NUMERIC_LABELS or (distinct > 2 and (2 * distinct > cells or blank.any()))
+        strays = blank.any() or 0 < counts[~numeric].sum() <= cells / 20
+        unlike_labels = distinct > _MOST_NUMERIC_LABELS or (distinct > 2 and (2 * distinct > cells or strays))
         if not (mostly_numbers and unlike_labels):
             return ""
         culprits = np.isnan(parse_numbers(text)) & (text.data >= 0)
@@ -170,8 +171,14 @@ def _arrow(series: Any) -> Any:
     if series.dtype == nw.Object:
         return _array(series.to_list(), f"Column {series.name!r}")
     array = pd.arrays.ArrowExtensionArray(series.to_arrow())
-    # Arrow calls an Enum ordered, but it is R's plain factor: levels in a chosen order, with no ranking implied.
-    return _categorical(array).as_unordered() if series.dtype == nw.Enum else array
+    if series.dtype == nw.Enum:
+        # Arrow calls it ordered, but it is R's plain factor: levels in a chosen order, with no ranking implied.
+        return _categorical(array).as_unordered()
+    if series.dtype == nw.Categorical and series.implementation.is_polars():
+        # Polars sorts these by their text, but hands them to Arrow in the order of the rows.
+        categorical = _categorical(array)
+        return categorical.reorder_categories(sorted(categorical.categories))
+    return array
 
 
 def _categorical(array: Any) -> pd.Categorical:
@@ -241,7 +248,7 @@ def _read_objects(array: Any) -> Value:
     try:
         codes, found = pd.factorize(array) if isinstance(array, np.ndarray) else array.factorize()
     except (TypeError, NotImplementedError):  # cells that cannot be hashed, such as lists
-        codes, found = pd.factorize(np.where(pd.isna(array), None, np.array([str(each) for each in array], object)))
+        codes, found = pd.factorize(pd.Series([str(each) for each in array]).mask(pd.isna(array)))
         return coded("other", codes, found.tolist()) if len(found) else Value("number", np.full(len(codes), np.nan))
     distinct = found.tolist()
     types = set(map(type, distinct))

@@ -20,13 +20,15 @@ def sort_key(text: str) -> tuple[str, tuple[int, ...], str]:
     if text.isascii():
         return text.lower().translate(_ASCII), (), text.swapcase()
     letters, accents = [], []
-    for char in unicodedata.normalize("NFKD", text).lower().translate(_SPELLINGS):
+    spelt = unicodedata.normalize("NFKD", text)
+    # The Cyrillic short i is a letter of its own, though it decomposes.
+    for char in spelt.lower().translate(_SPELLINGS).replace("\u0438\u0306", "\u0439"):
         if unicodedata.combining(char):
             accents.append(1 + _ACCENTS.index(char) if char in _ACCENTS else ord(char))
         else:
             letters.append(_primary(char))
             accents.append(0)
-    return "".join(letters), tuple(accents) if any(accents) else (), unicodedata.normalize("NFKD", text).swapcase()
+    return "".join(letters), tuple(accents) if any(accents) else (), spelt.swapcase()
 
 
 @lru_cache(maxsize=4096)
