@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,11 @@ class Model:
                     f"The grouping {term.name} has a level for every one of the {self.nobs:,} rows, so its effects "
                     "cannot be told from the rows' own noise. Remove that term, or group by a column that repeats."
                 )
+
+    @property
+    def data(self) -> SimpleNamespace:
+        """Where statsmodels' `summary_col` looks for the parameters' names."""
+        return SimpleNamespace(param_names=list(self.names))
 
     @property
     def empty_masses(self) -> list[str]:

@@ -181,8 +181,9 @@ class Estimated:
 
     @property
     def pvalues(self) -> pd.Series:
-        """Two-sided, from the normal distribution."""
-        self.maximum_for("`pvalues`")
+        """Two-sided, from the normal distribution. A Bayesian fit has none: NaN lets `summary_col` tabulate it."""
+        if self.bayesian:
+            return self._by_name(np.nan)
         return self._by_name(2 * special.ndtr(-np.abs(self.tvalues.to_numpy())))
 
     @property

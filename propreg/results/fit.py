@@ -131,37 +131,68 @@ class Fit(Estimated):
 
         return t_test(self, hypotheses)
 
-    def wald_test(self, hypotheses: Any, **options: Any) -> Any:
-        """Test linear hypotheses jointly."""
+    def wald_test(self, hypotheses: Any, use_f: bool | None = False, scalar: bool = True) -> Any:
+        """Test linear hypotheses jointly, by chi-square or F. One that the others imply adds no degree of freedom."""
         from propreg.results.hypotheses import wald_test
 
-        return wald_test(self, hypotheses, **options)
+        return wald_test(self, hypotheses, use_f, scalar)
 
-    def wald_test_terms(self, **options: Any) -> Any:
-        """A Wald test for each term of each formula."""
+    def wald_test_terms(
+        self, skip_single: bool = False, extra_constraints: Any = None, combine_terms: Any = None, scalar: bool = True
+    ) -> Any:
+        """A Wald test for each term of each formula, with statsmodels' arguments. A term on a boundary gets NaN."""
         from propreg.results.hypotheses import wald_test_terms
 
-        return wald_test_terms(self, **options)
+        return wald_test_terms(self, skip_single, extra_constraints, combine_terms, scalar)
 
     def lr_test(self, smaller: "Fit") -> Any:
-        """The likelihood-ratio test against a nested fit of the same family and rows."""
+        """The likelihood-ratio test against a nested fit of the same family and rows: (statistic, pvalue, df)."""
         from propreg.results.hypotheses import lr_test
 
         return lr_test(self, smaller)
 
     def outliers(self) -> pd.DataFrame:
-        """For each row: how unusual and how influential it is, and a `flag`."""
+        """For each row used: how unusual and how influential it is.
+
+        Returns
+        -------
+        A DataFrame on the rows' index, with NaN in a column that the family has no use for.
+
+        - `probability`: that the row belongs to a mixture's outlier component.
+        - `tail_probability`: two-sided, under the fit without the row.
+        - `core_tail`: two-sided, under a robust family's estimates with its allowance for outliers taken away.
+        - `residual`: the quantile residual.
+        - `pareto_k`, or `cooks_distance` under "ml": the row's influence.
+        - `flag`: `tail_probability` is under 0.001; or `core_tail` is under 0.00001 and any `probability` over 0.9.
+        """
         from propreg.results.outliers import outliers
 
         return outliers(self)
 
     def marginal_effects(
-        self, variables: Any = None, by: Any = None, at: Any = None, level: float = 0.95, **options: Any
+        self, variables: Any = None, by: Any = None, at: Any = None, level: float = 0.95, population: bool = False
     ) -> pd.DataFrame:
-        """Average slopes and contrasts on the response's scale, for each variable of the data."""
+        """Average slopes and contrasts of `predict()`, for each variable of the data.
+
+        Parameters
+        ----------
+        variables
+            A name or a list; by default all but offsets and groupings. A number gets its slope, a factor the
+            contrast of each level with the first, as `sex[T.male]`, and a column of 0s and 1s the change from 0 to 1.
+        by
+            Average within each group of rows: columns of the model, or a Series on the data's index.
+        at
+            A dict from variables to a value or a list. Every row is set to each combination in turn.
+        level, population
+            As in `predict`.
+
+        Returns
+        -------
+        A DataFrame of `estimate`, `lower` and `upper`, indexed by effect, and then by `at` and `by`.
+        """
         from propreg.results.effects import marginal_effects
 
-        return marginal_effects(self, variables, by, at, level, **options)
+        return marginal_effects(self, variables, by, at, level, population)
 
     def r2(self) -> float:
         """Bayesian R squared, or betareg's pseudo R squared under "ml"."""
@@ -170,7 +201,7 @@ class Fit(Estimated):
         return r2(self)
 
     def diagnostics(self) -> Any:
-        """Modern and classical checks of the chains, with a verdict in plain words."""
+        """Modern and classical checks of the chains: a record of `table`, `chains`, `divergences` and `verdict`."""
         from propreg.results.diagnostics import diagnostics
 
         return diagnostics(self)
@@ -181,17 +212,41 @@ class Fit(Estimated):
 
         return plot(self, kind, ax, **options)
 
-    def sensitivity(self, rows: Any, **options: Any) -> Any:
-        """Contaminate or drop these rows, refit under several families, and report how far the fit moves."""
+    def sensitivity(
+        self, rows: Any, delta: Any = None, *, values: Any = None, families: Any = None, variable: str | None = None
+    ) -> Any:
+        """Drop or contaminate these rows, refit under several families, and report how far the fit moves.
+
+        Parameters
+        ----------
+        rows
+            Labels of the data's index, or a True or False for each row. Without `delta` or `values` they are dropped.
+        delta
+            One or several factors by which to move their responses: see `robustness.perturb`.
+        values
+            Responses to put in their place: one for all, or one for each.
+        families
+            By default all that take this kind of response.
+        variable
+            The covariate for the curve distance; by default the numeric one, if there is only one.
+
+        Returns
+        -------
+        A record with a `table` by family and change, the shifts of the `coefficients`, and the `fits`.
+        """
         from propreg.results.sensitivity import sensitivity
 
-        return sensitivity(self, rows, **options)
+        return sensitivity(self, rows, delta, values, families, variable)
 
-    def to_arviz(self, **options: Any) -> Any:
-        """The draws, the sampler's statistics, the response and the pointwise log-likelihood, for ArviZ."""
+    def to_arviz(self, log_likelihood: bool = True) -> Any:
+        """The draws, the sampler's statistics, the response and the pointwise log-likelihood, for ArviZ.
+
+        The result is an `xarray.DataTree`. In it a row of whole weight w is w rows, and the effects of (1 | g) are
+        `Intercept|g`. xarray forbids a slash in a name, so U+2215 stands in. A log-likelihood over 2 GB is refused.
+        """
         from propreg.results.export import to_arviz
 
-        return to_arviz(self, **options)
+        return to_arviz(self, log_likelihood)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to one file, for `propreg.load`."""
