@@ -25,6 +25,8 @@ class Parameter:
     ----------
     reduced
         The value that it has in the simplest model inside its family, such as VIB's plain beta.
+    positive
+        Whether the distribution has no density at 0, though 0 ends a finite interval.
     """
 
     name: str
@@ -32,6 +34,7 @@ class Parameter:
     high: float = 1.0
     reduced: float | None = None
     takes_formula: bool = True
+    positive: bool = False
 
     @property
     def link(self) -> Link:

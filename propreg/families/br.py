@@ -48,7 +48,7 @@ def kernel(block: Pointer, count: int, context: int) -> float:
         by_shift = core * over_mixed * by_inner
         by_t = (flat - core) * over_mixed + by_shift * (inner_mu - 0.5)
         by_mu = by_shift + by_t * where(low, 2.0, -2.0) * alpha
-        logp = maximum(log_core, 0.0) + log(mixed)
+        logp = where(alpha > TINY, maximum(log_core, 0.0) + log(mixed), log_core)
         put(block, i, logp, (by_mu, kept * core * over_mixed * by_phi, 2.0 * near * by_t))
         store(block, OUTLIER + i, t * flat * over_mixed)
     return 0.0

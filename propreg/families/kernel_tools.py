@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from propreg.numerics.block import DATA, ETA, LOGP, NUDGED, REST, ROWS, SCRATCH, SIDE, SIZE, SLOPE, STRIP, VALUE
+from propreg.numerics.block import DATA, DIRECT, ETA, LOGP, NUDGED, REST, ROWS, SCRATCH, SIDE, SIZE, SLOPE, STRIP, VALUE
 from propreg.numerics.compiled import Compiled, compiled, inlined
-from propreg.numerics.lanes import WIDTH, Lanes, Mask, load, maximum, store
+from propreg.numerics.lanes import WIDTH, Lanes, Mask, load, maximum, store, where
 from propreg.numerics.memory import DOUBLES, Pointer, at, call, on_stack
 from propreg.numerics.special import TINY, log
 
@@ -34,8 +34,8 @@ def share(block: Pointer, i: int, j: int) -> tuple[Lanes, Lanes]:
 
 @inlined
 def logs(p: Lanes, q: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """The logs of two mixing weights, and their derivatives."""
-    return log(p), log(q), 1.0 / p, 1.0 / q
+    """The logs of two mixing weights, and their derivatives. A weight of 0 loses to any log-density."""
+    return where(p > TINY, log(p), -1 / TINY), where(q > TINY, log(q), -1 / TINY), 1.0 / p, 1.0 / q
 
 
 @inlined
@@ -54,10 +54,15 @@ def below_kink(block: Pointer, i: int, gap: Lanes) -> Mask:
     return load(block, SIDE + i) < 0.0
 
 
-@compiled(types.float64(types.int64, types.int64, DOUBLES, DOUBLES, types.int64, types.int64, DOUBLES))
-def _run(kernel: int, context: int, columns: Pointer, places: Pointer, width: int, n: int, out: Pointer) -> float:
+@compiled(types.float64(types.int64, types.int64, DOUBLES, DOUBLES, types.int64, types.int64, types.int64, DOUBLES))
+def run_kernel(
+    kernel: int, context: int, columns: Pointer, places: Pointer, width: int, lines: int, n: int, out: Pointer
+) -> float:
+    """Copy `width` columns of n rows to the first `places`, and fill `lines` lines of `out` from the next ones."""
     block = on_stack(SIZE)
     block[NUDGED], block[SCRATCH] = 0.0, math.nan
+    for i in range(ROWS):
+        block[DIRECT + i] = 0.0
     for start in range(0, n, ROWS):
         count = min(ROWS, n - start)
         padded = -(-count // WIDTH) * WIDTH
@@ -66,19 +71,35 @@ def _run(kernel: int, context: int, columns: Pointer, places: Pointer, width: in
             for i in range(padded):
                 strip[i] = columns[j * n + start + min(i, count - 1)]
         call(kernel, (block, padded, context))
-        for i in range(count):
-            out[start + i] = block[LOGP + i]
+        for j in range(lines):
+            strip = at(block, int(places[width + j]))
+            for i in range(count):
+                out[j * n + start + i] = strip[i]
     return 0.0
+
+
+def strip_places(strips: int, parameters: int) -> np.ndarray:
+    """For `run_kernel`. In: DATA, the first ETA, each VALUE, each REST. Out: LOGP, DIRECT, each SLOPE."""
+    runs = [(DATA, strips), (ETA, 1), (VALUE, parameters), (REST, parameters)]
+    runs += [(LOGP, 1), (DIRECT, 1), (SLOPE, parameters)]
+    return np.array([first + j * STRIP for first, count in runs for j in range(count)], dtype=float)
+
+
+def kernel_lines(
+    kernel: Compiled, context: np.ndarray, places: np.ndarray, inputs: Sequence[Any], lines: int
+) -> np.ndarray:
+    """The first `lines` outputs along a new first axis, at inputs that broadcast: see `strip_places`."""
+    columns = np.empty((len(inputs), *np.broadcast(*inputs).shape))
+    for j, each in enumerate(inputs):
+        columns[j] = each
+    out = np.empty((lines, *columns.shape[1:]))
+    run_kernel(kernel.address, context.ctypes.data, columns, places, len(inputs), lines, out[0].size, out)
+    return out
 
 
 def log_density(
     kernel: Compiled, context: np.ndarray, strips: Sequence[Any], values: Sequence[Any], eta: Any = 0.0
 ) -> np.ndarray:
     """A kernel's log-density at the DATA strips and the parameters' natural values, which all broadcast."""
-    placed = {ETA: eta} | {DATA + j * STRIP: strip for j, strip in enumerate(strips)}
-    for j, each in enumerate(values):
-        placed |= {VALUE + j * STRIP: each, REST + j * STRIP: 1 - np.asarray(each)}
-    columns = np.array(np.broadcast_arrays(*placed.values()), dtype=float, order="C")
-    out = np.empty(columns.shape[1:])
-    _run(kernel.address, context.ctypes.data, columns, np.array([*placed], dtype=float), len(placed), out.size, out)
-    return out
+    inputs = [*strips, eta, *values, *(1 - np.asarray(each) for each in values)]
+    return kernel_lines(kernel, context, strip_places(len(strips), len(values)), inputs, 1)[0, ...]

@@ -53,6 +53,10 @@ class Law(ABC):
         """P(Y = y)."""
         return 0.0
 
+    def density_at_bound(self, y: Any) -> Any:
+        """The density's limit where y is an end of an open support, and 0 at any other y."""
+        return 0.0
+
     def var(self) -> Any:
         return self.central(2)
 
@@ -110,6 +114,11 @@ class Beta(Law):
         result[near_zero] = special.betaincc(a[near_zero], b[near_zero], y[near_zero])
         return result
 
+    def density_at_bound(self, y: Any) -> Any:
+        a, b = self.shapes
+        near, far = np.where(y == 0, a, b), np.where(y == 0, b, a)
+        return np.where(((y == 0) | (y == 1)) & (near <= 1), np.where(near < 1, np.inf, far), 0.0)
+
     def ppf(self, q: Any) -> Any:
         return special.betaincinv(*self.shapes, q)
 
@@ -156,7 +165,8 @@ class Mixture(Law):
 
     def _average(self, method: str, *arguments: Any) -> Any:
         pairs = zip(self.weights, self.parts, strict=True)
-        return sum(weight * getattr(part, method)(*arguments) for weight, part in pairs)
+        # A part of weight 0 has no say, even where its own answer is infinite.
+        return sum(weight * np.where(weight == 0, 0.0, getattr(part, method)(*arguments)) for weight, part in pairs)
 
     def cdf(self, y: Any) -> Any:
         return np.minimum(self._average("cdf", y), 1.0)
@@ -166,6 +176,9 @@ class Mixture(Law):
 
     def mass(self, y: Any) -> Any:
         return self._average("mass", y)
+
+    def density_at_bound(self, y: Any) -> Any:
+        return self._average("density_at_bound", y)
 
     def ppf(self, q: Any) -> Any:
         quantiles = np.stack(np.broadcast_arrays(*(part.ppf(q) for part in self.parts), *self.weights))
@@ -198,7 +211,7 @@ class Mixture(Law):
 
 
 def search_quantile(cdf: Callable[[Any], Any], q: Any, low: Any, high: Any, discrete: bool) -> Any:
-    """Bisect between two non-negative bounds: over the whole numbers, or over the doubles in the order of their bits."""
+    """Bisect between non-negative bounds: over the whole numbers, or over the doubles in the order of their bits."""
     unknown = np.isnan(low + high + q)
     below, above = (np.where(unknown, 0.0, each) for each in (low, high))
     below, above = (each.astype(np.int64) if discrete else each.view(np.int64) for each in (below, above))

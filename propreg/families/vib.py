@@ -68,7 +68,7 @@ def _starts(pilot: Pilot) -> list[dict[str, float]]:
 VIB = Family(
     "vib",
     "Variance-inflated beta",
-    (MU, PHI, Parameter("p", reduced=0), Parameter("k", reduced=1)),
+    (MU, PHI, Parameter("p", reduced=0), Parameter("k", reduced=1, positive=True)),
     Proportion(),
     kernel,
     _law,
