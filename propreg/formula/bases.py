@@ -14,11 +14,14 @@ from propreg.formula.values import Value, name_rows
 
 
 def _present(x: np.ndarray) -> np.ndarray:
-    return x[~np.isnan(x)]
+    missing = np.isnan(x)
+    return x[~missing] if missing.any() else x
 
 
 def _norm(x: np.ndarray) -> float:
     """The Euclidean length, without overflow in the squares."""
+    if 1e-200 < (squares := np.einsum("i,i", x, x)) < 1e200:
+        return math.sqrt(squares)
     largest = np.abs(x).max()
     return float(largest * np.sqrt(np.square(x / largest).sum())) if largest else 0.0
 

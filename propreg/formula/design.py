@@ -125,15 +125,14 @@ class Layout:
     ) -> np.ndarray:
         """The matrix on `rows` (None for all) of numeric `values`. Factors come as `codes`, already on those rows."""
         limits.check_matrix(n, len(self.names), "The design")
-        scattered = any(part.slots is not None for parts in self.parts for part in parts)
-        matrix = (np.zeros if scattered else np.empty)((n, len(self.names)), order="F")
+        matrix = (np.zeros if any(map(_scatters, self.parts)) else np.empty)((n, len(self.names)), order="F")
         if self.intercept:
             matrix[:, 0] = 1.0
         for parts, (name, columns) in zip(self.parts, list(self.terms.items())[self.intercept :], strict=True):
             data = [codes[part.text] if part.text in codes else values[part.text].take(rows).data for part in parts]
             block = matrix[:, columns]
             _fill(block, parts, data)
-            if len(parts) > 1 and sum(part.slots is None for part in parts) > 1 and not np.isfinite(block).all():
+            if sum(part.slots is None for part in parts) > 1 and not np.isfinite(block).all():
                 raise PropregError(f"The product {name[:200]} overflows to infinite values. Rescale its columns.")
         return matrix
 
@@ -192,33 +191,40 @@ def _factor_part(node: Node, coding: Coding, reduced: bool) -> _Part:
     return _Part(node.text, names, r_names, table=algebra.contrast_matrix(contrast.name, len(levels)))
 
 
+def _scatters(parts: list[_Part]) -> bool:
+    """Whether a term has so many indicators that one write for each row beats one pass for each column."""
+    return math.prod(len(part.names) for part in parts if part.slots is not None) > 16
+
+
+def _column(part: _Part, data: np.ndarray, j: int) -> np.ndarray:
+    if part.slots is not None:
+        return data == int(np.argmax(part.slots == j))
+    if part.table is not None:
+        return part.table[:, j][data]
+    return data if data.ndim == 1 else data[:, j]
+
+
 def _fill(block: np.ndarray, parts: list[_Part], data: list[np.ndarray]) -> None:
-    """Write one term. Indicators cost one write for each row, however many levels they have."""
-    if len(parts) == 1 and parts[0].slots is None and parts[0].table is None:
-        block[:] = data[0].reshape(block.shape)
-        return
-    n, stride = len(block), 1
-    dense: list[tuple[_Part, np.ndarray, int]] = []
-    indicators: list[tuple[np.ndarray, int]] = []
+    """Write one term. If it scatters, `block` must hold zeros."""
+    n, stride, scatters = len(block), 1, _scatters(parts)
+    passes: list[tuple[_Part, np.ndarray, int]] = []
+    slots: list[tuple[np.ndarray, int]] = []
     for part, array in zip(parts, data, strict=True):
-        if part.slots is None:
-            dense.append((part, array, stride))
+        if scatters and part.slots is not None:
+            slots.append((part.slots[array], stride))
         else:
-            indicators.append((part.slots[array], stride))
+            passes.append((part, array, stride))
         stride *= len(part.names)
-    if indicators:
-        active = np.flatnonzero(np.logical_and.reduce([slot >= 0 for slot, _ in indicators]))
-        cells = active + sum(slot[active] * (step * n) for slot, step in indicators)
-        dense = [(part, array[active], step) for part, array, step in dense]
-    flat = block.reshape(-1, order="F")
-    for choice in itertools.product(*(range(len(part.names)) for part, _, _ in dense)):
-        product: np.ndarray | float = 1.0
-        first = 0
-        for j, (part, array, step) in zip(choice, dense, strict=True):
-            column = part.table[:, j][array] if part.table is not None else array if array.ndim == 1 else array[:, j]
-            product = np.multiply(product, column, dtype=np.float64)
-            first += j * step
-        if indicators:
-            flat[first * n :][cells] = product
-        else:
-            block[:, first] = product
+    if scatters:
+        active = np.flatnonzero(np.logical_and.reduce([slot >= 0 for slot, _ in slots]))
+        cells = active + sum(slot[active] * (step * n) for slot, step in slots)
+        passes = [(part, array[active], step) for part, array, step in passes]
+    for choice in itertools.product(*(range(len(part.names)) for part, _, _ in passes)):
+        first = sum(j * step for j, (_, _, step) in zip(choice, passes, strict=True))
+        columns = [_column(part, array, j) for j, (part, array, _) in zip(choice, passes, strict=True)]
+        product = np.empty(len(active)) if scatters else block[:, first]
+        product[:] = columns[0] if columns else 1.0
+        for column in columns[1:]:
+            product *= column
+        if scatters:
+            block.reshape(-1, order="F")[first * n :][cells] = product

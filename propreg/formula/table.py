@@ -226,8 +226,11 @@ def _array(column: Any, what: str) -> Any:
 
 
 def _read(array: Any) -> Value:
-    if isinstance(array.dtype, pd.ArrowDtype) and array.dtype.type is pd.CategoricalDtype.type:
-        array = _categorical(array)
+    if isinstance(array.dtype, pd.ArrowDtype):
+        if array.dtype.name.startswith("dictionary"):
+            array = _categorical(array)
+        elif array.dtype.name.startswith("string_view"):  # which pandas cannot factorize
+            array = pd.arrays.ArrowExtensionArray(array.__arrow_array__().cast("large_string"))
     if isinstance(array, pd.Categorical):
         return coded("factor", array.codes, [_label(each) for each in array.categories.tolist()], True, array.ordered)
     if array.dtype.kind not in "fiub":
