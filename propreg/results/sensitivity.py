@@ -1,0 +1,155 @@
+"""How far a fit moves when chosen rows are dropped or contaminated, under its own family and under others."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from propreg.engines.options import probability
+from propreg.engines.run import estimate
+from propreg.errors import ConvergenceWarning, PropregError, listed, unknown, warn
+from propreg.families import FAMILIES, INFLATABLE, find_family
+from propreg.formula import ModelFrame
+from propreg.model.model import Model
+from propreg.priors import Published
+from propreg.results import contamination
+from propreg.results.distances import at_centre, curve_distance, numeric_covariates, posterior_shift
+from propreg.results.divergence import kl_divergence
+from propreg.results.estimated import Estimated
+
+_ORIGINAL = "original"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sensitivity:
+    """What `Fit.sensitivity` gives. A change is "dropped", "replaced" or, for instance, "delta=0.9".
+
+    Attributes
+    ----------
+    table
+        By family and change: `max_shift_sd`, the largest move of a coefficient of the mean in its own standard
+        deviations; `kl`, the divergence of their joint posterior; `curve_distance`, if there is a variable for it;
+        `mean_change` and `max_change` of the other rows' fitted values; and whether both fits `converged`.
+    coefficients
+        By family, change and term: the columns of `robustness.posterior_shift`.
+    fits
+        By family and change, with "original" for the data as given.
+    notes
+        The formulas and priors that a family had no use for.
+    """
+
+    table: pd.DataFrame
+    coefficients: pd.DataFrame
+    fits: dict[tuple[str, str], Any]
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return "\n".join([self.table.to_string(float_format="{:.3g}".format), *self.notes])
+
+
+def sensitivity(fit: Estimated, rows: Any, delta: Any, values: Any, families: Any, variable: str | None) -> Sensitivity:
+    """See `Fit.sensitivity`."""
+    model = fit.model
+    positions = contamination.positions_of(model, rows)
+    frames = {_ORIGINAL: model.frame} | _changed_frames(model, positions, delta, values)
+    numeric = numeric_covariates(model)
+    if variable is None:
+        variable = numeric[0] if len(numeric) == 1 else None
+    elif variable not in numeric:
+        raise unknown("numeric covariate", variable, numeric)
+    # Every model is checked before the first is fitted.
+    models = {
+        (family, change): _rebuilt(model, family, change, frame)
+        for family in _family_names(model, families)
+        for change, frame in frames.items()
+    }
+    fits = {
+        key: fit if key == (model.family.name, _ORIGINAL) else type(fit)(each, fit.options, estimate(each, fit.options))
+        for key, each in models.items()
+    }
+    if failing := [f"{family} ({change})" for (family, change), each in fits.items() if not each.converged]:
+        warn(f"These fits have not converged: {listed(failing)}. See their `convergence_message`.", ConvergenceWarning)
+    pairs = {key: (fits[key[0], _ORIGINAL], each) for key, each in fits.items() if key[1] != _ORIGINAL}
+    shifts, names = {key: posterior_shift(*pair) for key, pair in pairs.items()}, ["family", "change"]
+    lines = [_movement(*pair, shifts[key], positions, variable) for key, pair in pairs.items()]
+    notes = [_unused(model, each) for (_, change), each in models.items() if change == _ORIGINAL]
+    table = pd.DataFrame(lines, pd.MultiIndex.from_tuples(pairs, names=names))
+    return Sensitivity(table, pd.concat(shifts, names=names), fits, tuple(filter(None, notes)))
+
+
+def _changed_frames(model: Model, positions: np.ndarray, delta: Any, values: Any) -> dict[str, ModelFrame]:
+    if delta is None and values is None:
+        return {"dropped": contamination.without_rows(model.frame, positions)}
+    deltas = [] if delta is None else [probability("delta", each) for each in np.ravel(delta).tolist()]
+    responses = {f"delta={each}": contamination.perturbed_responses(model, positions, each) for each in deltas}
+    if values is not None:
+        given, shape = contamination.as_numbers("values", values), model.endog[positions].shape
+        if given.shape not in (shape, shape[1:]) or not np.isfinite(given).all():
+            raise PropregError(
+                f"`values` must be one finite response, or one for each of `rows` (shape {shape}); not {values!r}."
+            )
+        responses["replaced"] = given
+    if not responses:
+        raise PropregError("`delta` is empty. Give at least one, or leave it out to drop the rows.")
+    return {name: contamination.with_responses(model.frame, positions, each) for name, each in responses.items()}
+
+
+def _family_names(model: Model, families: Any) -> list[str]:
+    if families is None:
+        own = FAMILIES[model.family.name]
+        rivals = [name for name, each in FAMILIES.items() if _same_support(each.support, own.support)]
+        return list(dict.fromkeys([own.name, *rivals]))
+    names = [find_family(name).name for name in (families if pd.api.types.is_list_like(families) else [families])]
+    if not names:
+        raise PropregError("`families` is empty. Name at least one, or leave it out for all that suit the response.")
+    return list(dict.fromkeys(names))
+
+
+def _same_support(a: Any, b: Any) -> bool:
+    return type(a) is type(b) and vars(a) == vars(b)
+
+
+def _rebuilt(model: Model, name: str, change: str, frame: ModelFrame) -> Model:
+    """The model under a family, with those of its formulas and priors that the family has a use for."""
+    masses = tuple(end for end in ("zero", "one") if end in model.family.names and name in INFLATABLE)
+    family = find_family(name, masses)
+    regressed = [each.name for each in family.parameters if each.takes_formula]
+    frame = replace(frame, designs={key: design for key, design in frame.designs.items() if key in regressed})
+    formulas = {key: text for key, text in model.formulas.items() if key in regressed}
+    link = model.link.name if model.link.name in family.support.links else None
+    try:
+        rebuilt = Model(frame, family, formulas, link, model.bounds, model.priors)
+    except PropregError as error:
+        raise PropregError(f"The {name} family cannot be fitted to the changed data ({change}). {error}") from None
+    if not isinstance(model.priors, Published):
+        rebuilt.priors = {key: prior for key, prior in model.priors.items() if key in rebuilt.names}
+    return rebuilt
+
+
+def _unused(model: Model, rebuilt: Model) -> str:
+    parts = [f"the formula for {name}" for name in model.frame.designs if name not in rebuilt.frame.designs]
+    if not isinstance(model.priors, Published):
+        parts += [f"the prior on {name}" for name in model.priors if name not in rebuilt.names]
+    return f"The {rebuilt.family.name} family was fitted without {listed(parts)}." if parts else ""
+
+
+def _movement(
+    before: Estimated, after: Estimated, shifts: pd.DataFrame, positions: np.ndarray, variable: str | None
+) -> dict[str, Any]:
+    model = before.model
+    old, new = (at_centre(each, model.family.prediction) for each in (before, after))
+    others = np.delete(np.arange(model.nobs), positions) if len(positions) < model.nobs else positions
+    change = np.abs((new[others] if len(new) == len(old) else new) - old[others])
+    try:
+        kl = kl_divergence(before, after)
+    except PropregError:  # A coefficient on a boundary has no density.
+        kl = np.nan
+    return {
+        "max_shift_sd": shifts["shift_sd"].iloc[: model.predictors[0].width].abs().max(),
+        "kl": kl,
+        **({} if variable is None else {"curve_distance": curve_distance(before, after, variable)}),
+        "mean_change": np.average(change, weights=None if model.weights is None else model.weights[others]),
+        "max_change": change.max(),
+        "converged": before.converged and after.converged,
+    }
