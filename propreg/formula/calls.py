@@ -109,7 +109,10 @@ class Call:
         return int(number)
 
     def flag(self, name: str, default: bool) -> bool:
-        return bool(self.number(name, default))
+        number = self.number(name, default)
+        if number not in (0, 1):
+            raise self.error(f"{name} must be TRUE or FALSE.")
+        return bool(number)
 
     def remember(self, estimate: Callable[[], Any]) -> Any:
         """Estimate something from the data of the fit, as lists that JSON can hold, and reuse it for new data."""

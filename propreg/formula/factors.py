@@ -178,8 +178,9 @@ def _breaks(call: Call) -> np.ndarray:
 
 def _interval_labels(breaks: np.ndarray, least_digits: int, right: bool, closed: bool) -> list[str]:
     """Labels such as (0,3], with as many digits as it takes to tell the breaks apart."""
+    infinities = {-math.inf: "-Inf", math.inf: " Inf" if breaks[0] == -math.inf else "Inf"}  # R pads them alike
     for digits in range(least_digits, max(12, least_digits) + 1):
-        ends = [{math.inf: " Inf", -math.inf: "-Inf"}.get(end) or f"{end + 0.0:.{digits}g}" for end in breaks.tolist()]
+        ends = [infinities.get(end) or f"{end + 0.0:.{digits}g}" for end in breaks.tolist()]
         if all(low != high for low, high in pairwise(ends)):
             labels = [f"({low},{high}]" if right else f"[{low},{high})" for low, high in pairwise(ends)]
             if closed:

@@ -79,7 +79,7 @@ def _parallel_extreme(call: Call) -> Value:
     strict, lenient = (np.minimum, np.fmin) if call.node.value == "pmin" else (np.maximum, np.fmax)
     pick = lenient if call.flag("na.rm", False) else strict
     values = (call.numeric(call.evaluate(node), node.text) for node in call.rest)
-    return replace(reduce(lambda a, b: elementwise(call, pick, [a, b]), values), kind="number")
+    return reduce(lambda a, b: elementwise(call, pick, [a, b]), values)
 
 
 @function("is.na", "x")
@@ -195,7 +195,8 @@ def _cbind(call: Call) -> Value:
         tag or (node.value if node.kind == "name" else "") for tag, node in zip(call.node.tags, call.rest, strict=True)
     ]
     matrix = np.array(np.broadcast_arrays(*(value.floats for value in values))).T
-    return matrix_value(matrix, names if any(names) else None)
+    kind = "logical" if all(value.kind == "logical" for value in values) else "number"
+    return replace(matrix_value(matrix, names if any(names) else None), kind=kind)
 
 
 def matrix_value(matrix: np.ndarray, names: Sequence[str] | None = None) -> Value:
