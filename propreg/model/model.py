@@ -16,6 +16,7 @@ from propreg.formula import ModelFrame
 from propreg.model.likelihood import Likelihood
 from propreg.model.pilot import run_pilot
 from propreg.model.predictors import Grouping, Predictor, build_predictors
+from propreg.model.symbolic import require
 from propreg.numerics.links import Link
 from propreg.priors import Priors
 
@@ -131,6 +132,18 @@ class Model:
         """The values of `names`, along the last axis."""
         hyper = thetas[..., self.predictors[-1].span.stop : len(self.names)]
         return np.concatenate([*(predictor.reported(thetas) for predictor in self.predictors), hyper], axis=-1)
+
+    def to_pymc(self) -> Any:
+        """A new `pymc.Model` with the same posterior, to sample or extend. It needs the `pymc` extra.
+
+        Its variables are each of `names`; each parameter with a formula, by row; each group effect, such as
+        "Intercept|g", by level; and the observed response. A "/" in a name, which PyMC refuses, becomes "÷".
+        """
+        require("pymc", "to_pymc()")
+        from propreg.model.prior import JointPrior
+        from propreg.model.symbolic.graph import Graph
+
+        return Graph(self, JointPrior(self)).pymc
 
     def __reduce__(self) -> tuple:
         # Compiled code is reached by address, which means nothing in another process.
