@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from propreg.many import fit_many
     from propreg.results.comparison import compare
     from propreg.results.fit import Fit
+    from propreg.results.plots import plot_curves
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "fit_many",
     "load",
     "load_dataset",
+    "plot_curves",
     "priors",
     "propreg",
     "robustness",
@@ -38,6 +40,7 @@ _HOMES = {
     "fit_many": "many",
     "load": "loading",
     "load_dataset": "datasets",
+    "plot_curves": "results.plots",
     "propreg": "api",
 }
 

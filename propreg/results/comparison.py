@@ -92,8 +92,8 @@ def _check_comparable(pair: str, first: Estimated, second: Estimated) -> None:
     same_values = a.endog.shape == b.endog.shape and np.allclose(a.endog, b.endog, rtol=1e-12, atol=0)
     if not same_values and not a.frame.index.equals(b.frame.index):
         raise PropregError(
-            f"{pair} are fitted to different rows ({a.nobs:,} and {b.nobs:,} of them). Fit both to the same rows in the "
-            "same order, after dropping those with a missing value in any of their variables."
+            f"{pair} are fitted to different rows ({a.nobs:,} and {b.nobs:,} of them). Fit both to the same rows in "
+            "the same order, after dropping those with a missing value in any of their variables."
         )
     if not same_values:
         raise PropregError(

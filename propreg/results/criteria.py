@@ -1,7 +1,7 @@
 """Information criteria from the posterior draws. All are on the deviance scale, where smaller is better."""
 
+import numbers
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 
 from propreg.errors import PropregError
 from propreg.results.estimated import Estimated
+from propreg.results.rows import in_parallel
 
 
 @dataclass(frozen=True)
@@ -46,18 +47,19 @@ class Criterion:
         return f"{self.name} {self.value:.2f} (se {self.se:.2f}, {self.p_eff:.2f} effective parameters{doubt})"
 
 
-def over_rows(fit: Estimated, reduce: Callable[[np.ndarray, slice], list[np.ndarray]]) -> np.ndarray:
+def over_rows(
+    fit: Estimated, thetas: np.ndarray, reduce: Callable[[np.ndarray, slice], list[np.ndarray]]
+) -> np.ndarray:
     """Apply `reduce` to the log-likelihood of each chunk of rows, shaped (draw, row), and join its results by row.
 
     The log-likelihood is on the law's scale: add `model.log_jacobian` for the user's.
     """
-    likelihood, thetas = fit.model.likelihood, fit.thetas
+    likelihood = fit.model.likelihood
 
     def one(chunk: slice) -> list[np.ndarray]:
         return reduce(likelihood.each_row(thetas, "logp", chunk), chunk)
 
-    with ThreadPoolExecutor(min(fit.options.threads, 8)) as pool:
-        return np.concatenate(list(pool.map(one, likelihood.chunks(len(thetas), 2**19))), axis=1)
+    return np.concatenate(in_parallel(fit, one, likelihood.chunks(len(thetas), 2**19)), axis=1)
 
 
 def sum_se(values: np.ndarray, weights: np.ndarray | None) -> float:
@@ -86,11 +88,11 @@ def log_mean_exp(values: np.ndarray) -> np.ndarray:
 def _moments(fit: Estimated, what: str) -> np.ndarray:
     """For each row: the log of its mean density, and the mean and variance of its log-density."""
     fit.samples_for(what)
-    return over_rows(fit, lambda logp, _: [log_mean_exp(logp), logp.mean(axis=0), logp.var(axis=0, ddof=1)])
+    return over_rows(fit, fit.thetas, lambda logp, _: [log_mean_exp(logp), logp.mean(axis=0), logp.var(axis=0, ddof=1)])
 
 
 def waic(fit: Estimated, penalty: int) -> Criterion:
-    if penalty not in (1, 2):
+    if not isinstance(penalty, numbers.Real) or penalty not in (1, 2):
         raise PropregError(f"`penalty` must be 1 (the paper's equation 4.3) or 2 (the variance form), not {penalty!r}.")
     lppd, mean, variance = _moments(fit, "WAIC")
     cost = 2 * (lppd - mean) if penalty == 1 else variance

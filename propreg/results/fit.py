@@ -207,7 +207,23 @@ class Fit(Estimated):
         return diagnostics(self)
 
     def plot(self, kind: str = "fit", ax: Any = None, **options: Any) -> Any:
-        """Draw one kind of picture with matplotlib."""
+        """Draw one picture on `ax`, or on a new figure, and return the matplotlib Axes.
+
+        Parameters
+        ----------
+        kind, **options
+            - "fit" (`x`, `by`, `level`): the curve and its bands over the data, with the outliers marked.
+            - "residuals" (`type`, `x`): residuals against the fitted values or a variable.
+            - "qq" (`level`, `seed`): quantile residuals against the normal's, with a simulated envelope.
+            - "intervals" (`level`): each row's predictive interval and response.
+            - "ppc" (`n`, `seed`): the response's distribution beside that of `n` replicates.
+            - "effects" (the arguments of `marginal_effects`): each effect with its interval.
+            - "trace" (`parameters`): the chains.
+
+        See Also
+        --------
+        propreg.plot_curves : several fits' curves in one picture.
+        """
         from propreg.results.plots import plot
 
         return plot(self, kind, ax, **options)

@@ -41,7 +41,7 @@ def cross_validated(fit: Estimated, every_k: bool) -> Criterion:
             elpd = np.maximum(top + np.log(np.einsum("sn,sn->n", weights, density)), logp.min(axis=0))
         return [elpd, top + np.log(density.mean(axis=0)) - elpd, k, doubtful]
 
-    elpd, penalty, k, doubtful = over_rows(fit, reduce)
+    elpd, penalty, k, doubtful = over_rows(fit, fit.thetas, reduce)
     index, result = fit.model.frame.index, criterion(fit, "LOO", elpd, penalty)
     return replace(result, pareto_k=pd.Series(k, index, name="pareto_k"), unreliable=index[doubtful > 0])
 
@@ -66,21 +66,35 @@ def importance(logp: np.ndarray, share: np.ndarray | float, every_k: bool) -> tu
     """
     from arviz_stats.base import array_stats
 
-    draws, by_row = len(logp), np.ascontiguousarray((logp * share).T)
-    weights = np.exp(by_row.min(axis=1, keepdims=True) - by_row)
-    weights /= weights.sum(axis=1, keepdims=True)
-    uneven, k = weights.max(axis=1) > _EVEN / draws, np.full(len(weights), np.nan)
+    draws, exponent = len(logp), logp * share
+    weights = np.exp(exponent.min(axis=0) - exponent)
+    total = weights.sum(axis=0)
+    weights /= total
+    uneven, k = total < draws / _EVEN, np.full(len(total), np.nan)
     with np.errstate(all="ignore"):
-        for row in np.flatnonzero(uneven | every_k):
-            try:
-                if uneven[row]:
-                    # ArviZ takes the log-likelihood, and negates it itself.
-                    smoothed, k[row] = array_stats.psislw(by_row[row])
-                    weights[row] = np.exp(smoothed) if np.isfinite(smoothed).all() else weights[row]
-                else:
-                    k[row] = array_stats.pareto_khat(weights[row], chain_axis=None, r_eff=1, tail="right")
-            except ValueError:  # The largest weights are all the same, so there is no tail.
-                k[row] = 0.0
-            if not np.isfinite(k[row]):
-                k[row] = np.inf if uneven[row] else 0.0
-    return weights.T, k, uneven & (k > min(0.7, 1 - 1 / math.log10(draws)))
+        for row in np.flatnonzero(uneven):
+            if _has_tail(-exponent[:, row]):
+                # ArviZ takes the log-likelihood, and negates it itself.
+                smoothed, k[row] = array_stats.psislw(exponent[:, row])
+                weights[:, row] = np.exp(smoothed) if np.isfinite(smoothed).all() else weights[:, row]
+            k[row] = np.nan_to_num(k[row], nan=np.inf, posinf=np.inf)
+        if every_k and not uneven.all():
+            k[~uneven] = _even_k(weights.T[~uneven])
+    return weights, k, uneven & (k > min(0.7, 1 - 1 / math.log10(draws)))
+
+
+def _has_tail(values: np.ndarray) -> np.ndarray:
+    """ArviZ refuses weights whose largest are all the same."""
+    return (values == values.max(axis=-1, keepdims=True)).sum(axis=-1) < min(
+        values.shape[-1] // 5, int(3 * math.sqrt(values.shape[-1]))
+    )
+
+
+def _even_k(weights: np.ndarray) -> np.ndarray:
+    """The k of even weights, shaped (row, draw), which need no smoothing; 0 where they have no tail at all."""
+    from arviz_stats.base import array_stats
+
+    k, usable = np.zeros(len(weights)), _has_tail(weights)
+    if usable.any():
+        k[usable] = array_stats.pareto_khat(weights[usable], chain_axis=None, r_eff=1, tail="right")
+    return np.where(np.isfinite(k), k, 0)

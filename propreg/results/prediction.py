@@ -1,7 +1,5 @@
 """Predictions, their intervals, and simulated responses."""
 
-from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +9,12 @@ from scipy import special
 from propreg.engines.options import checked_seed, choice, probability, whole_number
 from propreg.errors import PropregError
 from propreg.results.estimated import Estimated
-from propreg.results.predictive import Predictive, predictives
-from propreg.results.rows import Etas, Rows
+from propreg.results.predictive import Predictive, over_predictives, predictive_thetas
+from propreg.results.rows import Etas, Rows, in_parallel, thinned
 
 MOST_SIMULATED = 1_000_000_000
+# Of rows times draws, in a population's average: each costs some twenty evaluations.
+_POPULATION_CELLS = 2_000_000
 
 
 def predict(
@@ -33,32 +33,49 @@ def predict(
     q, tail = None if q is None else probability("q", q), (1 - probability("level", level)) / 2
     needs_trials = interval == "prediction" or kind in ("variance", "quantile")
     rows = Rows.of(fit.model, newdata, bool(population and fit.model.groupings), needs_trials)
+    if kind == "quantile" and interval == "mean" and rows.population:
+        raise PropregError("A population's quantile has no interval here. Leave out `interval` or `population`.")
+    return predict_rows(fit, rows, kind, interval, tail, q)
 
-    bands = np.empty((2, len(rows)))
+
+def predict_rows(fit: Estimated, rows: Rows, kind: str, interval: str | None, tail: float, q: Any = None) -> Any:
+    """`predict` for checked arguments, with the probability `tail` beyond each end of an interval."""
     if kind == "quantile":
-        estimate = _joined(rows.to_user(each.quantile(q), each.chunk) for each in predictives(rows, fit.fitted_thetas))
+        estimate = _quantiles(fit, rows, fit.fitted_thetas, [q])[0]
     else:
         _check_defined(fit, rows, kind)
-        estimate = np.empty(len(rows))
-        for chunk in rows.chunks(len(fit.fitted_thetas)):
-            draws = quantity(rows, fit.fitted_thetas, chunk, kind)
-            estimate[chunk] = draws.mean(axis=0)
-            if interval == "mean" and fit.bayesian:
-                bands[:, chunk] = tail_quantiles(draws, tail)
+        estimate, *bands = _summarised(fit, rows, kind, tail if interval == "mean" and fit.bayesian else None)
     if interval is None:
         return rows.labelled({kind: estimate})[kind]
     if interval == "prediction":
-        for each in predictives(rows, fit.thetas):
-            bands[:, each.chunk] = [rows.to_user(each.quantile(side), each.chunk) for side in (tail, 1 - tail)]
+        bands = list(_quantiles(fit, rows, predictive_thetas(fit), [tail, 1 - tail]))
     elif kind == "quantile":
-        bands = _quantile_bands(fit, rows, q, tail)
+        bands = list(_quantile_bands(fit, rows, q, tail))
     elif not fit.bayesian:
-        bands = _wald_bands(fit, rows, kind, tail)
+        bands = list(_wald_bands(fit, rows, kind, tail))
     return rows.labelled({"estimate": estimate, "lower": bands[0], "upper": bands[1]})
 
 
-def _joined(parts: Iterable[np.ndarray]) -> np.ndarray:
-    return np.concatenate([np.empty(0), *parts])
+def _summarised(fit: Estimated, rows: Rows, kind: str, tail: float | None) -> np.ndarray:
+    """The mean over the draws and, given a tail, the two quantiles."""
+    thetas, result = fit.fitted_thetas, np.empty((1 if tail is None else 3, len(rows)))
+    if rows.population:
+        thetas = thinned(thetas, max(200, _POPULATION_CELLS // max(len(rows), 1)))
+
+    def fill(chunk: slice) -> None:
+        draws = quantity(rows, thetas, chunk, kind)
+        result[0, chunk] = draws.mean(axis=0)
+        if tail is not None:
+            result[1:, chunk] = tail_quantiles(draws, tail)
+
+    in_parallel(fit, fill, rows.chunks(len(thetas)))
+    return result
+
+
+def _quantiles(fit: Estimated, rows: Rows, thetas: np.ndarray, qs: list[Any]) -> np.ndarray:
+    return over_predictives(
+        fit, rows, thetas, lambda each: [rows.to_user(each.quantile(q), each.places) for q in qs], len(qs)
+    )
 
 
 def tail_quantiles(draws: np.ndarray, tail: float) -> np.ndarray:
@@ -120,12 +137,20 @@ def _check_defined(fit: Estimated, rows: Rows, kind: str) -> None:
 def _wald_bands(fit: Estimated, rows: Rows, kind: str, tail: float) -> np.ndarray:
     """Exact on the link's scale for one parameter; for a function of several, from their normal approximation."""
     bands, name = np.empty((2, len(rows))), "mu" if kind == "link" else _sole_parameter(rows, kind)
-    for chunk in rows.chunks(len(fit.thetas) if name is None else fit.model.size):
-        if name is None:
-            bands[:, chunk] = tail_quantiles(quantity(rows, fit.thetas, chunk, kind), tail)
-            continue
-        predictor = fit.model.predictors[fit.model.family.names.index(name)]
-        design, covariance = rows.basis_rows(predictor, chunk), fit.maximum.covariance[predictor.span, predictor.span]
+    if name is None:
+        thetas = thinned(fit.thetas, max(500, 10**7 // max(len(rows), 1)))
+
+        def fill(chunk: slice) -> None:
+            bands[:, chunk] = tail_quantiles(quantity(rows, thetas, chunk, kind), tail)
+
+        in_parallel(fit, fill, rows.chunks(len(thetas)))
+        return bands
+    predictor = fit.model.predictors[fit.model.family.names.index(name)]
+    if predictor.design is None and not fit.maximum.regular[predictor.span].all():
+        return np.full_like(bands, np.nan)
+    covariance = fit.maximum.covariance[predictor.span, predictor.span]
+    for chunk in rows.chunks(fit.model.size):
+        design = rows.basis_rows(predictor, chunk)
         se = np.sqrt(np.maximum(((design @ covariance) * design).sum(axis=1), 0))
         eta = rows.etas(fit.fitted_thetas, chunk)[name] + special.ndtri([[tail], [1 - tail]]) * se
         bands[:, chunk] = _given_levels(rows, {name: eta}, chunk, kind)
@@ -133,17 +158,17 @@ def _wald_bands(fit: Estimated, rows: Rows, kind: str, tail: float) -> np.ndarra
 
 
 def _quantile_bands(fit: Estimated, rows: Rows, q: float, tail: float) -> np.ndarray:
-    """The spread of the quantile over 400 of the draws, each taken as the truth."""
-    if rows.population:
-        raise PropregError("A population's quantile has no interval here. Leave out `interval` or `population`.")
-    thetas, bands = fit.thetas[:: max(1, len(fit.thetas) // 400)], np.empty((2, len(rows)))
-    for chunk in rows.chunks(16 * len(thetas)):
+    """The spread of the quantile over a subset of the draws, each taken as the truth."""
+    thetas, bands = thinned(fit.thetas, min(1000, max(200, 100_000 // max(len(rows), 1)))), np.empty((2, len(rows)))
+
+    def fill(chunk: slice) -> None:
         etas = rows.etas(thetas, chunk)
         shape = etas["mu"].shape
         flat = {name: np.broadcast_to(eta, shape).reshape(1, -1) for name, eta in etas.items()}
-        trials = None if rows.trials is None else np.tile(rows.trials[chunk], len(thetas))
-        cells = Predictive(replace(rows, trials=trials), slice(0, flat["mu"].size), flat)
+        cells = Predictive(rows, np.tile(np.arange(chunk.start, chunk.stop), len(thetas)), flat)
         bands[:, chunk] = tail_quantiles(rows.to_user(cells.quantile(q).reshape(shape), chunk), tail)
+
+    in_parallel(fit, fill, rows.chunks(16 * len(thetas)))
     return bands
 
 

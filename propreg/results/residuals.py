@@ -10,7 +10,7 @@ from propreg.engines.options import checked_seed, choice
 from propreg.errors import PropregError
 from propreg.results.estimated import Estimated
 from propreg.results.prediction import predict, quantity
-from propreg.results.predictive import predictives
+from propreg.results.predictive import over_predictives
 from propreg.results.rows import Rows
 
 
@@ -36,8 +36,9 @@ def residuals(fit: Estimated, kind: str, seed: int | None) -> pd.Series:
         )
         values = (observed(fit) - mean) / np.sqrt(variance)
     else:
-        parts = [each.tails(model.response.y[each.chunk]) for each in predictives(rows, fit.fitted_thetas)]
-        values = normal_scores(*np.concatenate(parts, axis=1), seed=seed)
+        y, seed = model.response.y, checked_seed(seed)
+        parts = over_predictives(fit, rows, fit.fitted_thetas, lambda each: each.tails(y[each.places]).mean(axis=1), 3)
+        values = normal_scores(*parts, seed=seed)
     return pd.Series(values, rows.index, name=kind)
 
 
@@ -61,7 +62,7 @@ def sum_of_absolute_errors(fit: Estimated, y: Any) -> float:
 
 def normal_scores(below: np.ndarray, at: np.ndarray, above: np.ndarray, seed: int | None = 0) -> np.ndarray:
     """The normal quantile of each row's place in its distribution; within a mass the place is drawn at random."""
-    share = np.random.default_rng(checked_seed(seed)).random(len(at))
+    share = np.random.default_rng(seed).random(len(at))
     lower, upper = below + share * at, above + (1 - share) * at
     # A tail too thin for a double still gives a finite residual, of 37.5.
     return np.where(lower < upper, 1, -1) * special.ndtri(np.maximum(np.minimum(lower, upper), np.finfo(float).tiny))

@@ -1,7 +1,11 @@
 """The family's parameters for each draw and row, of the fitted data or of new data."""
 
+import functools
 import itertools
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +17,39 @@ from propreg.families.base import Values
 from propreg.formula import Design
 from propreg.model.model import Model
 from propreg.model.predictors import Grouping, Predictor
+from propreg.results.estimated import Estimated
 
 #: Linear predictors by parameter, each shaped (draw, row), or (draw, 1) for a constant.
 Etas = dict[str, np.ndarray]
-_NUMBERS_A_CHUNK = 2**19
+_NUMBERS_A_CHUNK = 2**18
+_MOST_THREADS = 4
+_BLAS_LIMITED = threading.Lock()
+
+
+def thinned(thetas: np.ndarray, most: int) -> np.ndarray:
+    """At most this many of the draws, evenly spaced through the chains."""
+    return thetas if len(thetas) <= most else thetas[np.arange(most) * len(thetas) // most]
+
+
+@functools.cache
+def _libraries() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def in_parallel(fit: Estimated, function: Callable[[slice], Any], chunks: Iterable[slice]) -> list[Any]:
+    """The function's result for each chunk. Each thread holds a chunk's arrays, so there are only a few."""
+    chunks = list(chunks)
+    if len(chunks) < 2:
+        return [function(chunk) for chunk in chunks]
+    with ExitStack() as stack:
+        # BLAS's own threads would spin against ours. Its limit is the process's, so one caller at a time sets it.
+        if _BLAS_LIMITED.acquire(blocking=False):
+            stack.callback(_BLAS_LIMITED.release)
+            stack.enter_context(_libraries().limit(limits=1, user_api="blas"))
+        pool = stack.enter_context(ThreadPoolExecutor(min(fit.options.threads, _MOST_THREADS)))
+        return list(pool.map(function, chunks))
 
 
 @dataclass(frozen=True)
@@ -73,9 +106,9 @@ class Rows:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def chunks(self, draws: int) -> Iterator[slice]:
+    def chunks(self, draws: int, least: int = 1) -> Iterator[slice]:
         """Runs of rows small enough that an array over draws and rows fits the processor's cache."""
-        length = max(1, _NUMBERS_A_CHUNK // draws)
+        length = max(least, _NUMBERS_A_CHUNK // draws)
         return (slice(start, min(start + length, len(self))) for start in range(0, len(self), length))
 
     def basis_rows(self, predictor: Predictor, chunk: slice) -> np.ndarray:
@@ -134,7 +167,7 @@ class Rows:
         values = {each.name: each.link.inverse(etas[each.name]) for each in self.model.predictors}
         return values | {"eta": etas["mu"], "trials": 1.0 if self.trials is None else self.trials[chunk]}
 
-    def to_user(self, y: np.ndarray, chunk: slice, shift: bool = True) -> np.ndarray:
+    def to_user(self, y: np.ndarray, chunk: slice | np.ndarray, shift: bool = True) -> np.ndarray:
         """Values of the law on the scale of the response, where counts are proportions. Distances take no shift."""
         response = self.model.response
         return y / self.trials[chunk] if self.trials is not None else response.origin * shift + response.unit * y

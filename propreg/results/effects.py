@@ -1,0 +1,201 @@
+"""Average slopes and contrasts on the response's scale, for each variable of the data."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, special
+
+from propreg.engines.options import probability
+from propreg.errors import PropregError, unknown
+from propreg.model.model import Model
+from propreg.results.estimated import Estimated
+from propreg.results.prediction import quantity, tail_quantiles
+from propreg.results.rows import Rows, in_parallel, thinned
+
+#: Of the combinations in `at` times the groups in `by`.
+MOST_CELLS = 10_000
+_STEP = 1e-5
+
+
+def marginal_effects(
+    fit: Estimated, variables: Any, by: Any, at: Any, level: float, population: bool = False
+) -> pd.DataFrame:
+    """See `Fit.marginal_effects`."""
+    model, tail = fit.model, (1 - probability("level", level)) / 2
+    names, grid, groups = _variables(model, variables), _grid(model, at), _groups(model, by)
+    grouped = groups.groupby(list(groups), observed=True, dropna=False) if groups.shape[1] else None
+    codes = np.zeros(model.nobs, int) if grouped is None else grouped.ngroup().to_numpy()
+    keys = [tuple(row) for row in groups.iloc[np.unique(codes, return_index=True)[1]].to_numpy(object)]
+    if (cells := len(keys) * math.prod(map(len, grid.values()))) > MOST_CELLS:
+        raise PropregError(
+            f"`by` and `at` ask for {cells:,} averages of each effect, and the limit is {MOST_CELLS:,}. Group by a "
+            "factor, or choose a few values of a number with `at`."
+        )
+    averager = _Averager(fit, codes, bool(population and model.groupings))
+    found: dict[str, dict[tuple, np.ndarray]] = {}
+    for setting in itertools.product(*grid.values()):
+        data = model.frame.data.assign(**dict(zip(grid, setting, strict=True)))
+        for name in names:
+            for label, values in _effects(averager, data, name):
+                lines = zip(keys, _summarised(fit, values, tail).T, strict=True)
+                found.setdefault(label, {}).update({(*setting, *key): line for key, line in lines})
+    labels = [(label, *key) for label, lines in found.items() for key in lines]
+    levels = ["effect", *grid, *groups]
+    index = pd.MultiIndex.from_frame(pd.DataFrame(labels, columns=range(len(levels))), names=levels)
+    table = np.reshape([line for lines in found.values() for line in lines.values()], (-1, 3))
+    return pd.DataFrame(table, index if len(levels) > 1 else index.get_level_values(0), ["estimate", "lower", "upper"])
+
+
+def covariates(model: Model) -> list[str]:
+    """The columns in the terms of any formula, the mean's first. Offsets and groupings are not among them."""
+    encoder = model.frame.encoder
+    names = dict.fromkeys(itertools.chain(*encoder.variables.values()))
+    return [name for name in names if name not in encoder.offset_variables]
+
+
+def checked_column(model: Model, name: Any, argument: str) -> str:
+    """The name, if it is that of a column on a formula's right side."""
+    encoder = model.frame.encoder
+    valid = list(dict.fromkeys(itertools.chain(*encoder.variables.values(), encoder.grouping_variables)))
+    if not isinstance(name, str) or name not in valid:
+        raise unknown(f"variable of the model (in `{argument}`)", name, valid)
+    return name
+
+
+def _several(given: Any) -> list[Any]:
+    return list(given) if pd.api.types.is_list_like(given) else [given]
+
+
+def _variables(model: Model, given: Any) -> list[str]:
+    if given is None:
+        return covariates(model)
+    valid = covariates(model) + list(model.frame.encoder.offset_variables)
+    for name in (names := _several(given)):
+        if not isinstance(name, str) or name not in valid:
+            raise unknown("variable of the model (in `variables`)", name, valid)
+    return names
+
+
+def _grid(model: Model, at: Any) -> dict[str, list[Any]]:
+    if at is not None and not isinstance(at, Mapping):
+        raise PropregError(f"`at` must be a dict from variables to values, such as {{'x': [1, 2]}}, not {at!r}.")
+    grid = {checked_column(model, name, "at"): _several(values) for name, values in (at or {}).items()}
+    for name, values in grid.items():
+        if not values or not all(pd.api.types.is_scalar(value) and not pd.isna(value) for value in values):
+            raise PropregError(f"`at` must give {name} a value or a list of values, none missing, not {at[name]!r}.")
+    return grid
+
+
+def _groups(model: Model, by: Any) -> pd.DataFrame:
+    frame = model.frame
+    if not isinstance(by, pd.Series):
+        names = [] if by is None else _several(by)
+        if outside := [name for name in names if not isinstance(name, str) or name not in frame.data]:
+            raise PropregError(
+                f"`by` names {outside[0]!r}, which is not among the model's columns ({', '.join(frame.data)}). "
+                "To group by another column, pass it as a pandas Series on the data's index: by=data['site']."
+            )
+        return frame.data[list(dict.fromkeys(names))]
+    if not by.index.equals(frame.index):
+        if not by.index.is_unique or not frame.index.isin(by.index).all():
+            raise PropregError("A Series given as `by` must have one value for each label of the rows used.")
+        by = by.loc[frame.index]
+    return by.to_frame("by" if by.name is None else by.name)
+
+
+class _Averager:
+    """Averages the predictions for a version of the data within groups of rows, for each theta that is needed."""
+
+    def __init__(self, fit: Estimated, codes: np.ndarray, population: bool) -> None:
+        self.fit, self.population = fit, population
+        weights = np.ones(fit.nobs) if fit.model.weights is None else fit.model.weights
+        self.shares = sparse.csc_array((weights / np.bincount(codes, weights)[codes], (codes, np.arange(fit.nobs))))
+        if fit.bayesian:
+            self.thetas = thinned(fit.thetas, max(400, (500_000 if population else 8_000_000) // fit.nobs))
+        else:
+            steps = np.diag(_delta_steps(fit))
+            self.thetas = fit.centre + np.vstack([np.zeros(fit.model.size), steps, -steps])
+
+    def rows(self, data: pd.DataFrame, name: str, values: Any) -> Rows:
+        rows = Rows.of(self.fit.model, data.assign(**{name: values}), self.population)
+        if len(rows) < len(data):
+            raise PropregError(
+                f"With {name} changed, the formulas have no value in {len(data) - len(rows):,} rows. Keep `at` within "
+                "the range that their terms allow, or leave that variable out with `variables`."
+            )
+        return rows
+
+    def mean(self, rows: Rows, factors: np.ndarray | None = None) -> np.ndarray:
+        """Shaped (theta, group), with each row's prediction multiplied by its factor."""
+        shares = self.shares if factors is None else self.shares @ sparse.diags_array(factors, format="csc")
+        kind = self.fit.model.family.prediction
+
+        def part(chunk: slice) -> np.ndarray:
+            return shares[:, chunk] @ quantity(rows, self.thetas, chunk, kind).T
+
+        # A few chunks at a time, since each result is as large as the total.
+        chunks = list(rows.chunks(len(self.thetas)))
+        return np.transpose(sum(sum(in_parallel(self.fit, part, chunks[i : i + 8])) for i in range(0, len(chunks), 8)))
+
+
+def _delta_steps(fit: Estimated) -> np.ndarray:
+    """A hundredth of each standard error, but a small step even where that is huge."""
+    units = np.repeat(fit.model.units, [each.width for each in fit.model.predictors])
+    return np.minimum(np.sqrt(np.diag(fit.maximum.covariance)), units / 10) / 100
+
+
+def _summarised(fit: Estimated, values: np.ndarray, tail: float) -> np.ndarray:
+    if fit.bayesian:
+        return np.vstack([values.mean(axis=0), tail_quantiles(values, tail)])
+    steps, (up, down) = _delta_steps(fit), np.split(values[1:], 2)
+    gradient = (up - down) / np.where(steps > 0, 2 * steps, 1)[:, None]
+    se = np.sqrt(np.maximum((gradient * (fit.maximum.covariance @ gradient)).sum(axis=0), 0))
+    return values[0] + special.ndtri([[0.5], [tail], [1 - tail]]) * se
+
+
+def _effects(averager: _Averager, data: pd.DataFrame, name: str) -> Iterator[tuple[str, np.ndarray]]:
+    """The label and the averages of each effect of one variable."""
+    frame = averager.fit.model.frame
+    levels, fitted = frame.encoder.levels.get(name), frame.data[name]
+    if levels is None and not fitted.isin([0, 1]).all():
+        yield _slope(averager, data, name, fitted.to_numpy(float))
+        return
+    base, *others = levels or (0, 1)
+    reference = averager.mean(averager.rows(data, name, base))
+    for level in others:
+        yield f"{name}[T.{level}]" if levels else name, averager.mean(averager.rows(data, name, level)) - reference
+
+
+def _slope(averager: _Averager, data: pd.DataFrame, name: str, fitted: np.ndarray) -> tuple[str, np.ndarray]:
+    Rows.of(averager.fit.model, data.iloc[:1], averager.population)  # Refuses a value in `at` that is no number.
+    x, (least, most), sd = data[name].to_numpy(float), (np.nanmin(fitted), np.nanmax(fitted)), np.nanstd(fitted)
+    sd = sd or abs(most) or 1.0
+
+    def moved(step: np.ndarray | float) -> tuple[Rows, Rows, np.ndarray]:
+        # Within the fitted range a difference stays within it, where splines, logs and roots are defined.
+        inside = (x >= least) & (x <= most) & (least < most)
+        low, high = (np.where(inside, np.clip(x + side * step, least, most), x + side * step) for side in (-1, 1))
+        return averager.rows(data, name, low), averager.rows(data, name, high), high - low
+
+    # A positive variable may be under a log, which bends on the scale of the value itself.
+    step = np.maximum(_STEP * (np.clip(x, 1e-6 * sd, sd) if least > 0 else sd), 16 * np.spacing(np.abs(x)))
+    narrow, wide = moved(step), moved(sd / 2)
+    stepped = _has_steps(narrow, moved(step / 2), wide)
+    low, high, width = wide if stepped else narrow
+    return f"{name} (over 1 sd)" if stepped else name, averager.mean(high, 1 / width) - averager.mean(low, 1 / width)
+
+
+def _has_steps(*differences: tuple[Rows, Rows, np.ndarray]) -> bool:
+    """Whether a column, such as that of I(x > 3), follows a wide move, but alike for a narrow one and for its half."""
+    for name, design in differences[0][0].designs.items():
+        for j in range(design.matrix.shape[1]):
+            narrow, half, wide = (
+                high.designs[name].matrix[:, j] - low.designs[name].matrix[:, j] for low, high, _ in differences
+            )
+            if wide.any() and np.array_equal(narrow, half):
+                return True
+    return False
