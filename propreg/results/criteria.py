@@ -48,13 +48,14 @@ class Criterion:
 
 
 def over_rows(
-    fit: Estimated, thetas: np.ndarray, reduce: Callable[[np.ndarray, slice], list[np.ndarray]]
+    fit: Estimated, reduce: Callable[[np.ndarray, slice], list[np.ndarray]], thetas: np.ndarray | None = None
 ) -> np.ndarray:
     """Apply `reduce` to the log-likelihood of each chunk of rows, shaped (draw, row), and join its results by row.
 
-    The log-likelihood is on the law's scale: add `model.log_jacobian` for the user's.
+    The log-likelihood is on the law's scale: add `model.log_jacobian` for the user's. It is at all
+    the draws, unless `thetas` gives others.
     """
-    likelihood = fit.model.likelihood
+    likelihood, thetas = fit.model.likelihood, fit.thetas if thetas is None else thetas
 
     def one(chunk: slice) -> list[np.ndarray]:
         return reduce(likelihood.each_row(thetas, "logp", chunk), chunk)
@@ -88,7 +89,7 @@ def log_mean_exp(values: np.ndarray) -> np.ndarray:
 def _moments(fit: Estimated, what: str) -> np.ndarray:
     """For each row: the log of its mean density, and the mean and variance of its log-density."""
     fit.samples_for(what)
-    return over_rows(fit, fit.thetas, lambda logp, _: [log_mean_exp(logp), logp.mean(axis=0), logp.var(axis=0, ddof=1)])
+    return over_rows(fit, lambda logp, _: [log_mean_exp(logp), logp.mean(axis=0), logp.var(axis=0, ddof=1)])
 
 
 def waic(fit: Estimated, penalty: int) -> Criterion:

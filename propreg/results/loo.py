@@ -41,7 +41,7 @@ def cross_validated(fit: Estimated, every_k: bool) -> Criterion:
             elpd = np.maximum(top + np.log(np.einsum("sn,sn->n", weights, density)), logp.min(axis=0))
         return [elpd, top + np.log(density.mean(axis=0)) - elpd, k, doubtful]
 
-    elpd, penalty, k, doubtful = over_rows(fit, fit.thetas, reduce)
+    elpd, penalty, k, doubtful = over_rows(fit, reduce)
     index, result = fit.model.frame.index, criterion(fit, "LOO", elpd, penalty)
     return replace(result, pareto_k=pd.Series(k, index, name="pareto_k"), unreliable=index[doubtful > 0])
 

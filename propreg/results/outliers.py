@@ -84,7 +84,7 @@ def _reweighted(fit: Estimated, rows: Rows, every_k: bool) -> np.ndarray:
         each = Predictive(rows, np.arange(chunk.start, chunk.stop), rows.etas(thetas, chunk))
         return [_two_sided(each, weights[picks] * len(logp)), k]
 
-    return over_rows(fit, pool, reduce)
+    return over_rows(fit, reduce, pool)
 
 
 def _stepped(fit: Estimated, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
