@@ -268,6 +268,12 @@ def test_poly_and_scale_do_not_depend_on_units(data, shift, unit):
     np.testing.assert_allclose(moved, build_frame(formula, data).designs["mu"].matrix, atol=1e-10)
 
 
+def test_a_long_column_is_encoded_like_a_short_one():
+    data = pd.DataFrame({"y": 0.5, "x": np.random.default_rng(2).normal(size=9000)})
+    frame = build_frame("y ~ bs(x, df = 5) + ns(x, df = 3)", data)
+    assert_array_equal(frame.encoder.encode(data[::100]).designs["mu"].matrix, frame.designs["mu"].matrix[::100])
+
+
 def test_contrasts_on_a_factor_that_loses_a_level_are_kept_with_a_warning(data):
     data.loc[data["g"] == "b", "x"] = np.nan
     with pytest.warns(DataWarning, match="where R would fall back"):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -107,24 +108,33 @@ def _recurrence(call: Call, x: np.ndarray, degree: int) -> list[list[float]]:
         raise call.error(f"a degree of {degree} needs more than {degree} distinct values. Lower the degree.")
     shifts, norms = [x.mean()], [math.sqrt(len(x))]
     x = x - shifts[0]
-    before, current = np.zeros(len(x)), np.full(len(x), 1 / norms[0])
+    before, current = np.zeros(1), np.broadcast_to(1 / norms[0], len(x))
     for _ in range(degree):
-        shifts.append((x * current * current).sum())
-        following = (x - shifts[-1]) * current - norms[-1] * before
+        shifts.append(np.einsum("i,i", x * current, current))
+        following = _step(x, shifts[-1], current, norms[-1], before)
         norms.append(_norm(following))
-        before, current = current, following / norms[-1]
+        following /= norms[-1]
+        before, current = current, following
     # Rounding builds up in the recurrence, and shows as a last polynomial that no longer sums to zero.
     if not abs(current.sum()) / norms[0] < 1e-9:
         raise call.error(f"a degree of {degree} cannot be computed accurately on these values. Lower it, or use ns().")
     return [shifts, norms]
 
 
+def _step(x: np.ndarray, shift: float, current: np.ndarray, norm: float, before: np.ndarray) -> np.ndarray:
+    """The next polynomial, before it is scaled."""
+    following = x - shift
+    following *= current
+    following -= norm * before
+    return following
+
+
 def _orthogonal(x: np.ndarray, shifts: np.ndarray, norms: np.ndarray) -> np.ndarray:
     basis = np.empty((len(x), len(shifts) - 1), order="F")
     x = x - shifts[0]
-    before, current = 0.0, 1 / norms[0]
+    before, current = np.zeros(1), 1 / norms[:1]
     for j in range(1, len(shifts)):
-        basis[:, j - 1] = ((x - shifts[j]) * current - norms[j - 1] * before) / norms[j]
+        np.divide(_step(x, shifts[j], current, norms[j - 1], before), norms[j], out=basis[:, j - 1])
         before, current = current, basis[:, j - 1]
     return basis
 
@@ -140,7 +150,8 @@ def _knots(call: Call, x: np.ndarray, without_knots: int) -> np.ndarray:
     else:
         count = call.count("df", without_knots, without_knots) - without_knots
         limits.check_matrix(len(x), count + without_knots, call.node.text[:200])
-        x = x[(x >= ends[0]) & (x <= ends[1])]
+        if "Boundary.knots" in call.given:
+            x = x[(x >= ends[0]) & (x <= ends[1])]
         if count and not len(x):
             raise call.error("no value lies between the boundary knots.")
         knots = quantiles(x, np.linspace(0, 1, count + 2)[1:-1]) if count else np.empty(0)
@@ -154,6 +165,14 @@ def _knots(call: Call, x: np.ndarray, without_knots: int) -> np.ndarray:
             "Choose such knots, or set Boundary.knots."
         )
     return np.concatenate([ends[:1], knots, ends[1:]])
+
+
+def _by_columns(spline: Any, x: np.ndarray) -> np.ndarray:
+    """The spline at `x` in Fortran order. scipy fills by rows, so it gets pieces that transpose in the cache."""
+    basis = np.empty((len(x), spline.c.shape[1]), order="F")
+    for start in range(0, len(x), 4096):
+        basis[start : start + 4096] = spline(x[start : start + 4096])
+    return basis
 
 
 @function("bs", "x df knots degree intercept Boundary.knots warn.outside")
@@ -172,12 +191,12 @@ def _spline(call: Call) -> Value:
     ends, padded = knots[[0, -1]], np.pad(knots, degree, mode="edge")
     coefficients = np.eye(count)[:, (not intercept) :]
     if not natural:
-        return _basis_value(call, [x], BSpline(padded, coefficients, degree)(x))
+        return _basis_value(call, [x], _by_columns(BSpline(padded, coefficients, degree), x))
     # The combinations of B-splines with no curvature at either end, continued as straight lines beyond the ends.
     curvature = BSpline(padded, coefficients, degree)(ends, nu=2) + 0.0
     spline = BSpline(padded, coefficients @ np.linalg.qr(curvature.T, mode="complete").Q[:, 2:], degree)
     inside = np.clip(x, *ends)
-    basis = spline(inside)
+    basis = _by_columns(spline, inside)
     beyond = np.flatnonzero(np.abs(x - inside) > 0)
     basis[beyond] += (x - inside)[beyond, None] * spline(inside[beyond], nu=1)
     return _basis_value(call, [x], basis)
