@@ -196,9 +196,10 @@ class Mixture(Law):
         return self._average("mean")
 
     def central(self, order: int) -> Any:
-        mean, result = self.mean(), 0.0
+        result = 0.0
         for weight, part in zip(self.weights, self.parts, strict=True):
-            gap = part.mean() - mean
+            # Exactly 0 where the parts share a mean, which a rounded overall mean would not give.
+            gap = sum(w * (part.mean() - other.mean()) for w, other in zip(self.weights, self.parts, strict=True))
             terms = (math.comb(order, j) * part.central(j) * gap ** (order - j) for j in range(2, order + 1))
             result = result + weight * (gap**order + sum(terms))
         return result

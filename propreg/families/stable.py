@@ -87,8 +87,9 @@ def _defaults(pilot: Pilot) -> dict[str, Default]:
     return {
         "mu": location_default(pilot),
         "sigma": Default(math.log(pilot.scale), 5.0, slope_sd=1.0, guard=(floor, math.inf)),
-        "alpha": Default(1.0, slope_sd=1.0),
-        "beta": Default(slope_sd=1.0),
+        # These guards are the ends of the table, so that a fit which presses against them says so.
+        "alpha": Default(1.0, slope_sd=1.0, guard=(ALPHA.low, math.inf)),
+        "beta": Default(slope_sd=1.0, guard=(BETA.low, BETA.high)),
     }
 
 

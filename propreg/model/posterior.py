@@ -129,7 +129,7 @@ class Posterior:
     def locate(self, coefficients: np.ndarray) -> np.ndarray:
         """The reported entries of a point at or near these coefficients, with moderate group sds."""
         v = np.zeros(self.reported)
-        for predictor, unit in zip(self.model.predictors, self.model.units, strict=True):
+        for predictor in self.model.predictors:
             own = coefficients[predictor.span]
             if predictor.name in self.prior.maps:
                 own = np.linalg.solve(self.prior.maps[predictor.name], own)
