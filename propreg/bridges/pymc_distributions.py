@@ -17,6 +17,10 @@ from propreg.model.symbolic.variable import family_variable
 class _Distribution(pm.distributions.Continuous):
     family: ClassVar[Family]
 
+    def __init_subclass__(cls) -> None:
+        # PyMC's metaclass does not let it be inherited.
+        cls.rv_op = cls._variable
+
     def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> Tensor:
         if observed is not None and not isinstance(observed, Variable):
             values = np.ma.masked_invalid(np.ma.asarray(observed, dtype=float)).compressed()
@@ -29,7 +33,7 @@ class _Distribution(pm.distributions.Continuous):
         return super().__new__(cls, name, *args, observed=observed, **kwargs)
 
     @classmethod
-    def rv_op(cls, *values: Any, size: Any = None, rng: Any = None) -> Tensor:
+    def _variable(cls, *values: Any, size: Any = None, rng: Any = None) -> Tensor:
         return family_variable(cls.family, dict(zip(cls.family.names, values, strict=True)), size, rng)
 
     @classmethod

@@ -47,7 +47,7 @@ def sample(model: Model, options: Options) -> Samples:
 
 
 class _Sampler:
-    """The model compiled once, as a function of x. In a chain's frame, u's reported entries are `centre + scale @ x`."""
+    """The model, compiled once as a function of x. The reported entries of u are a frame's `centre + scale @ x`."""
 
     def __init__(self, posterior: Posterior, mode: Mode) -> None:
         import pymc as pm

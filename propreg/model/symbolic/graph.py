@@ -57,7 +57,8 @@ class Graph:
         self._response, self._row = self._fresh(model.endog_names), self._fresh("row")
         self._levels: dict[str, str] = {}
         self._theta: dict[int, Tensor] = {}
-        self.pymc = pm.Model(coords={self._row: model.frame.index.to_flat_index().astype(object)}, model=None)
+        index = model.frame.index
+        self.pymc = pm.Model(coords={self._row: index if index.nlevels == 1 else [*map(str, index)]}, model=None)
         with self.pymc:
             self._observe()
         self.theta = pt.concatenate([self._theta[start] for start in sorted(self._theta)])
