@@ -1,0 +1,22 @@
+"""Read a saved fit."""
+
+import os
+
+from propreg.errors import PropregError
+from propreg.results import storage
+from propreg.results.fit import Fit
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """The fit that `Fit.save` wrote to `path`. Reading it runs no code from the file.
+
+    Raises
+    ------
+    PropregError
+        If the file is missing, damaged, of another kind, or in a newer format.
+    """
+    try:
+        with storage.checked_path(path).open("rb") as file:
+            return Fit(*storage.read(file, str(path)))
+    except OSError as error:
+        raise PropregError(f"Cannot read {path}: {error.strerror}. Give a file that fit.save() has written.") from error
