@@ -1,0 +1,157 @@
+"""The command's arguments. Their values are checked by the functions that take them."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from propreg import __version__
+from propreg.errors import PropregError
+
+_FORMULA_OPTION = re.compile(r"--([a-z0-9]+)-formula(?==|$)")
+# The arguments of `propreg.propreg` that are passed on as they are: their types and their help.
+MODEL = {
+    "link": (str, "of the mean: logit (default), probit, cloglog, loglog or cauchit"),
+    "method": (str, "nuts (default) for a Bayesian fit, or ml for maximum likelihood"),
+    "weights": (str, "the column of frequency weights"),
+    "cov_type": (str, "under ml: HC0, or cluster with --groups"),
+    "groups": (str, "the column that names each row's cluster"),
+}
+SAMPLER = {
+    "seed": (int, "the same seed gives the same result"),
+    "draws": (int, "kept iterations of each chain (default 1000)"),
+    "tune": (int, "warm-up iterations of each chain"),
+    "chains": (int, "number of chains (default 4)"),
+    "cores": (int, "number of threads (default all)"),
+    "target_accept": (float, "NUTS's aim for its acceptance rate"),
+    "backend": (str, "nutpie (default) or pymc"),
+}
+# A type in a list stands for one or more values.
+STUDY = {
+    "replicates": (int, "clean data sets (default 500)"),
+    "n": (int, "rows in each (default 100)"),
+    "phi": (float, "their precision (default 30)"),
+    "coefficients": ([float], "their intercept and slope (default 0.5 3)"),
+    "deltas": ([float], "sizes of the contamination (default 0.65 0.75 0.85 0.95)"),
+    "scenarios": ([str], "any of I II III"),
+    "families": ([str], "any of vib fb br beta"),
+    "outliers": (int, "contaminated rows (default 4)"),
+    "priors": (str, "published (default) or default"),
+    **{name: SAMPLER[name] for name in ("draws", "chains", "seed")},
+    "n_jobs": (int, "number of workers (default one for each core)"),
+}
+READING = {
+    "sep": (str, "between cells; by default whichever of , ; | and tab divides the header"),
+    "decimal": (str, "the decimal mark, . or , (by default the one that the numbers show)"),
+    "encoding": (str, "of a text file, such as cp1252 or utf-16 (default utf-8)"),
+    "sheet": (str, "the name of a workbook's sheet"),
+    "skip": (int, "lines to pass over above the header"),
+    "skip_footer": (int, "rows to pass over at the end, not counting blank ones"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise PropregError(f"{message}. See `{self.prog} --help`.")
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="propreg", description="Regression on proportions that outliers cannot drag away.")
+    parser.add_argument("--version", action="version", version=f"propreg {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    # Any parameter can take a formula, and listing them here would mean loading the families.
+    parameters = dict.fromkeys(["phi", *(found[1] for each in argv if (found := _FORMULA_OPTION.match(each)))])
+
+    def command(name: str, purpose: str, example: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose, epilog=f"example: propreg {name} {example}")
+
+    fit = command("fit", "fit a model and print its summary", '"fat ~ lbm" rowers.csv --method ml --save fit.propreg')
+    _fit(fit, list(parameters))
+    _predict(command("predict", "predict from a saved fit", "fit.propreg new.csv --interval prediction --keep id"))
+    _compare(command("compare", "rank saved fits of the same rows", "vib.propreg beta.propreg --ic loo"))
+    _study(command("study", "run or resume the robustness study", "results --replicates 20"))
+    return parser.parse_args(argv)
+
+
+def _add(group: Any, options: dict[str, Any]) -> None:
+    for name, (kind, purpose) in options.items():
+        takes = {"type": kind[0], "nargs": "+"} if isinstance(kind, list) else {"type": kind}
+        group.add_argument(f"--{name.replace('_', '-')}", help=purpose, metavar="N" if kind is int else None, **takes)
+
+
+def _reading(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading the data")
+    _add(group, READING)
+    group.add_argument(
+        "--na", action="append", metavar="TEXT", help="marks a missing value, in place of NA; repeatable"
+    )
+
+
+def _output(parser: argparse.ArgumentParser, default: str) -> None:
+    group = parser.add_argument_group("output")
+    group.add_argument(
+        "--format", choices=("text", "csv", "json"), help=f"by default the ending of --output, or else {default}"
+    )
+    group.add_argument("-o", "--output", metavar="FILE", help="write there, and not to standard output")
+    parser.set_defaults(usual_format=default)
+
+
+def _fit(parser: argparse.ArgumentParser, parameters: list[str]) -> None:
+    parser.add_argument("formula", help='in R\'s syntax, such as "y ~ x + (1 | g) | z"')
+    parser.add_argument("data", help="a CSV, .xlsx, .parquet or .rds file, or - for CSV on standard input")
+    parser.add_argument("--save", metavar="FILE", help="save the fit, for predict and compare")
+    parser.add_argument("--level", type=float, default=0.95, help="of the intervals (default 0.95)")
+    model = parser.add_argument_group("the model")
+    model.add_argument(
+        "--family",
+        default="vib",
+        help="vib (default), fb, br, beta, ordbeta, binomial, betabinomial, fbb, stable, normal",
+    )
+    for name in parameters:
+        purpose = 'such as "~ z"; likewise --k-formula, --zero-formula and so on for any parameter'
+        model.add_argument(f"--{name}-formula", metavar="FORMULA", help=purpose if name == "phi" else argparse.SUPPRESS)
+    _add(model, MODEL)
+    model.add_argument("--bounds", nargs=2, type=float, metavar=("LOW", "HIGH"), help="of the response (default 0 1)")
+    model.add_argument(
+        "--priors",
+        "--prior",
+        action="append",
+        metavar="PRIOR",
+        help='published, "published(g=0.01)", or one such as "phi=Gamma(2, 0.01)" for each name',
+    )
+    sampler = parser.add_argument_group("the sampler")
+    _add(sampler, SAMPLER)
+    sampler.add_argument("--progress", action=argparse.BooleanOptionalAction, help="by default on a terminal")
+    _reading(parser)
+    _output(parser, "text")
+
+
+def _predict(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("fit", help="a saved fit")
+    parser.add_argument("data", nargs="?", help="new rows; by default the fitted ones")
+    parser.add_argument("--type", help="mean (default), link, variance, quantile, or a parameter's name")
+    parser.add_argument("--q", type=float, help="the probability, for --type quantile")
+    parser.add_argument("--interval", choices=("mean", "prediction"), help="add lower and upper limits")
+    parser.add_argument("--level", type=float, default=0.95, help="of the interval (default 0.95)")
+    parser.add_argument("--population", action="store_true", help="average over the group effects")
+    parser.add_argument("--keep", nargs="+", default=[], metavar="COLUMN", help="columns to copy into the output")
+    _reading(parser)
+    _output(parser, "csv")
+
+
+def _compare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("fits", nargs="+", metavar="fit", help="saved fits")
+    parser.add_argument("--ic", help="waic (default), loo or dic; under ml, aic (default) or bic")
+    _output(parser, "text")
+
+
+def _study(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", help="where results are kept as they come; the same command resumes a stopped run")
+    parser.add_argument("--report", metavar="FOLDER", help="write the tables and the figures there")
+    design = parser.add_argument_group("the design (by default the paper's, of 26,000 fits)")
+    _add(design, STUDY)
+    design.add_argument("--progress", action=argparse.BooleanOptionalAction, help="by default on a terminal")
+    _output(parser, "text")

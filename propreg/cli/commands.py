@@ -1,0 +1,152 @@
+"""What each command does."""
+
+import ast
+import re
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import propreg as pr
+from propreg.cli.arguments import MODEL, READING, SAMPLER, STUDY
+from propreg.cli.reading import Source
+from propreg.cli.writing import as_json, check_targets, chosen_format, emit, plain, records, rendered
+from propreg.engines.options import probability
+from propreg.errors import PropregError, unknown
+from propreg.priors import Priors, Published
+from propreg.results.storage import PRIORS
+
+_PRIORS = {name.lower(): kind for name, kind in PRIORS.items()}
+# The name may hold "=" itself, as in I(x == 1).
+_PRIOR = re.compile(r"(?:(?P<name>.+?)\s*=\s*)??(?P<kind>\w+)\s*(?P<numbers>\([^()]*\))?", re.DOTALL)
+
+
+def _given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def _source(arguments: Namespace) -> Source:
+    return Source(arguments.data, **_given(arguments, [*READING, "na"]))
+
+
+def _prior(text: str) -> tuple[str | None, Any]:
+    wrong = PropregError(f"Cannot read the prior {text!r}. Write published, or one such as 'phi=Gamma(2, 0.01)'.")
+    if (found := _PRIOR.fullmatch(text.strip())) is None:
+        raise wrong
+    if found["kind"].lower() not in _PRIORS:
+        raise unknown("prior", found["kind"], PRIORS)
+    try:
+        call: Any = ast.parse(f"f{found['numbers'] or '()'}", mode="eval").body
+        named = {each.arg: ast.literal_eval(each.value) for each in call.keywords}
+        prior = _PRIORS[found["kind"].lower()](*map(ast.literal_eval, call.args), **named)
+    except PropregError:
+        raise
+    except (SyntaxError, ValueError, TypeError):
+        raise wrong from None
+    if isinstance(prior, Published) != (found["name"] is None):
+        raise wrong
+    return found["name"], prior
+
+
+def _priors(texts: list[str] | None) -> Priors | None:
+    if texts is None:
+        return None
+    priors: dict[Any, Any] = dict(map(_prior, texts))
+    if len(priors) < len(texts) or (None in priors and len(priors) > 1):
+        raise PropregError("--priors takes either published alone, or one prior for each name.")
+    return priors.get(None, priors)
+
+
+def fit(arguments: Namespace) -> None:
+    check_targets([arguments.save, arguments.output], [arguments.data])
+    form, alpha = chosen_format(arguments), 1 - probability("--level", arguments.level)
+    formulas = _given(arguments, [name for name in vars(arguments) if name.endswith("_formula")])
+    options = _given(arguments, [*MODEL, *SAMPLER, "bounds", "progress"])
+    options["priors"] = _priors(arguments.priors)
+    mentions = " ".join([arguments.formula, *formulas.values(), *_given(arguments, ["weights", "groups"]).values()])
+
+    def is_used(name: str) -> bool:
+        # A dot stands for every column, and a backslash may spell a name in another way.
+        return re.search(rf"\\|(?<![\w.])(\.|{re.escape(name)})(?![\w.])", mentions) is not None
+
+    result = pr.propreg(arguments.formula, _source(arguments).read(is_used), arguments.family, **options, **formulas)
+    if arguments.save is not None:
+        result.save(arguments.save)
+    if form == "text":
+        text = result.summary(round(alpha, 12)).as_text().rstrip("\n") + "\n"
+    else:
+        table = _coefficients(result, alpha)
+        text = rendered(table, form) if form == "csv" else as_json(_facts(result) | {"parameters": records(table)})
+    emit(text, arguments.output)
+
+
+def _coefficients(result: Any, alpha: float) -> pd.DataFrame:
+    ends = result.conf_int(alpha)
+    table = pd.DataFrame({"estimate": result.params, "se": result.bse, "lower": ends[0], "upper": ends[1]})
+    if result.bayesian:
+        table = table.assign(rhat=result.estimate.rhat, ess=result.estimate.ess)
+    else:
+        table = table.assign(z=result.tvalues, p=result.pvalues)
+    return table.reset_index(names="name")
+
+
+def _facts(result: Any) -> dict[str, Any]:
+    model = result.model
+    facts = {
+        "formulas": model.formulas,
+        "family": model.family.name,
+        "link": model.link.name,
+        "method": result.method,
+        "nobs": result.nobs,
+        "missing": model.frame.n_missing,
+        "converged": result.converged,
+        "notes": [*result.estimate.problems, *result.estimate.notes],
+    }
+    if result.bayesian:
+        return facts | {"priors": dict(result.estimate.priors)}
+    return facts | {name: plain(getattr(result, name)) for name in ("llf", "aic", "bic")}
+
+
+def predict(arguments: Namespace) -> None:
+    check_targets([arguments.output], [arguments.fit, arguments.data])
+    form, result = chosen_format(arguments), pr.load(arguments.fit)
+    frame = result.model.frame
+    # A column that held labels in the fit holds labels here, even if these few look like numbers.
+    numeric = [name for name, kind in frame.encoder.kinds.items() if kind in ("number", "logical")]
+    new = None if arguments.data is None else _source(arguments).read(numeric.__contains__)
+    table = pd.DataFrame(result.predict(new, **_given(arguments, ["type", "interval", "level", "population", "q"])))
+    data = frame.data if new is None else new
+    for name in arguments.keep:
+        if name not in data.columns:
+            raise unknown("column for --keep", name, data.columns)
+    labels = table.index.to_flat_index().to_frame(name="row")
+    table = pd.concat([part.reset_index(drop=True) for part in (labels, data[arguments.keep], table)], axis=1)
+    if table.columns.has_duplicates:
+        twice = table.columns[table.columns.duplicated()][0]
+        raise PropregError(f"The output would have two columns called {twice!r}. Leave it out of --keep, or rename it.")
+    emit(rendered(table, form), arguments.output)
+
+
+def compare(arguments: Namespace) -> None:
+    check_targets([arguments.output], arguments.fits)
+    form, names = chosen_format(arguments), [Path(path).stem for path in arguments.fits]
+    if len(set(arguments.fits)) < len(names):
+        raise PropregError("A fit is listed twice. Give each file once.")
+    fits = dict(zip(names if len(set(names)) == len(names) else arguments.fits, arguments.fits, strict=True))
+    table = pr.compare({name: pr.load(path) for name, path in fits.items()}, arguments.ic)
+    emit(rendered(table.reset_index(names="fit"), form), arguments.output)
+
+
+def study(arguments: Namespace) -> None:
+    from propreg.robustness.store import FILE
+
+    check_targets([arguments.output], [str(Path(arguments.folder, FILE))])
+    form, result = (
+        chosen_format(arguments),
+        pr.robustness.study(arguments.folder, **_given(arguments, [*STUDY, "progress"])),
+    )
+    if arguments.report is not None:
+        result.save(arguments.report)
+    emit(f"{result}\n" if form == "text" else rendered(result.table, form), arguments.output)
