@@ -11,6 +11,7 @@ from propreg.engines.run import estimate
 from propreg.errors import ConvergenceWarning, PropregError, listed, unknown, warn
 from propreg.families import FAMILIES, INFLATABLE, find_family
 from propreg.formula import ModelFrame
+from propreg.formula.plan import make_plan
 from propreg.model.model import Model
 from propreg.priors import Published
 from propreg.results import contamination
@@ -115,7 +116,7 @@ def _rebuilt(model: Model, name: str, change: str, frame: ModelFrame) -> Model:
     masses = tuple(end for end in ("zero", "one") if end in model.family.names and name in INFLATABLE)
     family = find_family(name, masses)
     regressed = [each.name for each in family.parameters if each.takes_formula]
-    frame = replace(frame, designs={key: design for key, design in frame.designs.items() if key in regressed})
+    frame = _with_designs(frame, regressed)
     formulas = {key: text for key, text in model.formulas.items() if key in regressed}
     link = model.link.name if model.link.name in family.support.links else None
     try:
@@ -125,6 +126,16 @@ def _rebuilt(model: Model, name: str, change: str, frame: ModelFrame) -> Model:
     if not isinstance(model.priors, Published):
         rebuilt.priors = {key: prior for key, prior in model.priors.items() if key in rebuilt.names}
     return rebuilt
+
+
+def _with_designs(frame: ModelFrame, names: list[str]) -> ModelFrame:
+    """The frame with the formulas of these parameters alone."""
+    encoder = frame.encoder
+    others = tuple(pair for pair in encoder.others if pair[0] in names)
+    used = {node.text for node in make_plan(encoder.formula, others, encoder.dot).variables}
+    codings = {text: coding for text, coding in encoder.codings.items() if text in used}
+    designs = {name: design for name, design in frame.designs.items() if name in names}
+    return replace(frame, designs=designs, encoder=replace(encoder, others=others, codings=codings))
 
 
 def _unused(model: Model, rebuilt: Model) -> str:

@@ -64,7 +64,7 @@ def predictive_intervals(
         Labels of the data's index, or a True or False for each row; by default all.
     own_component
         Draw each replicate from the mixture's component that the row itself came from, given its response. That
-        gives the widths in section 5.1 of the paper. Such an interval has seen the response, so it describes a
+        comes near the widths that the paper reports. Such an interval has seen the response, so it describes a
         fitted row and predicts no new one. False gives those of `fit.predict(interval="prediction")`.
     """
     check_fits(fit=fit)

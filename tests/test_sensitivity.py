@@ -1,0 +1,124 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+
+import propreg as pr
+from propreg.families import FAMILIES
+
+ROWERS = pr.load_dataset("ais").query("sport == 'Row'")
+OUTLIERS = ROWERS.index[[15, 29]]
+SHORT = {"draws": 100, "tune": 100, "chains": 1, "seed": 1}
+UNCONVERGED = pytest.mark.filterwarnings("ignore::propreg.ConvergenceWarning")
+
+
+def by_ml(data=ROWERS, family="beta", **options):
+    return pr.propreg("Bfat ~ LBM", data, family, method="ml", **{"bounds": (0, 100)} | options)
+
+
+@UNCONVERGED
+def test_dropping_the_two_rowers_gives_section_5_1():
+    fit = pr.propreg("I(Bfat / 100) ~ LBM", ROWERS, priors="published", draws=2000, seed=1)
+    result = fit.sensitivity(OUTLIERS, families=["vib", "beta"])
+    assert result.table["curve_distance"].tolist() == pytest.approx([0.264, 0.906], abs=0.03)
+    assert result.coefficients.loc[("beta", "dropped", "Intercept"), "shift"] == pytest.approx(0.839 - 0.098, abs=0.03)
+    assert result.table["kl"].is_monotonic_increasing
+    assert result.fits["vib", "original"] is fit
+
+
+def test_each_change_equals_a_fit_to_data_changed_by_hand():
+    data = ROWERS.assign(w=1 + np.arange(37) % 3, team=np.r_[np.arange(15) % 5, 5, 6 + np.arange(21) % 4])
+    data.loc[data.index[2], "LBM"] = np.nan
+    options = {"weights": "w", "cov_type": "cluster", "groups": "team", "link": "probit", "phi_formula": "~ sex"}
+    fit, chosen = by_ml(data, **options), data.index.isin(OUTLIERS)
+    lowered = 100 * special.expit(special.logit(data["Bfat"] / 100) + special.logit(0.2))
+    cases = {
+        "dropped": ({}, data[~chosen]),
+        "delta=0.2": ({"delta": [0.2, 0.9]}, data.assign(Bfat=data["Bfat"].mask(chosen, lowered))),
+        "replaced": ({"values": 50}, data.assign(Bfat=data["Bfat"].mask(chosen, 50))),
+    }
+    for change, (arguments, changed) in cases.items():
+        expected = by_ml(changed, **options)
+        for rows in (OUTLIERS, chosen, pd.Series(chosen, data.index).iloc[::-1]):
+            result = fit.sensitivity(rows, families="beta", **arguments)
+            np.testing.assert_allclose(result.fits["beta", change].params, expected.params, rtol=1e-5)
+            np.testing.assert_allclose(result.fits["beta", change].bse, expected.bse, rtol=1e-4)
+        moved = (expected.fittedvalues - fit.fittedvalues).drop(OUTLIERS).abs()
+        assert result.table.loc[("beta", change), "max_change"] == pytest.approx(moved.max(), rel=1e-4)
+    np.testing.assert_array_equal(fit.model.endog, data.dropna(subset="LBM")["Bfat"])
+
+
+def test_values_go_to_the_rows_in_the_order_given():
+    refit = by_ml().sensitivity(OUTLIERS[::-1], values=[30, 40], families="beta").fits["beta", "replaced"]
+    assert refit.model.endog[[15, 29]].tolist() == [40, 30]
+
+
+@UNCONVERGED
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_with_offsets_and_group_effects(family):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.random(40), "o": rng.normal(0, 0.1, 40), "g": np.arange(40) // 8})
+    data["y"], data["s"] = special.expit(data["x"] + rng.normal(0, 0.3, 40)), rng.binomial(20, special.expit(data["x"]))
+    if FAMILIES[family].masses:
+        data.loc[[20, 30], "y"] = 0.0, 1.0
+    response = "cbind(s, 20 - s)" if FAMILIES[family].support.counts else "y"
+    fit = pr.propreg(f"{response} ~ x + offset(o) + (1 | g)", data, family, **SHORT)
+    result = fit.sensitivity(range(8), families=family, variable="x")
+    assert result.fits[family, "dropped"].nobs == 32
+    assert 0 < result.table["curve_distance"].item() < 0.2
+    assert 0 < result.table["max_change"].item() < 0.2
+
+
+@UNCONVERGED
+def test_rivals_keep_the_masses_and_say_what_they_leave_out(tmp_path):
+    data = ROWERS.assign(y=(ROWERS["Bfat"] / 100).mask(np.arange(37) < 3, 0))
+    priors = {"p": pr.priors.Beta(1, 9), "LBM": pr.priors.Normal(0, 1)}
+    fit = pr.propreg("y ~ LBM", data, k_formula="~ sex", zero_formula="~ 1", priors=priors, **SHORT)
+    result = fit.sensitivity(OUTLIERS, 0.9)
+    assert result.table.index.get_level_values("family").tolist() == ["vib", "fb", "br", "beta"]
+    assert "The beta family was fitted without the formula for k, the prior on p." in result.notes
+    assert list(result.fits["beta", "delta=0.9"].params.index) == ["Intercept", "LBM", "phi", "zero_Intercept"]
+    (refit := result.fits["beta", "delta=0.9"]).save(tmp_path / "refit")
+    pd.testing.assert_series_equal(pr.load(tmp_path / "refit").predict(data[["LBM"]]), refit.fittedvalues)
+
+
+def test_perturbed_counts_keep_their_trials():
+    data = {"s": [5, 4, 6, 8, 3], "f": [5, 6, 4, 2, 7], "x": [1, 2, 3, 4, 5]}
+    fit = pr.propreg("cbind(s, f) ~ x", data, "binomial", method="ml")
+    assert fit.sensitivity(0, 0.9, families="binomial").fits["binomial", "delta=0.9"].model.endog[0].tolist() == [9, 1]
+
+
+def test_unconverged_refits_give_one_warning():
+    with pytest.warns(pr.ConvergenceWarning):
+        fit = pr.propreg("I(Bfat / 100) ~ LBM", ROWERS, "beta", **SHORT | {"draws": 20})
+    with pytest.warns(pr.ConvergenceWarning, match=r"br \(dropped\)") as caught:
+        assert not fit.sensitivity(OUTLIERS, families="br").table["converged"].any()
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"rows": [999]}, "999"),
+        ({"rows": []}, "none of"),
+        ({"rows": [True, False]}, "2 flags"),
+        ({"rows": [OUTLIERS[0]] * 2}, "repeats"),
+        ({"rows": ROWERS.index}, "every row"),
+        ({"delta": 1}, "delta"),
+        ({"values": [1, 2, 3]}, "values"),
+        ({"values": 200}, "outside the bounds"),
+        ({"families": ["bta"]}, "Unknown family"),
+        ({"variable": "sex"}, "Unknown numeric covariate"),
+    ],
+)
+def test_mistakes_are_named(arguments, message):
+    with pytest.raises(pr.PropregError, match=message):
+        by_ml().sensitivity(**{"rows": OUTLIERS} | arguments)
+
+
+def test_an_unbounded_response_takes_values_and_no_delta():
+    fit = by_ml(family="normal", bounds=None)
+    with pytest.raises(pr.PropregError, match="`values`"):
+        fit.sensitivity(OUTLIERS, 0.9)
+    moved = fit.sensitivity(ROWERS.index[0], values=500).table["mean_change"]
+    assert moved["stable"].item() < 0.05 * moved["normal"].item()
