@@ -11,6 +11,7 @@ import numpy as np
 from numba import types
 from scipy import special
 
+from propreg.errors import PropregError
 from propreg.families.base import Default, Family, Parameter, Pilot
 from propreg.families.beta import MU, Terms, mean_default, precision_at
 from propreg.families.binomial import Binomial
@@ -25,6 +26,7 @@ from propreg.numerics.special import log_ratio, stirling
 
 # Up to this many terms a tail is summed; past it the counts are smooth enough for quadrature.
 _MOST_TERMS = 1000
+_LONGEST_SUM = 10_000_000
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(32)
 
 
@@ -71,6 +73,9 @@ def _sum_down(rows: Pointer, n: int, out: Pointer) -> float:
         while y > 0:
             term *= y * (b + (trials - y)) / ((trials - y + 1) * (a + (y - 1)))
             total, y = total + term, y - 1
+            # With a >= 1 the terms, once falling, fall all the way.
+            if a >= 1 and term * y < 1e-17 * total:
+                break
             if total > 1e20:
                 term, total, taken_out = term / total, 1.0, taken_out + math.log(total)
         out[i] = taken_out + math.log(total)
@@ -100,6 +105,9 @@ def _lower_tail(y: np.ndarray, trials: np.ndarray, a: np.ndarray, b: np.ndarray)
     result[short] = _summed(y[short], trials[short], a[short], b[short])
     other = ~short & (above <= _MOST_TERMS)
     result[other] = 1 - _summed(above[other], trials[other], b[other], a[other])
+    # That subtraction leaves a far tail no digits.
+    far = other & (result < 1e-6) & (y <= _LONGEST_SUM)
+    result[far] = _summed(y[far], trials[far], a[far], b[far])
     # Y <= y just when the probability lies below the (y + 1)-th of `trials` uniforms, itself a beta variable.
     rest = (y > _MOST_TERMS) & (above > _MOST_TERMS)
     if rest.any():
@@ -134,10 +142,20 @@ class BetaBinomial(Binomial):
         return variance * inner / ((phi + 2) * (phi + 3))
 
     def mgf(self, t: Any) -> Any:
-        # The series has terms of one sign only for t >= 0; counting the failures instead flips the sign of t.
-        a, b = Beta(self.mu, self.phi).shapes
-        series = special.hyp2f1(-self.trials, np.where(t < 0, b, a), self.phi, -np.expm1(np.abs(t)))
-        return series * np.exp(np.minimum(t, 0) * self.trials)
+        # scipy's hypergeometric function gives NaN from a few hundred trials on.
+        if (most := int(np.max(self.trials))) > _LONGEST_SUM:
+            raise PropregError(
+                f"The mgf is a sum over the counts, for up to {_LONGEST_SUM:,} trials, and these have {most:,}. "
+                "Use `moment`, or the mgf of the continuous family at t times the trials."
+            )
+        t, trials, mu, phi = (each[..., None] for each in np.broadcast_arrays(t, self.trials, self.mu, self.phi))
+        total, step = np.zeros(t.shape[:-1]), 1 + 2**16 // t.size
+        for start in range(0, most + 1, step):
+            counts = np.arange(start, min(start + step, most + 1), dtype=float)
+            strips = Counts().strips(Response(np.minimum(counts, trials), trials=trials))
+            exponent = log_density(kernel, total, strips, [mu, phi]) + np.where(counts > 0, t, 0) * counts
+            total += np.exp(np.where(counts <= trials, exponent, -np.inf)).sum(axis=-1)
+        return total
 
 
 def defaults(pilot: Pilot) -> dict[str, Default]:

@@ -10,7 +10,7 @@ from scipy import special
 from propreg.families.base import Family
 from propreg.families.beta import MU, mean_default
 from propreg.families.kernel_tools import data, put, share
-from propreg.families.laws import Law, search_quantile
+from propreg.families.laws import Law, search_quantile, upper_beta_tail
 from propreg.families.supports import Counts
 from propreg.numerics.block import KERNEL
 from propreg.numerics.compiled import compiled
@@ -38,7 +38,7 @@ class Binomial(Law):
         """P(Y > y) or P(Y <= y), for whole y from 0 to one less than the trials."""
         if upper:
             return special.betainc(y + 1, self.trials - y, self.mu)
-        return special.betainc(self.trials - y, y + 1, 1 - self.mu)
+        return upper_beta_tail(y + 1, self.trials - y, self.mu)
 
     def _anywhere(self, y: Any, upper: bool) -> Any:
         tail = self._tail(np.clip(np.floor(y), 0, self.trials - 1), upper)
@@ -81,7 +81,7 @@ class Binomial(Law):
         )
 
     def mgf(self, t: Any) -> Any:
-        return (1 + self.mu * np.expm1(t)) ** self.trials
+        return np.exp(special.xlog1py(self.trials, self.mu * np.expm1(t)))
 
 
 BINOMIAL = Family(

@@ -9,6 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from propreg.errors import PropregError
+
+_LARGEST_T = 1e8
 _INSIDE = (np.finfo(float).tiny, np.nextafter(1.0, 0.0))
 
 
@@ -90,7 +93,7 @@ class Point(Law):
         return self.at**order
 
     def mgf(self, t: Any) -> Any:
-        return np.exp(t * self.at)
+        return np.exp(t * self.at) if self.at else 1.0
 
 
 @dataclass(frozen=True)
@@ -108,11 +111,7 @@ class Beta(Law):
         return special.betainc(*self.shapes, np.clip(y, 0, 1))
 
     def sf(self, y: Any) -> Any:
-        # betaincc is many times slower, and needed only where 1 - y has lost the digits of y.
-        a, b, y = np.broadcast_arrays(*self.shapes, np.clip(y, 0.0, 1.0))
-        result, near_zero = np.asarray(special.betainc(b, a, 1 - y)), y < 1e-4
-        result[near_zero] = special.betaincc(a[near_zero], b[near_zero], y[near_zero])
-        return result
+        return upper_beta_tail(*self.shapes, np.clip(y, 0.0, 1.0))
 
     def density_at_bound(self, y: Any) -> Any:
         a, b = self.shapes
@@ -142,7 +141,14 @@ class Beta(Law):
         return math.prod((self.mu * self.phi + j) / (self.phi + j) for j in range(order))
 
     def mgf(self, t: Any) -> Any:
-        return special.hyp1f1(self.mu * self.phi, self.phi, t)
+        # scipy takes a time in proportion to t, and never returns from an infinite one.
+        limit = np.isinf(t) | (t * self.mu > 710)
+        if np.any(~limit & (np.abs(t) > _LARGEST_T)):
+            raise PropregError(
+                f"The mgf of a proportion is computed for `t` within {_LARGEST_T:g} of 0. Use a smaller one."
+            )
+        series = special.hyp1f1(self.mu * self.phi, self.phi, np.where(limit, 0.0, t))
+        return np.where(limit, np.where(t > 0, np.inf, 0.0), series)
 
 
 class Uniform(Beta):
@@ -168,11 +174,16 @@ class Mixture(Law):
         # A part of weight 0 has no say, even where its own answer is infinite.
         return sum(weight * np.where(weight == 0, 0.0, getattr(part, method)(*arguments)) for weight, part in pairs)
 
+    def _probability(self, method: str, y: Any) -> Any:
+        # Rounding can leave the weights' sum just off 1.
+        average = self._average(method, y)
+        return np.where(average >= np.minimum(sum(self.weights), 1.0), 1.0, average)
+
     def cdf(self, y: Any) -> Any:
-        return np.minimum(self._average("cdf", y), 1.0)
+        return self._probability("cdf", y)
 
     def sf(self, y: Any) -> Any:
-        return np.minimum(self._average("sf", y), 1.0)
+        return self._probability("sf", y)
 
     def mass(self, y: Any) -> Any:
         return self._average("mass", y)
@@ -209,6 +220,15 @@ class Mixture(Law):
 
     def mgf(self, t: Any) -> Any:
         return self._average("mgf", t)
+
+
+def upper_beta_tail(a: Any, b: Any, y: Any) -> np.ndarray:
+    """P(Beta(a, b) > y)."""
+    # betaincc is many times slower, and needed only where 1 - y has lost the digits of y.
+    a, b, y = np.broadcast_arrays(a, b, y)
+    result, near_zero = np.asarray(special.betainc(b, a, 1 - y)), y < 1e-4
+    result[near_zero] = special.betaincc(a[near_zero], b[near_zero], y[near_zero])
+    return result
 
 
 def search_quantile(cdf: Callable[[Any], Any], q: Any, low: Any, high: Any, discrete: bool) -> Any:
