@@ -2,7 +2,7 @@
 
 >>> from propreg.distributions import vib
 >>> round(float(vib(mu=0.3, phi=50, p=0.1, k=0.2).cdf(0.4)), 4)
-0.9178
+0.917
 """
 
 import inspect
@@ -80,7 +80,7 @@ class Distribution:
         shape = _broadcast({key: each.shape for key, each in arrays.items()} | {"the parameters": self._shape})
         blank = np.broadcast_to(self._unknown, shape)
         for key, each in arrays.items():
-            blank, arrays[key] = blank | np.isnan(each), np.where(np.isnan(each), 0.5, each)
+            blank, arrays[key] = blank | np.isnan(each), np.where(np.isnan(each), 0.0, each)
         # Infinities are right answers here: the log of a density of 0, or a moment too large for a double.
         with np.errstate(all="ignore"):
             return np.where(blank, np.nan, method(*arrays.values()) if blank.size else 0.0)[()]

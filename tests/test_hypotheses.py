@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
+from statsmodels.genmod.families import Binomial
+from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.iolib.summary2 import summary_col
 from statsmodels.othermod.betareg import BetaModel
+from statsmodels.regression.linear_model import OLS
 
 import propreg as pr
 from propreg.results.constraints import constraints
@@ -212,3 +215,17 @@ def test_summary_col_takes_both_methods_and_tests_only_one(data, fit):
     for call in (lambda: bayes.t_test("x"), bayes.wald_test_terms, lambda: fit.lr_test(bayes)):
         with pytest.raises(pr.PropregError, match="method='ml'"):
             call()
+
+
+def test_the_normal_family_is_least_squares(data):
+    fit, n, q = ml("y ~ x + z", data, "normal"), len(data), 3
+    ols = OLS(data.y, fit.model.exog).fit()
+    np.testing.assert_allclose([fit.params[:q], fit.bse[:q]], [ols.params, ols.bse * np.sqrt((n - q) / n)], rtol=1e-5)
+    assert [fit.llf, fit.aic, fit.bic] == pytest.approx([ols.llf, ols.aic + 2, ols.bic + np.log(n)])
+
+
+def test_cluster_errors_have_the_small_sample_factor_of_statsmodels(data):
+    fit = ml("cbind(w, 3 - w) ~ x", data, "binomial", cov_type="cluster", groups="site")
+    glm = GLM(fit.model.endog, fit.model.exog, Binomial()).fit(cov_type="cluster", cov_kwds={"groups": data.site})
+    np.testing.assert_allclose(fit.bse, glm.bse, rtol=1e-4)
+    assert (fit.df_model, fit.df_resid) == (glm.df_model, glm.df_resid)

@@ -56,7 +56,7 @@ class _Reader:
         self.tokens = re.findall(rf"(?:{known}){end}|{_NUMBER}{end}|==|[-=,+*/()]|[^\s=,+\-*/]+", text)[::-1]
 
     def hypotheses(self) -> list[np.ndarray]:
-        forms = []
+        forms: list[np.ndarray] = []
         while not forms or self._take(","):
             sides = [self._sum(0)]
             while self._take("=", "=="):

@@ -217,7 +217,8 @@ def _check_alike(large: Model, small: Model) -> None:
             f"The fits' responses, {large.endog_names} and {small.endog_names}, differ in their values or their order. "
             "Fit both to the same rows of the same response."
         )
-    if not np.all(np.equal(*(1.0 if each.weights is None else each.weights for each in (large, small)))):
+    ours, theirs = (1.0 if each.weights is None else each.weights for each in (large, small))
+    if np.any(ours != theirs):
         raise PropregError("The fits have different `weights`. Give both the same.")
 
 
