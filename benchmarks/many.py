@@ -1,4 +1,4 @@
-"""Two workers against one, and memory against the number of fits: `python benchmarks/many.py`. It needs a quiet machine."""
+"""Two workers against one, and memory against the number of fits: `python benchmarks/many.py`, on a quiet machine."""
 
 import gc
 import time
