@@ -100,9 +100,10 @@ def _check_comparable(pair: str, first: Estimated, second: Estimated) -> None:
             f"{pair} have different responses: the values of {a.endog_names} and {b.endog_names} differ. Fit both to "
             "the same column of the same rows; for percentages pass bounds=(0, 100) instead of dividing."
         )
-    if not np.allclose(*(1.0 if each.weights is None else each.weights for each in (a, b)), rtol=1e-12, atol=0):
+    copies = [np.ones(1) if each.weights is None else each.weights for each in (a, b)]
+    if not np.allclose(copies[0], copies[1], rtol=1e-12, atol=0):
         raise PropregError(f"{pair} have different `weights`, and so count different rows. Give both the same.")
-    if not np.array_equal(*(each.family.support.working(each.response)[1] for each in (a, b))):
+    if (a.family.support.working(a.response)[1] != b.family.support.working(b.response)[1]).any():
         raise PropregError(
             f"Of {pair}, one gives the rows at a bound a probability and the other a density, and those do not "
             "compare. Choose among models with the same masses."

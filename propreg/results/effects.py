@@ -38,7 +38,7 @@ def marginal_effects(
     averager = _Averager(fit, codes, bool(population and model.groupings))
     found: dict[str, dict[tuple, np.ndarray]] = {}
     for setting in itertools.product(*grid.values()):
-        data = model.frame.data.assign(**dict(zip(grid, setting, strict=True)))
+        data = with_columns(model.frame.data, dict(zip(grid, setting, strict=True)))
         for name in names:
             for label, values in _effects(averager, data, name):
                 lines = zip(keys, _summarised(fit, values, tail).T, strict=True)
@@ -66,6 +66,16 @@ def checked_column(model: Model, name: Any, argument: str) -> str:
     return name
 
 
+def level_text(level: Any) -> str:
+    """A level as a coefficient's name has it, where the number 2 is "2"."""
+    return f"{level:.15g}" if isinstance(level, float) else str(level)
+
+
+def with_columns(data: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """Like `DataFrame.assign`, which cannot take a column called "self"."""
+    return pd.DataFrame({**{name: data[name].array for name in data}, **columns}, data.index, copy=False)
+
+
 def _several(given: Any) -> list[Any]:
     return list(given) if pd.api.types.is_list_like(given) else [given]
 
@@ -86,7 +96,7 @@ def _grid(model: Model, at: Any) -> dict[str, list[Any]]:
     grid = {checked_column(model, name, "at"): _several(values) for name, values in (at or {}).items()}
     for name, values in grid.items():
         if not values or not all(pd.api.types.is_scalar(value) and not pd.isna(value) for value in values):
-            raise PropregError(f"`at` must give {name} a value or a list of values, none missing, not {at[name]!r}.")
+            raise PropregError(f"`at` must give {name} a value or a list of values, none missing, not {values!r}.")
     return grid
 
 
@@ -121,7 +131,7 @@ class _Averager:
             self.thetas = fit.centre + np.vstack([np.zeros(fit.model.size), steps, -steps])
 
     def rows(self, data: pd.DataFrame, name: str, values: Any) -> Rows:
-        rows = Rows.of(self.fit.model, data.assign(**{name: values}), self.population)
+        rows = Rows.of(self.fit.model, with_columns(data, {name: values}), self.population)
         if len(rows) < len(data):
             raise PropregError(
                 f"With {name} changed, the formulas have no value in {len(data) - len(rows):,} rows. Keep `at` within "
@@ -167,7 +177,8 @@ def _effects(averager: _Averager, data: pd.DataFrame, name: str) -> Iterator[tup
     base, *others = levels or (0, 1)
     reference = averager.mean(averager.rows(data, name, base))
     for level in others:
-        yield f"{name}[T.{level}]" if levels else name, averager.mean(averager.rows(data, name, level)) - reference
+        label = f"{name}[T.{level_text(level)}]" if levels else name
+        yield label, averager.mean(averager.rows(data, name, level)) - reference
 
 
 def _slope(averager: _Averager, data: pd.DataFrame, name: str, fitted: np.ndarray) -> tuple[str, np.ndarray]:
@@ -186,6 +197,8 @@ def _slope(averager: _Averager, data: pd.DataFrame, name: str, fitted: np.ndarra
     narrow, wide = moved(step), moved(sd / 2)
     stepped = _has_steps(narrow, moved(step / 2), wide)
     low, high, width = wide if stepped else narrow
+    # A row whose value is missing, as is.na(x) allows, does not move.
+    width = np.where(np.isnan(width), np.inf, width)
     return f"{name} (over 1 sd)" if stepped else name, averager.mean(high, 1 / width) - averager.mean(low, 1 / width)
 
 

@@ -109,6 +109,7 @@ def _given_levels(rows: Rows, etas: Etas, chunk: slice, kind: str) -> np.ndarray
 
 def quantity(rows: Rows, thetas: np.ndarray, chunk: slice, kind: str) -> np.ndarray:
     """A kind of prediction other than a quantile, shaped (draw, row), on the user's scale."""
+    result: Any
     if not rows.population:
         result = _given_levels(rows, rows.etas(thetas, chunk), chunk, kind)
     else:

@@ -38,7 +38,7 @@ def residuals(fit: Estimated, kind: str, seed: int | None) -> pd.Series:
     else:
         y, seed = model.response.y, checked_seed(seed)
         parts = over_predictives(fit, rows, fit.fitted_thetas, lambda each: each.tails(y[each.places]).mean(axis=1), 3)
-        values = normal_scores(*parts, seed=seed)
+        values = normal_scores(parts[0], parts[1], parts[2], seed)
     return pd.Series(values, rows.index, name=kind)
 
 

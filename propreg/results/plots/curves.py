@@ -12,7 +12,7 @@ from propreg.engines.options import probability
 from propreg.errors import PropregError
 from propreg.model.model import Model
 from propreg.results.comparison import checked_fits
-from propreg.results.effects import checked_column, covariates
+from propreg.results.effects import checked_column, covariates, level_text
 from propreg.results.estimated import Estimated
 from propreg.results.plots import canvas
 from propreg.results.plots.canvas import COLOURS, DASHES, GREY, MARKERS, PLAIN
@@ -66,7 +66,7 @@ class Abscissa:
         """Name the levels on the axis, and give its label."""
         if self.levels is not None:
             ticks = range(0, len(self.levels), -(-len(self.levels) // _MOST_TICKS))
-            texts = [str(self.levels[tick]) for tick in ticks]
+            texts = [level_text(self.levels[tick]) for tick in ticks]
             ax.set_xticks(ticks, texts, rotation=90 if len("".join(texts)) > 50 else 0, **PLAIN)
         return self.name or "Row"
 
@@ -91,7 +91,7 @@ def _held_text(typical: Mapping[str, Any]) -> str:
 
 def _curve_rows(model: Model, x: Abscissa, values: Any, held: Mapping[str, Any], by: Any = None) -> Rows:
     """Rows along the axis, of the population unless each grouping is in the picture, and with the median trials."""
-    data = pd.DataFrame({x.name: values} if x.name else {}, range(len(values))).assign(**held)
+    data = pd.DataFrame({**({x.name: values} if x.name else {}), **held}, range(len(values)))
     rows = Rows.of(model, data, not set(model.frame.encoder.grouping_variables) <= {x.name, by})
     trials = model.response.trials
     return rows if trials is None else replace(rows, trials=np.full(len(rows), np.round(np.median(trials))))
@@ -140,7 +140,7 @@ def fitted(fit: Estimated, ax: Any, x: Any = None, by: Any = None, level: float 
             line = ax.hlines(mean["estimate"], shifted - 0.3 / len(groups), shifted + 0.3 / len(groups), colour)
             ax.use_sticky_edges = False
         dots = canvas.points(ax, across[own], y[own], GREY if by is None else colour, MARKERS[i])
-        legend.append((line, "Fit") if by is None else ((line, dots), f"{by} = {group}"))
+        legend.append((line, "Fit") if by is None else ((line, dots), f"{by} = {level_text(group)}"))
     legend += [(bands[0], f"{canvas.percent(level)} for the fit"), (bands[1], f"{canvas.percent(level)} for a new row")]
     legend.append(canvas.ring_outliers(ax, fit, across, y))
     return canvas.finish(ax, axis.label(ax) + _held_text(typical), canvas.response_label(fit), legend)
@@ -161,7 +161,8 @@ def plot_curves(fits: Mapping[Any, Estimated], x: str | None = None, ax: Any = N
     """
     first = next(iter(checked_fits(fits).values()))
     axis = Abscissa.of(first.model, x)
-    (places, values), typical = axis.grid(first.model), {}
+    places, values = axis.grid(first.model)
+    typical: dict[str, Any] = {}
     for fit in fits.values():
         typical = _typical(fit.model, (axis.name,)) | typical
     curves = [

@@ -1,0 +1,142 @@
+import numpy as np
+import pandas as pd
+import pytest
+import simulated
+from brute_force import CASES, Brute, data, fitted, quick, weights
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import propreg as pr
+
+
+def brute_effects(name, method, rows, draws=None):
+    """Each row's effects, shaped (effect, draw, row)."""
+
+    def mean(**changes):
+        brute = Brute(name, method, rows.assign(**changes), draws)
+        return brute.mu if name == "stable" else brute.mean()
+
+    slope = (mean(x=rows.x + 1e-4) - mean(x=rows.x - 1e-4)) / 2e-4
+    return np.array([slope, mean(f="b") - mean(f="a"), mean(f="c") - mean(f="a")])
+
+
+@pytest.mark.parametrize(("name", "method"), CASES)
+def test_effects_match_brute_force(name, method):
+    table = fitted(name, method).marginal_effects(level=0.9)
+    draws = np.average(brute_effects(name, method, data()), axis=2, weights=weights(name))
+    assert list(table.index) == ["x", "f[T.b]", "f[T.c]"] and list(table) == ["estimate", "lower", "upper"]
+    assert_allclose(table.estimate, draws.mean(axis=1), atol=2e-6)
+    if method == "nuts":
+        assert_allclose(table[["lower", "upper"]].T, np.quantile(draws, [0.05, 0.95], axis=1), atol=2e-6)
+
+
+@pytest.mark.parametrize("name", ["weighted", "masses", "ordbeta", "normal"])
+def test_ml_intervals_are_the_delta_methods(name):
+    fit = fitted(name, "ml")
+    steps = np.diag(fit.bse) / 1000
+    up, down = (
+        np.average(brute_effects(name, "ml", data(), pd.DataFrame(values, columns=fit.params.index)), 2, weights(name))
+        for values in (fit.params.to_numpy() + steps, fit.params.to_numpy() - steps)
+    )
+    jacobian = (up - down) / (2 * np.diag(steps))
+    se = np.sqrt(np.diag(jacobian @ fit.cov_params().to_numpy() @ jacobian.T))
+    assert_allclose(fit.marginal_effects().eval("upper - estimate"), stats.norm.ppf(0.975) * se, rtol=1e-3)
+
+
+def test_by_and_at():
+    fit, rows = fitted("weighted"), data()
+    table = fit.marginal_effects("x", by="f", at={"x": [-1, 5]})
+    assert table.index.names == ["effect", "x", "f"] and len(table) == 6
+    for (_, x, f), estimate in table.estimate.items():
+        own = rows[rows.f == f].assign(x=x)
+        assert estimate == pytest.approx(np.average(brute_effects("weighted", "nuts", own)[0].mean(0), 0, own.w), 1e-5)
+    outside = fit.marginal_effects(by=rows.g[::-1]).estimate["f[T.b]", "C"]
+    own = rows[rows.g == "C"]
+    assert outside == pytest.approx(np.average(brute_effects("weighted", "nuts", own)[1].mean(0), 0, own.w))
+
+
+@pytest.mark.parametrize("right", ["x * f", "bs(x, df = 5)", "poly(x, 2) + scale(x):z", "ns(x, 3):f", "I(x - mean(x))"])
+def test_slopes_count_every_term(right):
+    rows = simulated.line(80)
+    fit = quick(f"y ~ {right}", rows, "beta", method="ml")
+    low, high = (np.clip(rows.x + step, rows.x.min(), rows.x.max()) for step in (-1e-4, 1e-4))
+    expected = ((fit.predict(rows.assign(x=high)) - fit.predict(rows.assign(x=low))) / (high - low)).mean()
+    assert fit.marginal_effects().estimate["x"] == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e9, 0), (1e-9, 0), (1, 1e7)])
+def test_slopes_follow_the_units(scale, shift):
+    rows = simulated.line(80)
+    plain, moved = (quick("y ~ x", d, "beta", method="ml") for d in (rows, rows.assign(x=rows.x * scale + shift)))
+    assert_allclose(moved.marginal_effects() * scale, plain.marginal_effects(), rtol=1e-3)
+
+
+def test_the_slope_of_a_log_over_many_decades():
+    rows = simulated.line(80).assign(dose=lambda rows: np.exp(3 * rows.x))
+    fit = quick("y ~ log(dose)", rows, "beta", method="ml")
+    expected = (fit.fittedvalues * (1 - fit.fittedvalues) * fit.params["log(dose)"] / rows.dose).mean()
+    assert fit.marginal_effects().estimate["dose"] == pytest.approx(expected, rel=1e-4)
+
+
+def test_each_kind_of_variable_gets_its_kind_of_effect():
+    rng = np.random.default_rng(0)
+    rows = simulated.line(120).assign(
+        treated=rng.integers(0, 2, 120),
+        batch=rng.integers(1, 4, 120),
+        old=rng.random(120) < 0.5,
+        age=np.arange(120) % 9,
+    )
+    rows["f"] = pd.Categorical(rows.f, ["c", "a", "b"], ordered=True)
+    fit = quick("y ~ treated + factor(batch) + old + f + I(age > 4) + offset(x / 2) | z", rows, "beta", method="ml")
+    table = fit.marginal_effects().estimate
+    labels = ["treated", "batch[T.2]", "batch[T.3]", "old[T.True]", "f[T.a]", "f[T.b]", "age (over 1 sd)", "z"]
+    assert list(table.index) == labels and table["z"] == pytest.approx(0, abs=1e-9)
+    for label, name, low, high in [
+        (labels[0], "treated", 0, 1),
+        (labels[2], "batch", 1, 3),
+        (labels[4], "f", "c", "a"),
+    ]:
+        change = fit.predict(rows.assign(**{name: high})) - fit.predict(rows.assign(**{name: low}))
+        assert table[label] == pytest.approx(change.mean())
+    assert 0 < table["age (over 1 sd)"] / fit.params["I(age > 4)[T.True]"] < 0.25 / rows.age.std()
+    assert fit.marginal_effects("x").estimate["x"] == pytest.approx((fit.predict() * (1 - fit.predict())).mean() / 2)
+
+
+def test_population_effects_average_over_the_groups():
+    fit, rows = fitted("grouped"), data()
+    change = fit.predict(rows.assign(f="b"), population=True) - fit.predict(rows.assign(f="a"), population=True)
+    assert fit.marginal_effects("f", population=True).estimate["f[T.b]"] == pytest.approx(change.mean())
+
+
+def test_many_rows_in_many_chunks():
+    rows = simulated.line(3000)
+    fit = quick("y ~ x", rows, "beta")
+    b = fit.draws.to_numpy()
+    mu = special.expit(b[:, :1] + b[:, 1:2] * rows.x.to_numpy())
+    expected = pd.Series((b[:, 1:2] * mu * (1 - mu)).mean(axis=0)).groupby(rows.f).mean()
+    assert_allclose(fit.marginal_effects(by=rows.f).estimate, expected, rtol=1e-7)
+
+
+def test_no_variables_give_an_empty_table():
+    assert quick("y ~ 1", data(), "beta", method="ml").marginal_effects().shape == (0, 3)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ({"variables": "X"}, "Did you mean 'x'"),
+        ({"by": "site"}, "pandas Series"),
+        ({"by": np.arange(90)}, "pandas Series"),
+        ({"by": pd.Series([1, 2])}, "each label"),
+        ({"at": [1]}, "must be a dict"),
+        ({"at": {"q": 1}}, "in `at`"),
+        ({"at": {"x": []}}, "none missing"),
+        ({"at": {"x": "high"}}, "x"),
+        ({"at": {"f": "z"}}, "z"),
+        ({"at": {"x": range(200)}, "by": "x"}, "limit"),
+        ({"level": 2}, "`level`"),
+    ],
+)
+def test_bad_calls_are_named(call, message):
+    with pytest.raises(pr.PropregError, match=message):
+        fitted("vib", "ml").marginal_effects(**call)

@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+from brute_force import MODELS, Brute, data, fitted, quick, response, weights
+from scipy import special
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_bayesian_r2_matches_brute_force(name):
+    mean = np.repeat(Brute(name).mu if name == "stable" else Brute(name).mean(), weights(name), axis=1)
+    explained, residual = mean.var(axis=1), (np.repeat(response(name), weights(name)) - mean).var(axis=1)
+    assert fitted(name).r2() == pytest.approx(np.mean(explained / (explained + residual)))
+
+
+@pytest.mark.parametrize("name", ["vib", "weighted", "ordbeta", "binomial", "normal"])
+def test_pseudo_r2_is_a_squared_correlation_on_the_link_scale(name):
+    y = ((data().s + 0.5) / (data().n + 1)).to_numpy() if name == "binomial" else response(name)
+    linked = {"weighted": special.ndtri, "normal": np.asarray}.get(name, special.logit)(y)
+    pairs = np.repeat([Brute(name, "ml").eta[0], linked], weights(name) * np.isfinite(linked), axis=1)
+    assert fitted(name, "ml").r2() == pytest.approx(np.corrcoef(pairs)[0, 1] ** 2)
+
+
+@pytest.mark.parametrize("method", ["nuts", "ml"])
+def test_an_intercept_explains_nothing(method):
+    assert quick("y ~ 1", data(), "beta", method=method).r2() == pytest.approx(0, abs=1e-12)
