@@ -94,4 +94,4 @@ def test_what_cannot_be_exported_is_refused(data, grouped, monkeypatch):
     monkeypatch.setattr(export, "MOST_LOG_LIKELIHOODS", 4000 * 149)
     with pytest.raises(pr.PropregError, match=r"4,000 draws by 150 rows.*log_likelihood=False"):
         grouped.to_arviz()
-    assert "log_likelihood" not in grouped.to_arviz(log_likelihood=False).children
+    assert "log_likelihood" not in grouped.to_arviz(log_likelihood=False)

@@ -1,5 +1,7 @@
 """A Bayesian fit in the form that ArviZ reads."""
 
+import importlib.metadata
+import warnings
 from typing import Any
 
 import numpy as np
@@ -30,7 +32,7 @@ class _Names:
         return name
 
 
-def to_arviz(fit: Estimated, log_likelihood: bool = True) -> xr.DataTree:
+def to_arviz(fit: Estimated, log_likelihood: bool = True) -> Any:
     """See `Fit.to_arviz`."""
     samples, model = fit.samples_for("`to_arviz`"), fit.model
     shape = samples.thetas.shape[:2]
@@ -57,7 +59,18 @@ def to_arviz(fit: Estimated, log_likelihood: bool = True) -> xr.DataTree:
         )
     for group in groups.values():
         group.attrs.update(inference_library="propreg", inference_library_version=__version__)
-    return xr.DataTree.from_dict(groups)
+    return _container(groups)
+
+
+def _container(groups: dict[str, xr.Dataset]) -> Any:
+    """A DataTree, unless the installed ArviZ is from before 1.0, as on Python 3.11, and cannot read one."""
+    if not any(each.version.startswith("0.") for each in importlib.metadata.distributions(name="arviz")):
+        return xr.DataTree.from_dict(groups)
+    with warnings.catch_warnings():
+        # Those releases announce their successor on import.
+        warnings.simplefilter("ignore", FutureWarning)
+        arviz = importlib.import_module("arviz")
+    return arviz.InferenceData(**groups)
 
 
 def _posterior(fit: Estimated, shape: tuple[int, ...]) -> xr.Dataset:
@@ -107,8 +120,9 @@ def _log_likelihood(fit: Estimated, rows: np.ndarray, factors: Any) -> np.ndarra
     for chunk in model.likelihood.chunks(len(values)):
         start, stop = np.searchsorted(rows, [chunk.start, chunk.stop])
         logp = model.likelihood.each_row(fit.thetas, "logp", chunk)
-        for line, own in zip(values, logp, strict=True):
-            line[start:stop] = own[rows[start:stop] - chunk.start]
+        # Repeated rows can make a chunk nearly the whole, so it is copied a few draws at a time.
+        for first in range(0, len(values), 256):
+            values[first : first + 256, start:stop] = logp[first : first + 256, rows[start:stop] - chunk.start]
     values += np.broadcast_to(model.log_jacobian, model.nobs)[rows]
     values *= factors
     return values

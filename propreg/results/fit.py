@@ -257,8 +257,9 @@ class Fit(Estimated):
     def to_arviz(self, log_likelihood: bool = True) -> Any:
         """The draws, the sampler's statistics, the response and the pointwise log-likelihood, for ArviZ.
 
-        The result is an `xarray.DataTree`. In it a row of whole weight w is w rows, and the effects of (1 | g) are
-        `Intercept|g`. xarray forbids a slash in a name, so U+2215 stands in. A log-likelihood over 2 GB is refused.
+        The result is an `xarray.DataTree`, or an `InferenceData` if the installed ArviZ is older than 1.0. In it a row
+        of whole weight w is w rows, and the effects of (1 | g) are `Intercept|g`. xarray forbids a slash in a name, so
+        U+2215 stands in. A log-likelihood over 2 GB is refused.
         """
         from propreg.results.export import to_arviz
 
