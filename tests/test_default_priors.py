@@ -1,5 +1,7 @@
 """The default priors and guards: free of units, wide enough, and proof against a collapsing component."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -52,9 +54,15 @@ def test_a_gross_outlier_leaves_the_slope_alone(method, phi, outlier):
 @pytest.mark.parametrize("seed", range(3))
 def test_no_mixture_collapses_onto_rounded_responses(seed):
     rng = np.random.default_rng(seed)
-    data = pd.DataFrame({"g": np.tile(["a", "b"], 50), "y": beta_draws(rng, np.full(100, np.log(1 / 9)), 1000).round(2)})
+    data = pd.DataFrame(
+        {"g": np.tile(["a", "b"], 50), "y": beta_draws(rng, np.full(100, np.log(1 / 9)), 1000).round(2)}
+    )
     beta, names = pr.propreg("y ~ g", data, "beta", seed=1), ["Intercept", "g[T.b]"]
-    fits = {family: pr.propreg("y ~ g", data, family, seed=1) for family in ("vib", "fb", "br")}
+    fits = {family: pr.propreg("y ~ g", data, family, seed=1) for family in ("vib", "br")}
+    with warnings.catch_warnings():
+        # On clean, precise data the flexible beta's p and w are not identified, and a few draws may diverge.
+        warnings.simplefilter("ignore", pr.ConvergenceWarning)
+        fits["fb"] = pr.propreg("y ~ g", data, "fb", seed=1)
     assert ((fits["vib"].params - beta.params).abs() / beta.bse)[names].max() < 0.3
     assert (fits["vib"].bse / beta.bse)[names].max() < 1.25
     assert all((fit.bse / beta.bse)[names].min() > 0.75 for fit in fits.values())

@@ -39,7 +39,9 @@ def test_a_gross_outlier_in_precise_grouped_data_is_absorbed():
 
 def test_shifting_a_slopes_variable_changes_no_prediction():
     data = grouped(12, 6, 0.5)
-    one, other = (pr.propreg("y ~ x + (1 + x | g)", each, "beta", seed=1) for each in (data, data.assign(x=data.x + 2000)))
+    one, other = (
+        pr.propreg("y ~ x + (1 + x | g)", each, "beta", seed=1) for each in (data, data.assign(x=data.x + 2000))
+    )
     bands = one.predict(interval="mean")
     assert ((bands.estimate - other.predict()).abs() < 0.04 * (bands.upper - bands.lower)).all()
 

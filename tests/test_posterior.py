@@ -80,7 +80,12 @@ def test_without_data_the_posterior_is_the_stated_prior():
 
 def test_the_default_correlation_prior_is_lkj_2():
     data = line(60).assign(g=np.arange(60) % 3)
-    priors = {"sd(Intercept|g)": Normal(0, 0.1), "sd(x|g)": Normal(0, 0.1), "sd(z|g)": Normal(0, 0.1), "phi": Gamma(9, 1)}
+    priors = {
+        "sd(Intercept|g)": Normal(0, 0.1),
+        "sd(x|g)": Normal(0, 0.1),
+        "sd(z|g)": Normal(0, 0.1),
+        "phi": Gamma(9, 1),
+    }
     fit = pr.propreg("y ~ (1 + x + z | g)", data, "beta", priors=priors, weights=np.full(60, 1e-9), draws=2000, seed=2)
     for name in fit.draws.filter(like="cor("):
         assert stats.kstest(fit.draws[name][::4], stats.beta(2.5, 2.5, -1, 2).cdf).pvalue > 1e-3, name

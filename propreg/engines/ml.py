@@ -7,7 +7,7 @@ from scipy import linalg
 
 from propreg.engines.estimates import Maximum
 from propreg.engines.flatness import flat_directions, involved, refuse_exact_fit, separation_error
-from propreg.engines.newton import Objective, Peak, climb
+from propreg.engines.newton import Box, Objective, Peak, climb
 from propreg.engines.sandwich import score_variance
 from propreg.errors import PropregError, listed
 from propreg.model.guards import guard_notes
@@ -17,6 +17,8 @@ from propreg.model.predictors import EDGE, Predictor
 # In the squared distance from the peak, in standard errors.
 _TOLERANCE = 1e-9
 _CONVERGED = 1e-6
+# A peak with this many times the reduced family's information on the mean must gain this much log-likelihood.
+_BOLD, _EVIDENCE = 1.2, 4.0
 
 
 def maximise(model: Model, cov_type: str, cores: int) -> Maximum:
@@ -30,12 +32,13 @@ def maximise(model: Model, cov_type: str, cores: int) -> Maximum:
     spans = {name: default.span for name, default in model.defaults.items()}
     low, high = _box(model)
     with ThreadPoolExecutor(cores) as pool:
-        peak, reduced = _best_peak(model, model.likelihood.summer(model.likelihood.guarded(guards), pool), low, high)
+        objective = model.likelihood.summer(model.likelihood.guarded(guards), pool)
+        peak, reduced, notes = _best_peak(model, objective, low, high)
     refuse_exact_fit(model, peak.x, peak.hessian)
     if not np.isfinite(peak.value):
         raise PropregError("The likelihood is zero or not finite at every starting point. Check for an extreme offset.")
 
-    theta, frees, regular, notes = peak.x.copy(), [], [], []
+    theta, frees, regular = peak.x.copy(), [], []
     for slot, predictor in enumerate(model.predictors):
         span = predictor.span
         if reduced and predictor.parameter.reduced is not None:
@@ -87,30 +90,47 @@ def _finite(predictor: Predictor, limits: tuple[float, float]) -> np.ndarray:
     return np.clip(predictor.linked(limits), -1e6, 1e6)
 
 
-def _best_peak(model: Model, objective: Objective, low: np.ndarray, high: np.ndarray) -> tuple[Peak, bool]:
-    """The best peak from the family's starts, and whether it is that of the reduced family."""
-    units = np.repeat(model.units, [predictor.width for predictor in model.predictors])
-    peaks = [climb(objective, start, units, _TOLERANCE, low, high) for start in model.starts]
+def _best_peak(model: Model, objective: Objective, low: np.ndarray, high: np.ndarray) -> tuple[Peak, bool, list[str]]:
+    """The best peak from the family's starts, whether it is that of the reduced family, and notes for the summary."""
+    widths = [predictor.width for predictor in model.predictors]
+    units = np.repeat(model.units, widths)
+    steep = np.repeat([predictor.parameter.reduced is None for predictor in model.predictors], widths)
+    peaks = [climb(objective, start, Box(units, low, high, steep), _TOLERANCE) for start in model.starts]
     optional = [each for each in model.predictors if each.parameter.reduced is not None]
     if not optional:
-        return max(peaks, key=lambda peak: peak.value), False
+        return max(peaks, key=lambda peak: peak.value), False, []
 
-    low, high = low.copy(), high.copy()
+    floor, ceiling = low.copy(), high.copy()
     for predictor in optional:
         eta = np.clip(predictor.link(predictor.parameter.reduced), -EDGE, EDGE)
-        low[predictor.span] = high[predictor.span] = model.levelled(predictor, eta)
-    simplest = climb(objective, model.starts[0], units, _TOLERANCE, low, high)
+        floor[predictor.span] = ceiling[predictor.span] = model.levelled(predictor, eta)
+    simplest = climb(objective, model.starts[0], Box(units, floor, ceiling), _TOLERANCE)
     # A climb towards the reduced family never quite arrives, so it must be beaten by more than the tolerance.
-    for peak in sorted(peaks, key=lambda peak: -peak.value):
-        if peak.value > simplest.value + 1e-6 and not _collapsed(model, peak):
-            return peak, False
-    return simplest, True
+    higher = sorted((peak for peak in peaks if peak.value > simplest.value + 1e-6), key=lambda peak: -peak.value)
+    sound = [peak for peak in higher if not _spurious(model, peak, simplest, low, high)]
+    best, notes = sound[0] if sound else simplest, []
+    if higher and higher[0].value > best.value + 0.01:
+        notes.append(
+            f"The fit rests on a guard: a peak {higher[0].value - best.value:.2f} higher in log-likelihood was passed "
+            "over, since narrow components that thread a few rows or chance clusters give such peaks in clean data."
+        )
+    return best, not sound, notes
 
 
-def _collapsed(model: Model, peak: Peak) -> bool:
-    """Whether a narrow component has threaded a few rows and left the rest to be outliers."""
+def _spurious(model: Model, peak: Peak, simplest: Peak, low: np.ndarray, high: np.ndarray) -> bool:
+    """Whether a mixture's narrow components have threaded a few rows, or the chance clusters of clean data.
+
+    Such a peak calls most rows outliers. Or it gains little, yet claims to know the mean much better than the reduced
+    family does, or sits on a kink that one row makes. Taking it lets 95% intervals cover 81% of the time.
+    """
     if not model.family.mixture:
         return False
+    span = model.predictors[0].span
+    claim, plain = (-np.trace(each.hessian[span, span]) for each in (peak, simplest))
+    inside = (low < peak.x) & (peak.x < high)
+    rounded = peak.gain < _CONVERGED and not linalg.lapack.dpotrf(-peak.hessian[inside][:, inside])[1]
+    if (claim > _BOLD * plain or not rounded) and peak.value < simplest.value + _EVIDENCE:
+        return True
     return np.average(model.likelihood.each_row(peak.x, "outlier")[0], weights=model.weights) > 0.75
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from propreg.engines.newton import Objective, climb, inverse_root
+from propreg.engines.newton import Box, Objective, climb, inverse_root
 from propreg.errors import PropregError
 from propreg.model.posterior import Posterior
 
@@ -39,7 +39,7 @@ def find_modes(posterior: Posterior) -> list[Mode]:
 
     found = []
     for start in starts:
-        peak = climb(objective, start, posterior.units, tolerance=0.02, most_steps=60)
+        peak = climb(objective, start, Box(posterior.units), tolerance=0.02, most_steps=60)
         if np.isfinite(peak.value):
             scale = inverse_root(np.diag(1e-3 / posterior.units**2) - peak.hessian)
             found.append(Mode(peak.x, scale, peak.value + np.linalg.slogdet(scale)[1]))
@@ -82,7 +82,7 @@ def _settle_effects(posterior: Posterior, objective: Objective, x: np.ndarray, e
         before = posterior.precision.sum()
         points = np.hstack([np.tile(x, (2, 1)), effects if round_ else 0 * effects])
         posterior.refit_effects(posterior.thetas(points))
-        x = climb(objective, x, posterior.units, tolerance=0.1, most_steps=15).x
+        x = climb(objective, x, Box(posterior.units), tolerance=0.1, most_steps=15).x
         if round_ > 1 and abs(posterior.precision.sum() - before) < 0.05 * before:
             break
     return x
