@@ -143,4 +143,7 @@ def test_intervals_in_the_rows_own_component_behave_as_in_section_5_1():
 def test_intervals_for_a_new_response_are_those_of_predict():
     fit = published("vib")
     expected = fit.predict(interval="prediction", level=0.9)
-    np.testing.assert_allclose(rb.predictive_intervals(fit, own_component=False), expected, atol=0.004)
+    errors = (rb.predictive_intervals(fit, own_component=False) - expected).abs().to_numpy()
+    # Both are Monte Carlo estimates, and the intervals are about 0.12 wide.
+    assert errors.mean() < 0.001
+    assert errors.max() < 0.008
