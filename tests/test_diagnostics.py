@@ -43,7 +43,7 @@ def test_a_converged_fit(rowers):
 def test_a_drifting_chain_is_named():
     fit = fitted("normal")
     thetas = fit.estimate.thetas.copy()
-    thetas[0, :, -1] += np.linspace(0, 2, thetas.shape[1])
+    thetas[0, :30, -1] += 0.5
     drifting = type(fit)(fit.model, fit.options, replace(fit.estimate, thetas=thetas, problems=("R-hat is high",)))
     verdict = drifting.diagnostics().verdict
     assert "not converged" in verdict and "drift in sigma" in verdict and "was not run" in verdict

@@ -140,3 +140,11 @@ def test_no_variables_give_an_empty_table():
 def test_bad_calls_are_named(call, message):
     with pytest.raises(pr.PropregError, match=message):
         fitted("vib", "ml").marginal_effects(**call)
+
+
+def test_a_number_that_is_also_a_factor_or_a_grouping():
+    rows = data().assign(year=np.arange(90) % 9).rename(columns={"year": "self"})
+    fit = quick("y ~ factor(w) + w:x", rows, "beta", method="ml")
+    assert list(fit.marginal_effects().index) == ["w[T.2]", "w[T.3]", "x"]
+    fit = quick("nested ~ self + (1 | self)", rows, "normal")
+    assert fit.marginal_effects().estimate["self"] == pytest.approx(fit.params["self"])

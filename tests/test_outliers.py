@@ -93,3 +93,10 @@ def test_a_weighted_row_is_one_of_its_copies():
     weighted = quick("y ~ x", data(), "beta", method="ml", weights="w").outliers()
     for column in ("tail_probability", "cooks_distance"):
         assert_allclose(weighted[column], copies[column], rtol=0.03)
+
+
+def test_a_core_that_threads_a_few_rows_does_not_condemn_the_rest():
+    rows = simulated.line(20, phi=30, slope=0)
+    rows.loc[:10, "y"] = 0.38 + np.linspace(-2e-3, 2e-3, 11) ** 3 * 1e5
+    table = quick("y ~ 1", rows, method="ml").outliers()
+    assert (table.core_tail < 1e-5).sum() > 5 and not table.flag.any()

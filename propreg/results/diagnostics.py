@@ -62,7 +62,7 @@ def diagnostics(fit: Estimated) -> Diagnostics:
     table["geweke_z"] = scores[np.arange(len(names)), np.abs(scores).argmax(axis=1)]
     table["heidelberger_p"] = chains["heidelberger_p"].to_numpy().reshape(len(names), -1).min(axis=1)
     table[["raftery_burn", "raftery_draws", "raftery_dependence"]] = [classical.raftery_lewis(x.ravel()) for x in draws]
-    verdict = " ".join([_modern_verdict(fit, table), _classical_verdict(table, *draws.shape[1:])])
+    verdict = " ".join([_modern_verdict(fit, table), _classical_verdict(table, fit.converged, *draws.shape[1:])])
     return Diagnostics(table, chains, int(samples.statistics["diverging"].sum()), fit.converged, verdict)
 
 
@@ -78,7 +78,7 @@ def _modern_verdict(fit: Estimated, table: pd.DataFrame) -> str:
     return text
 
 
-def _classical_verdict(table: pd.DataFrame, chains: int, length: int) -> str:
+def _classical_verdict(table: pd.DataFrame, converged: bool, chains: int, length: int) -> str:
     level = _FALSE_ALARMS / (2 * chains * len(table))
     drifting = table.index[(2 * special.ndtr(-table["geweke_z"].abs()) < level) | (table["heidelberger_p"] < level)]
     if len(drifting):
@@ -87,6 +87,7 @@ def _classical_verdict(table: pd.DataFrame, chains: int, length: int) -> str:
         text = "Some chains are too short or too still for the Geweke and Heidelberger-Welch tests."
     else:
         text = "The Geweke and Heidelberger-Welch tests find no drift beyond chance."
+        text += "" if converged else " They see one chain at a time and can miss a slow drift, so that is no defence."
     if table["raftery_draws"].isna().all():
         return f"{text} The Raftery-Lewis test needs {classical.INDEPENDENT:,} moving draws in all, and was not run."
     text += (

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,7 @@ def marginal_effects(
     found: dict[str, dict[tuple, np.ndarray]] = {}
     for setting in itertools.product(*grid.values()):
         data = with_columns(model.frame.data, dict(zip(grid, setting, strict=True)))
+        averager.base = Rows.of(model, data if grid else None, averager.population)
         for name in names:
             for label, values in _effects(averager, data, name):
                 lines = zip(keys, _summarised(fit, values, tail).T, strict=True)
@@ -64,6 +66,20 @@ def checked_column(model: Model, name: Any, argument: str) -> str:
     if not isinstance(name, str) or name not in valid:
         raise unknown(f"variable of the model (in `{argument}`)", name, valid)
     return name
+
+
+def levels_of(model: Model, name: str) -> tuple[Any, ...] | None:
+    """The values of a factor, or of a number that some term makes a factor of; None for any other number."""
+    encoder = model.frame.encoder
+    if name in encoder.levels and (name not in encoder.grouping_variables or encoder.kinds[name] != "number"):
+        return encoder.levels[name]
+    column = model.frame.data[name]
+    try:
+        between = column.min() + (column.max() - column.min()) / math.pi
+        encoder.encode(with_columns(model.frame.data.iloc[:1], {name: between}), groups=False)
+    except PropregError:
+        return encoder.levels.get(name) or tuple(np.unique(column.dropna()).tolist())
+    return None
 
 
 def level_text(level: Any) -> str:
@@ -121,7 +137,7 @@ class _Averager:
     """Averages the predictions for a version of the data within groups of rows, for each theta that is needed."""
 
     def __init__(self, fit: Estimated, codes: np.ndarray, population: bool) -> None:
-        self.fit, self.population = fit, population
+        self.fit, self.population, self.base = fit, population, Rows.of(fit.model)
         weights = np.ones(fit.nobs) if fit.model.weights is None else fit.model.weights
         self.shares = sparse.csc_array((weights / np.bincount(codes, weights)[codes], (codes, np.arange(fit.nobs))))
         if fit.bayesian:
@@ -131,13 +147,18 @@ class _Averager:
             self.thetas = fit.centre + np.vstack([np.zeros(fit.model.size), steps, -steps])
 
     def rows(self, data: pd.DataFrame, name: str, values: Any) -> Rows:
-        rows = Rows.of(self.fit.model, with_columns(data, {name: values}), self.population)
-        if len(rows) < len(data):
+        """The rows with one variable changed. Each stays in its groups, even where that variable also names them."""
+        rows = Rows.of(self.fit.model, with_columns(data, {name: values}), population=True)
+        if min(len(rows), len(self.base)) < len(data):
             raise PropregError(
-                f"With {name} changed, the formulas have no value in {len(data) - len(rows):,} rows. Keep `at` within "
+                f"With {name} changed, the formulas have no value in some rows. Keep `at` within "
                 "the range that their terms allow, or leave that variable out with `variables`."
             )
-        return rows
+        designs = {}
+        for parameter, design in rows.designs.items():
+            pairs = zip(self.base.designs[parameter].groups, design.groups, strict=True)
+            designs[parameter] = replace(design, groups=tuple(replace(old, values=new.values) for old, new in pairs))
+        return replace(self.base, designs=designs)
 
     def mean(self, rows: Rows, factors: np.ndarray | None = None) -> np.ndarray:
         """Shaped (theta, group), with each row's prediction multiplied by its factor."""
@@ -170,7 +191,7 @@ def _summarised(fit: Estimated, values: np.ndarray, tail: float) -> np.ndarray:
 def _effects(averager: _Averager, data: pd.DataFrame, name: str) -> Iterator[tuple[str, np.ndarray]]:
     """The label and the averages of each effect of one variable."""
     frame = averager.fit.model.frame
-    levels, fitted = frame.encoder.levels.get(name), frame.data[name]
+    levels, fitted = levels_of(averager.fit.model, name), frame.data[name]
     if levels is None and not fitted.isin([0, 1]).all():
         yield _slope(averager, data, name, fitted.to_numpy(float))
         return
@@ -182,7 +203,6 @@ def _effects(averager: _Averager, data: pd.DataFrame, name: str) -> Iterator[tup
 
 
 def _slope(averager: _Averager, data: pd.DataFrame, name: str, fitted: np.ndarray) -> tuple[str, np.ndarray]:
-    Rows.of(averager.fit.model, data.iloc[:1], averager.population)  # Refuses a value in `at` that is no number.
     x, (least, most), sd = data[name].to_numpy(float), (np.nanmin(fitted), np.nanmax(fitted)), np.nanstd(fitted)
     sd = sd or abs(most) or 1.0
 

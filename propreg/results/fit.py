@@ -164,6 +164,7 @@ class Fit(Estimated):
         - `residual`: the quantile residual.
         - `pareto_k`, or `cooks_distance` under "ml": the row's influence.
         - `flag`: `tail_probability` is under 0.001; or `core_tail` is under 0.00001 and any `probability` over 0.9.
+          With under 50 rows, the second part is dropped if it picks more than a fifth of them.
         """
         from propreg.results.outliers import outliers
 

@@ -15,6 +15,8 @@ from propreg.results.rows import Etas, Rows, in_parallel, thinned
 
 #: A row is flagged below either tail probability; below the second, in a mixture, only above this `probability`.
 TAIL, CORE_TAIL, PROBABILITY = 1e-3, 1e-5, 0.9
+# Among few rows a narrow core can thread half of them by chance, which does not make the others outliers.
+_FEW_ROWS, _MOST_ABSORBED = 50, 0.2
 
 
 def outliers(fit: Estimated) -> pd.DataFrame:
@@ -32,6 +34,8 @@ def unusual(fit: Estimated, every_k: bool = False) -> pd.DataFrame:
     core = _core_tail(fit, rows) if family.robust else np.full(len(rows), np.nan)
     # A robust family widens its tails to fit its outliers, so that under the whole model they are no surprise.
     absorbed = (core < CORE_TAIL) & ~(probability <= PROBABILITY)
+    if fit.nobs < _FEW_ROWS and absorbed.mean() > _MOST_ABSORBED:
+        absorbed[:] = False
     columns = {"probability": probability, "tail_probability": tail, "core_tail": core}
     columns |= {"pareto_k" if fit.bayesian else "cooks_distance": influence, "flag": (tail < TAIL) | absorbed}
     return pd.DataFrame(columns, rows.index)

@@ -141,7 +141,9 @@ def predictive_thetas(fit: Estimated) -> np.ndarray:
 def draws_a_row(rows: Rows) -> int:
     """How many draws a row's cdf takes: more, the more unknowns there are for each fitted row."""
     count, wanted = max(len(rows), 1), 5000 * rows.model.size // rows.model.nobs
-    return min(_MOST_DRAWS, max(_FEWEST_DRAWS, _FREE_CELLS // count, min(wanted, _MOST_CELLS // count)))
+    # The cdf of a large count is a long sum.
+    most = _MOST_DRAWS if rows.trials is None or rows.trials.max(initial=0) <= 500 else _MOST_DRAWS // 10
+    return min(most, max(_FEWEST_DRAWS, _FREE_CELLS // count, min(wanted, _MOST_CELLS // count)))
 
 
 def over_predictives(

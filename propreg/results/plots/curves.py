@@ -12,7 +12,7 @@ from propreg.engines.options import probability
 from propreg.errors import PropregError
 from propreg.model.model import Model
 from propreg.results.comparison import checked_fits
-from propreg.results.effects import checked_column, covariates, level_text
+from propreg.results.effects import checked_column, covariates, level_text, levels_of
 from propreg.results.estimated import Estimated
 from propreg.results.plots import canvas
 from propreg.results.plots.canvas import COLOURS, DASHES, GREY, MARKERS, PLAIN
@@ -25,7 +25,7 @@ _POINTS, _MOST_TICKS = 80, 40
 
 def _levels(model: Model, name: str) -> list[Any] | None:
     """The values of a factor or of a column with two; None for any other number."""
-    if (levels := model.frame.encoder.levels.get(name)) is not None:
+    if (levels := levels_of(model, name)) is not None:
         return list(levels)
     values = model.frame.data[name].dropna().unique()
     return sorted(values) if len(values) <= 2 or name in model.frame.encoder.grouping_variables else None
