@@ -99,7 +99,7 @@ def _mover(
 ) -> Callable[[float], tuple]:
     """A function from a step's length to the point that it reaches, with the objective there.
 
-    A mixture's likelihood can be a narrow, curved ridge. A straight step falls off it, and the steep entries climb back.
+    A mixture's likelihood can be a narrow, curved ridge. A straight step falls off; the steep entries climb back.
     """
     steep = free & box.steep
     root = inverse_root(-hessian[steep][:, steep]) if 0 < steep.sum() < free.sum() else None

@@ -66,7 +66,7 @@ def _careful(
 
     Each chain goes on from where it ended, so chains that had found different modes still disagree.
     """
-    chains, draws, size = points.shape
+    chains, _, size = points.shape
     frames = []
     for frame, own in zip(plan.frames, points, strict=True):
         pooled = own if samples.rhat.max() > 1.1 else points.reshape(-1, size)

@@ -26,11 +26,11 @@ def score_variance(model: Model, theta: np.ndarray, cov_type: str) -> np.ndarray
     """The middle of the sandwich. For clusters it has the small-sample factor of statsmodels and Stata."""
     weights = np.ones(model.nobs) if model.weights is None else model.weights
     if cov_type == "HC0":
-        return sum((scores.T * weights[rows]) @ scores for rows, scores in row_scores(model, theta))
+        return np.asarray(sum((scores.T * weights[rows]) @ scores for rows, scores in row_scores(model, theta)))
     clusters = np.unique(np.asarray(model.frame.clusters), return_inverse=True)[1]
     count, total = clusters.max() + 1, model.total_weight
     if count < 2:
         raise PropregError("`groups` has one cluster only, and cov_type='cluster' needs several. Check that column.")
     members = sparse.csc_array((weights, clusters, np.arange(model.nobs + 1)))
-    sums = sum(members[:, rows] @ scores for rows, scores in row_scores(model, theta))
+    sums = np.asarray(sum(members[:, rows] @ scores for rows, scores in row_scores(model, theta)))
     return sums.T @ sums * (count / (count - 1) * (total - 1) / max(total - model.size, 1))

@@ -64,7 +64,7 @@ def _refuse_aliased(root: np.ndarray, names: Sequence[str], owner: str) -> None:
     aliased = np.flatnonzero(np.diag(scaled) <= np.maximum(1e-7 * variation, 1e-12))
     if not aliased.size:
         return
-    j = aliased[0]
+    j = int(aliased[0])
     parts = np.abs(linalg.solve_triangular(scaled[:j, :j], scaled[:j, j])) if j else np.zeros(0)
     others = [names[i] for i in np.flatnonzero(parts > 1e-6 * parts.max(initial=0))]
     cause = f"is a linear combination of {listed(others, 8)}" if others else "is 0 in every row used"

@@ -114,7 +114,8 @@ def build_predictors(
 ) -> tuple[Predictor, ...]:
     predictors, start = [], 0
     for slot, parameter in enumerate(family.parameters):
-        design, basis, names = designs.get(parameter.name), CONSTANT, (parameter.name,)
+        design, basis = designs.get(parameter.name), CONSTANT
+        names: tuple[str, ...] = (parameter.name,)
         if design is not None:
             owner = f"The formula for {parameter.name}" if slot else "The formula"
             _check_size(design, owner, spare=int(slot == 0 and len(family.parameters) > 1), weights=weights)

@@ -48,7 +48,11 @@ class Compiled:
 
     @functools.cached_property
     def _callable(self) -> Any:
-        kinds = {types.float64: ctypes.c_double, types.int64: ctypes.c_int64, types.uint64: ctypes.c_uint64}
+        kinds: dict[Any, Any] = {
+            types.float64: ctypes.c_double,
+            types.int64: ctypes.c_int64,
+            types.uint64: ctypes.c_uint64,
+        }
         parts = (self._signature.return_type, *self._signature.args)
         return ctypes.CFUNCTYPE(*(kinds.get(part, ctypes.c_void_p) for part in parts))(self.address)
 
