@@ -1,0 +1,4 @@
+library(testthat)
+library(propreg)
+
+test_check("propreg")
