@@ -194,6 +194,10 @@ def test_excel_parquet_and_rds_give_the_same_fit(run, data):
     data.set_index("club").to_parquet("data.parquet")
     for path in ("data.xlsx", "data.parquet"):
         assert_fits(run, data, path)
+    with pd.ExcelWriter("notes.xlsx") as book:
+        pd.DataFrame({"About": ["Rowers", "1991"]}).to_excel(book, sheet_name="notes")
+        data.to_excel(book, sheet_name="all")
+    assert_fits(run, data, "notes.xlsx")
     with pd.ExcelWriter("two.xlsx") as book:
         data.iloc[:9].to_excel(book, sheet_name="pilot")
         data.to_excel(book, sheet_name="all")

@@ -52,7 +52,7 @@ class Source:
                 raise PropregError(f"{self.path} has its own types and gaps. Leave out the options for reading text.")
             frame = self._by_library(_rds if ending == ".rds" else _parquet, content)
         elif ending in (".xlsx", ".xlsm"):
-            frame = self._table(self._by_library(self._sheet, content), ".", is_typed)
+            frame = self._table(self._by_library(lambda file: self._sheet(file, is_typed), content), ".", is_typed)
         else:
             lines, sep = self._text(content)
             frame = self._table(lines, None if sep == ";" else ".", is_typed)
@@ -71,7 +71,7 @@ class Source:
                 "Save it again, or as CSV."
             ) from error
 
-    def _sheet(self, file: io.BytesIO) -> list[Line]:
+    def _sheet(self, file: io.BytesIO, is_wanted: Callable[[str], bool]) -> list[Line]:
         import openpyxl
 
         book = openpyxl.load_workbook(file, data_only=True)
@@ -79,6 +79,8 @@ class Source:
         if self.sheet is not None and self.sheet not in sheets:
             raise unknown("sheet", self.sheet, sheets)
         names = [self.sheet] if self.sheet else [name for name, sheet in sheets.items() if sheet.max_row > 1]
+        # A sheet of notes names none of the model's columns.
+        names = [name for name in names if any(map(is_wanted, _top_cells(sheets[name])))] or names
         if len(names) > 1:
             raise PropregError(f"{self.path} has the sheets {listed(map(repr, names), 20)}. Choose one with --sheet.")
         if not names:
@@ -130,9 +132,9 @@ class Source:
 
     def _check_shape(self, lines: list[Line], names: list[str]) -> None:
         """Refuse what would put a value under the wrong name, or pass a title or a total off as a row."""
-        (top, header), (_, first), (bottom, last) = lines[0], lines[1], lines[-1]
+        (top, header), (bottom, last) = lines[0], lines[-1]
         width = max(i + 1 for i, name in enumerate(names) if name)
-        if sum(map(bool, names)) == 1 and sum(bool(cell.strip()) for cell in first) > 2:
+        if sum(map(bool, names)) == 1 and any(sum(map(bool, cells)) > 2 for _, cells in lines[:20]):
             raise PropregError(
                 f"Line {top} of {self.path} has the single cell {names[width - 1][:80]!r}, and so is not the header. "
                 "Pass over the lines above the header with --skip N."
@@ -164,6 +166,11 @@ def _separator(lines: list[str]) -> str:
 
     # In a tie the comma loses: it is also a decimal mark.
     return max(";\t|,", key=merit) if any(merit(sep)[1] for sep in _SEPARATORS) else ","
+
+
+def _top_cells(sheet: Any) -> list[str]:
+    rows = sheet.iter_rows(max_row=min(sheet.max_row, 100), values_only=True)
+    return [cell.strip() for row in rows for cell in row if isinstance(cell, str) and cell.strip()]
 
 
 def _cell_text(cell: Any) -> str:

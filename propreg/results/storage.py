@@ -27,7 +27,7 @@ from propreg.results.estimated import Estimated
 
 FORMAT, VERSION = "propreg fit", 1
 #: The classes of priors by name, as files, the command line and R spell them.
-PRIORS: dict[str, Any] = {each.__name__: each for each in [Published, *Prior.__subclasses__()]}
+PRIORS: dict[str, Any] = {each.__name__: each for each in Prior.__subclasses__()} | {"Published": Published}
 # The only classes that a file can make. The names of their fields are part of the format.
 _RECORDS = (Design, GroupTerm, Options, Samples, Maximum, *PRIORS.values())
 
@@ -46,6 +46,9 @@ def replacing(path: Any) -> Iterator[IO[bytes]]:
     try:
         if target.exists() and not target.is_file():
             raise PropregError(f"Cannot write {path}: it is a folder or a device. Give a file's name.")
+        # Renaming would get round a file's own protection.
+        if target.exists() and not os.access(target, os.W_OK):
+            raise PropregError(f"Cannot write {path}: it is read-only. Choose another name.")
         file = partial.open("xb")
         try:
             with file:
