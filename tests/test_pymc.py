@@ -264,15 +264,17 @@ def test_a_distribution_serves_as_a_prior_and_for_missing_values():
 
 
 def test_bad_parameters_and_values_are_refused():
-    with pytest.raises(pr.PropregError, match=r"vib family's k must lie between 0 and 1, but it is 2"):
+    with pytest.raises(pr.PropregError, match=r"`k` of the vib distribution .* but is 2"):
         bridges.VIB.dist(0.5, 10, 0.1, [0.5, 2])
-    with pytest.raises(pr.PropregError, match=r"alpha must lie between .* and 2, but it is nan"):
-        bridges.Stable.dist(0, 1, np.nan, 0)
+    with pytest.raises(pr.PropregError, match=r"`alpha` of the stable distribution .* but is 0.1"):
+        bridges.Stable.dist(0, 1, 0.1, 0)
     with pm.Model(), pytest.raises(pr.PropregError, match=r"2 of those observed for y are not, such as 0\."):
         bridges.FB("y", 0.5, 10, 0.5, 0.5, observed=[0.0, 0.5, 35.0])
     phi = pt.scalar()
     with pytest.raises(ParameterValueError, match="phi > 0"):
         pm.logp(bridges.BR.dist(0.5, phi, 0.1), 0.5).eval({phi: -1.0})
+    with pytest.raises(ParameterValueError, match="k > 0"):
+        pm.logp(bridges.VIB.dist(0.5, 10, 0.1, phi), 0.5).eval({phi: 0.0})
     with pytest.raises(pr.PropregError, match="phi must lie between"):
         bridges.BR.dist(0.5, phi, 0.1).eval({phi: -1.0})
     assert (pm.logp(bridges.VIB.dist(0.5, 10, 0.1, 0.5), [-1, 0, 1, 2]).eval() == -np.inf).all()

@@ -6,11 +6,12 @@ import numpy as np
 import pymc as pm
 from pytensor.graph import Variable
 
+from propreg.distributions import _check
 from propreg.errors import PropregError
 from propreg.families import FAMILIES
 from propreg.families.base import Family
 from propreg.families.supports import Response
-from propreg.model.symbolic.ops import Tensor, refuse_outside
+from propreg.model.symbolic.ops import Tensor
 from propreg.model.symbolic.variable import family_variable
 
 
@@ -41,7 +42,7 @@ class _Distribution(pm.distributions.Continuous):
         values = tuple(each if isinstance(each, Variable) else np.asarray(each, dtype=float) for each in values)
         for name, each in zip(cls.family.names, values, strict=True):
             if not isinstance(each, Variable):
-                refuse_outside(cls.family, name, each)
+                _check(cls.family, name, each)
         return super().dist(values, **kwargs)
 
 
@@ -107,7 +108,7 @@ class Stable(_Distribution):
     mu, sigma
         The location, and the scale, above 0.
     alpha, beta
-        The tail index and the skewness, in the ranges of `propreg.families.stable`.
+        The tail index, from 0.5 to 2, and the skewness, from -0.95 to 0.95.
     """
 
     family = FAMILIES["stable"]

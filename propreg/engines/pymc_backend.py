@@ -1,5 +1,7 @@
 """Sampling `Model.to_pymc()` with PyMC's own NUTS, from the same starts and frames as the default engine."""
 
+import importlib
+import logging
 import sys
 import warnings
 from collections.abc import Callable
@@ -30,7 +32,7 @@ _TUNE = 500
 
 def sample(model: Model, options: Options) -> Samples:
     """Draw from the posterior. At default settings a run that has not converged is followed by a more careful one."""
-    require("pymc", "backend='pymc'")
+    _load()
     posterior, rng = Posterior(model), np.random.default_rng(options.seed)
     modes = find_modes(posterior)
     frames = [modes[chain % len(modes)] for chain in range(options.chains)]
@@ -44,6 +46,18 @@ def sample(model: Model, options: Options) -> Samples:
         if samples.problems and options.tune is None and options.target_accept is None:
             samples, _ = sampler.run(replace(_careful(posterior, plan, samples, points, rng), tune=_TUNE), options, rng)
     return samples
+
+
+def _load() -> None:
+    """Import PyMC, outside `catch_warnings`, which would undo the filters that PyTensor sets for itself."""
+    # PyTensor says that it will be slow without a C++ compiler, but this backend uses none.
+    log = logging.getLogger("pytensor.configdefaults")
+    disabled, log.disabled = log.disabled, True
+    try:
+        require("pymc", "backend='pymc'")
+    finally:
+        log.disabled = disabled
+    importlib.import_module("propreg.model.symbolic.sampling")
 
 
 class _Sampler:
@@ -84,7 +98,7 @@ class _Sampler:
         shown = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress
         shape = (options.chains, options.draws)
         thetas, points = np.empty((*shape, posterior.size)), np.empty((*shape, posterior.reported))
-        statistics = {
+        statistics: dict[str, np.ndarray] = {
             name: np.empty(shape, {"diverging": bool, "n_steps": int}.get(name, float)) for name in _STATISTICS
         }
         total = options.chains * (plan.tune + options.draws * plan.thin)

@@ -36,6 +36,10 @@ class _FamilyOp(Op):
     def family(self) -> Family:
         return find_family(self.family_name, self.masses)
 
+    def __call__(self, *inputs: Any, **options: Any) -> Tensor:
+        """Typed as the one tensor that these Ops give."""
+        return super().__call__(*inputs, **options)
+
 
 class Kernel(_FamilyOp):
     """From the vectors that `strip_places` lists to a matrix of its lines: the log-density, then its slopes."""
@@ -68,7 +72,7 @@ class Kernel(_FamilyOp):
             for slope, each in zip(slopes, inputs, strict=True)
         ]
 
-    L_op = pullback  # Its name before PyTensor 3.
+    L_op: Any = pullback  # Its name before PyTensor 3.
 
     def _response_slope(self, inputs: Sequence[Tensor], strips: int, lines: Tensor) -> Tensor:
         """For a variable that is not observed. Kernels give none, so a proportion's is a central difference."""
@@ -156,7 +160,7 @@ def log_density(family: Family, y: Tensor, rest: Tensor, values: Sequence[Tensor
     return pt.where(inside, logp, -np.inf)
 
 
-def refuse_outside(family: Family, name: str, values: Any) -> None:
+def _refuse_outside(family: Family, name: str, values: Any) -> None:
     """Raise an error if any of the values is outside the named parameter's range."""
     parameter, values = family.parameters[family.names.index(name)], np.asarray(values)
     if (outside := values[~((values >= parameter.low) & (values <= parameter.high))]).size:
@@ -183,7 +187,7 @@ class Draws(_FamilyOp):
         family = self.family
         values = dict(zip(("eta", "trials", *family.names), map(np.asarray, inputs), strict=True))
         for name in family.names:
-            refuse_outside(family, name, values[name])
+            _refuse_outside(family, name, values[name])
         rng = np.random.default_rng(int(float(seed) * 2**53))
         return np.array(family.law(values).rvs(rng, values["eta"].shape), dtype=float, order="C")
 
@@ -194,7 +198,7 @@ class Draws(_FamilyOp):
 @numba_funcify.register(Draws)
 def _draws_for_numba(op: Draws, node: Apply, **_: Any) -> Callable[..., Any]:
     # The laws draw whole arrays with NumPy, so one call into Python for each array costs next to nothing.
-    kind, draw = numba.types.Array(numba.float64, node.outputs[0].ndim, "C"), op.draw
+    kind, draw = numba.types.Array(numba.float64, node.outputs[0].type.ndim, "C"), op.draw
 
     def from_tuple(inputs: tuple) -> np.ndarray:
         return draw(*inputs)

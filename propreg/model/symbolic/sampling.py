@@ -39,7 +39,8 @@ def at_point(
     (pull, precision, coupling), log_jacobian = approximation, pt.zeros((), "float64")
     placed = [(np.arange(posterior.reported), coordinates)]
     for term in sorted(graph.effects, key=lambda each: each.grouping.effects.start):
-        span, standard = term.grouping.effects, []
+        span = term.grouping.effects
+        standard: list[Tensor] = []
         for k, row in enumerate(term.root):
             *left, sd = graph_replace(model.replace_rvs_by_values(row), values, strict=False)
             own = np.arange(span.start + k, span.stop, term.grouping.rank)

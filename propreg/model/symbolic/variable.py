@@ -79,19 +79,15 @@ def _logp(op: FamilyRV, observed: Sequence[Tensor], _rng: Any, size: Any, *input
     logp = values["weight"] * (logp + gain - values["penalty"])
     if not rv_size_is_none(size) and logp.ndim < size.type.shape[0]:
         logp = logp + pt.zeros(size)
-    limited = [each for each in family.parameters if math.isfinite(each.low)]
-    # A link can round onto the end of an interval, so those ends are allowed.
-    checks = [
-        (values[each.name] >= each.low) & (values[each.name] <= each.high)
-        if math.isfinite(each.high)
-        else values[each.name] > each.low
-        for each in limited
-    ]
-    texts = [
-        f"{each.low:g} <= {each.name} <= {each.high:g}" if math.isfinite(each.high) else f"{each.name} > {each.low:g}"
-        for each in limited
-    ]
-    return check_parameters(logp, *checks, msg=", ".join(texts))
+    checks = {}
+    for parameter in (each for each in family.parameters if math.isfinite(each.low)):
+        name, low, high, value = parameter.name, parameter.low, parameter.high, values[parameter.name]
+        # A link can round onto the end of an interval, so those ends are allowed wherever the kernel takes them.
+        above = parameter.positive or math.isinf(high)
+        checks[f"{name} {'>' if above else '>='} {low:g}"] = value > low if above else value >= low
+        if math.isfinite(high):
+            checks[f"{name} <= {high:g}"] = value <= high
+    return check_parameters(logp, *checks.values(), msg=", ".join(checks))
 
 
 @_support_point.register(FamilyRV)
