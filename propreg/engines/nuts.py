@@ -1,7 +1,6 @@
 """Sampling a model's posterior: where the chains start, running them side by side, and a second try."""
 
 import math
-import sys
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
@@ -11,7 +10,7 @@ from propreg.engines.convergence import find_problems, measure
 from propreg.engines.estimates import Samples
 from propreg.engines.modes import Mode, find_modes
 from propreg.engines.nutpie_door import Chain
-from propreg.engines.options import Options
+from propreg.engines.options import Options, shows_progress
 from propreg.model.guards import guard_notes
 from propreg.model.model import Model
 from propreg.model.posterior import Posterior
@@ -34,12 +33,13 @@ def sample(model: Model, options: Options) -> Samples:
     posterior, rng = Posterior(model), np.random.default_rng(options.seed)
     modes = find_modes(posterior)
     frames = [modes[chain % len(modes)] for chain in range(options.chains)]
-    hard = bool(model.groupings)
+    # A parameter that the data hardly pin down bends the posterior, and small steps are cheaper than a second run.
+    loose = bool(model.groupings) or (np.linalg.norm(modes[0].scale, axis=1) > 0.4 * posterior.units).any()
     plan = _Plan(
         frames,
         [_dispersed(posterior, mode, rng) for mode in frames],
-        options.tune or (300 if hard else 150),
-        options.target_accept or (0.9 if hard else 0.8),
+        options.tune or (300 if model.groupings else 150),
+        options.target_accept or (0.92 if loose else 0.8),
     )
     samples, points = _run(posterior, plan, options, rng)
     if samples.problems and options.tune is None and options.target_accept is None:
@@ -78,7 +78,7 @@ def _careful(
         for frame, own in zip(frames, points, strict=True)
     ]
     diverged = samples.statistics["diverging"].mean()
-    target_accept = 0.99 if diverged > 0.005 else 1 - (1 - plan.target_accept) / (5 if diverged else 2)
+    target_accept = 0.99 if diverged > 0.005 else 1 - (1 - plan.target_accept) / (4 if diverged else 1.5)
     # The second run mixes about twice as well, and R-hat is reliably under its limit from 250 effective draws a chain.
     thin = math.ceil(np.clip(130 * chains / np.nan_to_num(samples.ess.min(), nan=1.0), 1, 4))
     return _Plan(frames, starts, 300, target_accept, thin)
@@ -113,9 +113,8 @@ def _watch(runs: list, chains: list[Chain], progress: bool | None) -> None:
         return
     from tqdm import tqdm
 
-    shown = progress if progress is not None else "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
     total = sum(chain.iterations for chain in chains)
-    with tqdm(total=total, desc="Sampling", unit=" draws", leave=False, disable=not shown) as bar:
+    with tqdm(total=total, desc="Sampling", unit=" draws", leave=False, disable=not shows_progress(progress)) as bar:
         while wait(runs, timeout=0.1).not_done and not any(run.done() and run.exception() for run in runs):
             bar.update(sum(chain.done for chain in chains) - bar.n)
 

@@ -1,6 +1,7 @@
 """The arguments of `propreg` that say how to fit, checked."""
 
 import numbers
+import sys
 from dataclasses import dataclass
 
 import joblib
@@ -35,6 +36,11 @@ def choice(name: str, value: object, valid: tuple[str, ...]) -> str:
 
 def checked_seed(seed: object) -> int | None:
     return None if seed is None else whole_number("seed", seed, 0, 2**64 - 1)
+
+
+def shows_progress(progress: bool | None) -> bool:
+    """Whether to show a bar: as asked, or else on a terminal and in a notebook."""
+    return ("ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())) if progress is None else progress
 
 
 @dataclass(frozen=True)
