@@ -298,3 +298,18 @@ def test_forged_files_are_refused_in_little_memory(grouped, edit):
 def test_compressed_members_are_not_unpacked(ml):
     with pytest.raises(pr.PropregError, match="compressed"):
         read(edited(ml, lambda _, members: members.update({"arrays/0": bytes(10**7)}), zipfile.ZIP_DEFLATED))
+
+
+def test_formulas_of_every_kind_encode_new_data_as_before():
+    folder, fitted = SAVED.parent / "formulas", 0
+    data, new = pd.read_csv(folder / "data.csv"), pd.read_csv(folder / "newdata.csv")
+    for case in json.loads((folder / "r_model_matrices.json").read_text("utf-8")):
+        try:
+            fit = quick(case["formula"], data, "normal", method="ml")
+            expected = fit.predict(new)
+        except pr.PropregError:  # Some of these have aliased columns, or counts for a response.
+            continue
+        loaded, fitted = read(saved_bytes(fit)), fitted + 1
+        pd.testing.assert_series_equal(loaded.predict(new), expected, check_exact=True)
+        pd.testing.assert_frame_equal(loaded.model.frame.data, fit.model.frame.data, check_exact=True)
+    assert fitted > 60
