@@ -1,7 +1,6 @@
 """Running fits side by side through joblib, with their warnings caught and their seeds tied to their keys."""
 
 import hashlib
-import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +12,7 @@ import joblib
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from propreg.engines.options import whole_number
+from propreg.engines.options import shows_progress, whole_number
 from propreg.errors import PropregError
 
 _lock, _shared = threading.Lock(), ExitStack()
@@ -36,10 +35,11 @@ def in_parallel(
     function: Callable[..., Any], tasks: Iterable[tuple], total: int, n_jobs: int | None, progress: bool | None
 ) -> Iterator[Any]:
     """The function's result on each tuple of arguments, as they finish. Only a few tasks are held at a time."""
-    shown = progress if progress is not None else "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
     parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", max_nbytes=None)
     results = parallel(joblib.delayed(function)(*task) for task in tasks)
-    with tqdm(total=total, desc="Fitting", disable=not shown, delay=0 if progress else 1, smoothing=0) as bar:
+    with tqdm(
+        total=total, desc="Fitting", disable=not shows_progress(progress), delay=0 if progress else 1, smoothing=0
+    ) as bar:
         for result in results:
             yield result
             bar.update()

@@ -11,15 +11,18 @@ from propreg.model.predictors import Predictor
 _HOPELESS = 300.0
 
 
-def flat_directions(model: Model, slot: int, theta: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+def flat_directions(model: Model, slot: int, theta: np.ndarray, hessian: np.ndarray, settled: bool) -> np.ndarray:
     """Orthonormal columns, in one predictor's coefficients, along which the likelihood does not curve."""
     predictor, unit = model.predictors[slot], model.units[slot]
     information, directions = np.linalg.eigh(-hessian[predictor.span, predictor.span])
     flat = []
     for j in np.flatnonzero(np.abs(information) * (_HOPELESS * unit) ** 2 < model.total_weight):
         moves, eta = _on_rows(predictor, directions[:, j]), _on_rows(predictor, theta[predictor.span])
-        # Far out in a Cauchy tail the predictor is huge, and so is a sound standard error.
-        if (np.abs(moves) > np.sqrt(abs(information[j])) * np.maximum(_HOPELESS * unit, 10 * np.abs(eta))).any():
+        # Far out in a Cauchy tail the predictor is huge, and so is a sound standard error at a peak.
+        if (
+            np.abs(moves)
+            > np.sqrt(abs(information[j])) * np.maximum(_HOPELESS * unit, (10 if settled else 1) * np.abs(eta))
+        ).any():
             flat.append(j)
     return directions[:, flat]
 
@@ -48,15 +51,16 @@ def separation_error(model: Model, predictor: Predictor, directions: np.ndarray)
     )
 
 
-def refuse_exact_fit(model: Model, theta: np.ndarray, hessian: np.ndarray) -> None:
+def refuse_exact_fit(model: Model, theta: np.ndarray, hessian: np.ndarray, settled: bool) -> None:
     """An error if the spread has shrunk to the rounding error of the arithmetic, in all rows or in some."""
-    mean = model.predictors[0]
+    # Rounding error may stop the climb well before the spread is that small.
+    mean, limit = model.predictors[0], 1e22 if settled else 1e14
     size = max(np.abs(theta[mean.span]).max(initial=0), model.units[0]) ** 2
-    if not np.abs(np.diag(hessian)[mean.span]).max(initial=0) * size > 1e22:
+    if not np.abs(np.diag(hessian)[mean.span]).max(initial=0) * size > limit:
         return
     curvature = np.abs(model.likelihood.each_row(theta, "curvature")[0])
     rows = curvature > 1e-6 * curvature.max()
-    if curvature.max() * size > 1e22:
+    if curvature.max() * size > limit:
         raise PropregError(
             f"The model fits the responses of {_describe(model, model.predictors[1], rows)} exactly, so their spread "
             "shrinks to 0 and the likelihood has no peak. Remove a term that repeats the response, merge levels that "

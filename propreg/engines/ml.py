@@ -34,7 +34,8 @@ def maximise(model: Model, cov_type: str, cores: int) -> Maximum:
     with ThreadPoolExecutor(cores) as pool:
         objective = model.likelihood.summer(model.likelihood.guarded(guards), pool)
         peak, reduced, notes = _best_peak(model, objective, low, high)
-    refuse_exact_fit(model, peak.x, peak.hessian)
+    settled = peak.gain < _CONVERGED
+    refuse_exact_fit(model, peak.x, peak.hessian, settled)
     if not np.isfinite(peak.value):
         raise PropregError("The likelihood is zero or not finite at every starting point. Check for an extreme offset.")
 
@@ -44,7 +45,7 @@ def maximise(model: Model, cov_type: str, cores: int) -> Maximum:
         if reduced and predictor.parameter.reduced is not None:
             flat = np.eye(predictor.width)
         else:
-            flat = flat_directions(model, slot, theta, peak.hessian)
+            flat = flat_directions(model, slot, theta, peak.hessian, settled)
         if flat.size and predictor.design is not None and predictor.parameter.reduced is None:
             raise separation_error(model, predictor, flat)
         if flat.size and predictor.design is None and abs(theta[span.start]) > 5:
@@ -56,7 +57,7 @@ def maximise(model: Model, cov_type: str, cores: int) -> Maximum:
         notes.append(_boundary_note(model, np.array(regular), reduced))
 
     problems = []
-    if not peak.gain < _CONVERGED:
+    if not settled:
         problems.append(f"the optimiser stopped about {np.sqrt(peak.gain):.2g} standard errors short of a peak")
     free = linalg.block_diag(*frees)
     information = -free.T @ peak.hessian @ free

@@ -71,9 +71,11 @@ def climb(objective: Objective, x: np.ndarray, box: Box, tolerance: float, most_
         root = _damped_root(-hessian[free][:, free], gradient[free], box.units[free])
         whitened = _shortest_mix(np.array([gradient, *nearby])[:, free] @ root)
         gain, step = float(whitened @ whitened), np.zeros_like(x)
-        if gain < tolerance:
-            break
         step[free] = root @ whitened
+        if gain < tolerance:
+            # A tiny last step doubles the digits of x, and changes nothing else that matters.
+            x = np.clip(x + step, box.low, box.high) if np.abs(step / box.units).max() < 1e-4 else x
+            break
         reached, beyond = _search(_mover(objective, x, step, box, hessian, free), value, step, gain)
         if reached is None and (beyond is None or len(nearby) == _MOST_NEARBY):
             break

@@ -79,8 +79,8 @@ def _careful(
     ]
     diverged = samples.statistics["diverging"].mean()
     target_accept = 0.99 if diverged > 0.005 else 1 - (1 - plan.target_accept) / (4 if diverged else 1.5)
-    # The second run mixes about twice as well, and R-hat is reliably under its limit from 250 effective draws a chain.
-    thin = math.ceil(np.clip(130 * chains / np.nan_to_num(samples.ess.min(), nan=1.0), 1, 4))
+    # The second run mixes about twice as well, and R-hat is reliably under its limit from 400 effective draws a chain.
+    thin = math.ceil(np.clip(200 * chains / np.nan_to_num(samples.ess.min(), nan=1.0), 1, 4))
     return _Plan(frames, starts, 300, target_accept, thin)
 
 

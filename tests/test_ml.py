@@ -1,0 +1,117 @@
+"""Maximum likelihood: peaks, boundaries, weights and robust covariances."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, special, stats
+from simulated import line
+from statsmodels.othermod.betareg import BetaModel
+
+import propreg as pr
+
+
+def test_vib_finds_the_peak_that_scipy_finds():
+    data = line(300, 60, inflated=0.15)
+
+    def loss(theta):
+        mu, phi = special.expit(theta[0] + theta[1] * data.x), np.exp(theta[2] + theta[3] * data.z)
+        wide, core = (stats.beta.pdf(data.y, mu * each, (1 - mu) * each) for each in (phi * theta[5], phi))
+        return -np.log(theta[4] * wide + (1 - theta[4]) * core).sum()
+
+    bounds = [(None, None)] * 4 + [(0.01, 0.5), (0.01, 1)]
+    best = optimize.minimize(loss, [0, 0, 4, 0, 0.1, 0.1], bounds=bounds, options={"ftol": 1e-14})
+    fit = pr.propreg("y ~ x | z", data, method="ml")
+    assert fit.llf == pytest.approx(-best.fun, abs=1e-5)
+    assert (np.abs(fit.params - best.x) < 0.01 * fit.bse).all()
+
+
+@pytest.mark.parametrize(("family", "ends"), [("vib", {"p": 0, "k": 1}), ("br", {"alpha": 0})])
+def test_a_boundary_has_no_standard_error_and_spoils_none(rowers, family, ends):
+    clean = rowers.drop(rowers.index[[15, 29]])
+    beta, fit = (pr.propreg("I(Bfat / 100) ~ LBM", clean, each, method="ml") for each in ("beta", family))
+    assert fit.converged
+    assert fit.params[list(ends)].to_dict() == ends
+    assert fit.bse[list(ends)].isna().all()
+    np.testing.assert_allclose(fit.bse[beta.bse.index], beta.bse, rtol=1e-4)
+    assert "boundary" in str(fit)
+
+
+def test_counts_without_overdispersion_put_phi_at_infinity():
+    data = line(50).assign(s=lambda rows: (20 * special.expit(rows.x)).round())
+    plain, fit = (pr.propreg("cbind(s, 20 - s) ~ x", data, each, method="ml") for each in ("binomial", "betabinomial"))
+    assert fit.params["phi"] == np.inf
+    assert fit.llf == pytest.approx(plain.llf, abs=1e-8)
+    np.testing.assert_allclose(fit.bse[:2], plain.bse, rtol=1e-5)
+
+
+@pytest.mark.parametrize("family", ["vib", "fb", "br"])
+def test_intervals_cover_on_small_clean_data(family):
+    ends = np.array(
+        [pr.propreg("y ~ x", line(40, seed=s), family, method="ml").conf_int().loc["x"] for s in range(150)]
+    )
+    assert np.mean((ends[:, 0] < 0.5) & (ends[:, 1] > 0.5)) >= 0.9
+
+
+@pytest.mark.parametrize("method", ["ml", "nuts"])
+@pytest.mark.parametrize("family", ["beta", "vib", "stable"])
+def test_whole_weights_equal_repeated_rows(family, method):
+    data = line(120, inflated=0.15).assign(w=np.arange(120) % 4, o=lambda rows: rows.z / 10)
+    options = {"family": family, "method": method, "seed": 1, "cov_type": "HC0" if method == "ml" else None}
+    weighted = pr.propreg("y ~ x + offset(o)", data, weights="w", **options)
+    repeated = pr.propreg("y ~ x + offset(o)", data.loc[data.index.repeat(data.w)], **options)
+    tolerance = 1e-4 if method == "ml" else 0.12
+    assert ((weighted.params - repeated.params).abs() / repeated.bse).max() < tolerance
+    np.testing.assert_allclose(weighted.bse, repeated.bse, rtol=tolerance)
+    if method == "ml":
+        assert (weighted.bic, weighted.df_resid) == pytest.approx((repeated.bic, repeated.df_resid))
+    else:
+        assert float(weighted.waic()) == pytest.approx(float(repeated.waic()), abs=0.7)
+
+
+def test_an_offset_in_another_formula_shifts_its_coefficient():
+    data = line(200)
+    plain, moved = (pr.propreg(f"y ~ x | {right}", data, "beta", method="ml") for right in ("z", "z + offset(2 * z)"))
+    assert moved.params["phi_z"] == pytest.approx(plain.params["phi_z"] - 2, abs=1e-5)
+    assert moved.llf == pytest.approx(plain.llf)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("cov_type", ["HC0", "cluster"])
+def test_sandwiches_match_statsmodels(cov_type):
+    data = line(200, inflated=0.2).assign(g=np.arange(200) % 17)
+    clustered = cov_type == "cluster"
+    peer = BetaModel.from_formula("y ~ x", data, exog_precision_formula="z")
+    peer = peer.fit(method="newton", disp=0, cov_type=cov_type, cov_kwds={"groups": data.g} if clustered else None)
+    fit = pr.propreg("y ~ x | z", data, "beta", method="ml", cov_type=cov_type, groups="g" if clustered else None)
+    np.testing.assert_allclose(fit.cov_params(), peer.cov_params(), rtol=1e-3)
+
+
+def test_the_result_does_not_depend_on_the_cores():
+    data = line(40_000, inflated=0.1)
+    one, three = (pr.propreg("y ~ x + f", data, method="ml", cores=cores) for cores in (1, 3))
+    pd.testing.assert_series_equal(one.params, three.params, check_exact=True)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog", "loglog", "cauchit"])
+def test_separation_names_the_baseline_level_too(link):
+    data = line(90).assign(s=lambda rows: np.where(rows.f == "a", 0, (10 * rows.y).round()))
+    with pytest.raises(pr.PropregError, match=r"Separation.*f = a"):
+        pr.propreg("cbind(s, 10 - s) ~ x + f", data, "binomial", link=link, method="ml")
+
+
+def test_separation_by_a_number_is_named():
+    with pytest.raises(pr.PropregError, match=r"Separation.*one_x"):
+        pr.propreg("ifelse(x > 0.5, 1, y) ~ z", line(90), "beta", one_formula="~ x", method="ml")
+
+
+def test_a_level_of_one_row_with_its_own_precision_is_named():
+    data = line(60).assign(f=lambda rows: rows.f.mask(rows.index == 7, "lone"))
+    with pytest.raises(pr.PropregError, match="f = lone"):
+        pr.propreg("y ~ f | f", data, "beta", method="ml")
+
+
+def test_an_ordered_beta_without_zeros_says_so():
+    with pytest.warns(pr.DataWarning, match="no row at exactly 0"):
+        fit = pr.propreg("ifelse(z > 1, 1, y) ~ x", line(100), "ordbeta", method="ml")
+    assert fit.params["cut0"] == -np.inf
+    assert fit.bse.drop("cut0").notna().all()

@@ -1,0 +1,100 @@
+"""What we assume of nutpie's undocumented door, and the running and judging of chains."""
+
+import _thread
+import sys
+import threading
+
+import numpy as np
+import pytest
+from arviz_stats.base import array_stats
+from simulated import line
+
+import propreg as pr
+from propreg.engines.convergence import measure
+from propreg.engines.modes import find_modes
+from propreg.engines.nutpie_door import Chain
+from propreg.model.posterior import Posterior
+
+
+@pytest.fixture(scope="module")
+def posterior():
+    return Posterior(pr.propreg("y ~ x", line(50), "beta", method="ml").model)
+
+
+def chain_of(posterior, draws, thin=1):
+    mode, thetas, points = find_modes(posterior)[0], np.full((draws, 3), np.nan), np.full((draws, 3), np.nan)
+    return Chain(posterior, mode.centre, mode.scale, thetas, points, 100, thin), thetas, points
+
+
+def test_nutpie_reports_each_iteration_once_and_in_order(posterior):
+    chain, thetas, points = chain_of(posterior, 50, thin=3)
+    statistics = chain.run(np.zeros(3), seed=1, target_accept=0.8)
+    assert chain.done == 250
+    np.testing.assert_allclose(statistics["lp"], posterior.evaluate(points)[0], rtol=1e-12)
+    np.testing.assert_array_equal(thetas, posterior.thetas(points))
+
+
+def test_nutpie_takes_the_target_acceptance(posterior):
+    bold, careful = (
+        chain_of(posterior, 50)[0].run(np.zeros(3), 1, target)["step_size"].mean() for target in (0.6, 0.99)
+    )
+    assert careful < bold / 2
+
+
+def test_a_negative_code_ends_a_chain(posterior):
+    chain = chain_of(posterior, 50)[0]
+    chain.stop()
+    with pytest.raises(RuntimeError):
+        chain.run(np.zeros(3), 1, 0.8)
+    assert chain.done == 0
+
+
+def test_ctrl_c_stops_every_chain(monkeypatch):
+    chains, run = [], Chain.run
+
+    def interrupting(self, *arguments):
+        chains.append(self)
+        if len(chains) == 1:
+            threading.Timer(0.1, _thread.interrupt_main).start()
+        return run(self, *arguments)
+
+    monkeypatch.setattr(Chain, "run", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        pr.propreg("y ~ x", line(5000), draws=100_000)
+    assert chains
+    assert all(chain.done < chain.iterations / 2 for chain in chains)
+
+
+def test_the_bar_shows_only_where_wanted(capsys, monkeypatch):
+    pr.propreg("y ~ x", line(50), "beta", progress=True)
+    assert "Sampling" in capsys.readouterr().err
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    pr.propreg("y ~ x", line(50), "beta")
+    assert "Sampling" not in capsys.readouterr().err
+
+
+def test_diagnostics_are_arvizs_defaults():
+    draws = np.random.default_rng(0).normal(size=(3, 301, 4)).cumsum(axis=1).round(1)
+    rhat, ess = measure(draws)
+    np.testing.assert_allclose(rhat, array_stats.rhat(draws, chain_axis=0, draw_axis=1))
+    np.testing.assert_allclose(ess, array_stats.ess(draws, chain_axis=0, draw_axis=1))
+
+
+@pytest.mark.filterwarnings("ignore::propreg.ConvergenceWarning")
+def test_a_fit_from_one_of_several_modes_is_not_called_converged(rowers):
+    """A long run gives phi a mean of 1,230, with 7% of its mass in a second mode below 400."""
+    kept, converged = rowers.drop(rowers.index[[12, 15, 29]]), 0
+    for seed in range(20):
+        fit = pr.propreg("I(Bfat / 100) ~ LBM * female", kept, "fb", priors="published", seed=seed)
+        if fit.converged:
+            converged += 1
+            assert fit.params["phi"] == pytest.approx(1230, abs=120)
+            assert 0.02 < (fit.draws["phi"] < 400).mean() < 0.15
+    assert converged >= 10
+
+
+def test_two_distant_modes_show_in_rhat():
+    """Rows far above and as many far below: the flexible beta's second component can take either, but not both."""
+    half = np.r_[np.random.default_rng(0).beta(1000, 1000, 40), 0.79, 0.8, 0.81]
+    with pytest.warns(pr.ConvergenceWarning, match="several modes"):
+        pr.propreg("y ~ 1", {"y": np.r_[half, 1 - half]}, "fb", seed=1)
