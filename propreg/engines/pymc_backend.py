@@ -2,7 +2,6 @@
 
 import importlib
 import logging
-import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,7 +12,7 @@ import numpy as np
 from propreg.engines.estimates import Samples
 from propreg.engines.modes import Mode, find_modes
 from propreg.engines.nuts import _careful, _dispersed, _Plan, summarise
-from propreg.engines.options import Options
+from propreg.engines.options import Options, shows_progress
 from propreg.model.effects import approximate_effects
 from propreg.model.model import Model
 from propreg.model.posterior import Posterior
@@ -94,8 +93,7 @@ class _Sampler:
         """The samples, and the reported entries of u. PyMC's NUTS is Python, so the chains take turns."""
         from tqdm import tqdm
 
-        posterior, progress = self._posterior, options.progress
-        shown = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress
+        posterior, shown = self._posterior, shows_progress(options.progress)
         shape = (options.chains, options.draws)
         thetas, points = np.empty((*shape, posterior.size)), np.empty((*shape, posterior.reported))
         statistics: dict[str, np.ndarray] = {
