@@ -36,7 +36,11 @@ def times(family):
     names = {"pr": pr, "Figure": Figure, "data": data, "fit": pr.propreg(formula, data, family, seed=1)}
     for call, most in CALLS.items():
         taken = seconds(lambda _, call=call: eval(call, names), repeats=1)
-        label = call.replace(", Figure().subplots()", "").replace("{'a': fit, 'b': fit}", "two").split(", ax")[0]
+        label = (
+            call.replace(", Figure().subplots()", "")
+            .replace("{'a': fit, 'b': fit}", "two")
+            .replace(", ax=Figure().subplots()", "")
+        )
         report(
             label.replace("data, interval=", ""),
             f"{taken:.2f} s over the {family} fit's {fit_time:.2f} s",

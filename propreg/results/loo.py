@@ -73,7 +73,8 @@ def importance(logp: np.ndarray, share: np.ndarray | float, every_k: bool) -> tu
     uneven, k = total < draws / _EVEN, np.full(len(total), np.nan)
     with np.errstate(all="ignore"):
         for row in np.flatnonzero(uneven):
-            if _has_tail(-exponent[:, row]):
+            # Where nearly all the weights underflow beside the largest, ArviZ 0.8 would fit a light tail to zeros.
+            if _has_tail(-exponent[:, row]) and np.count_nonzero(weights[:, row] > 1e-280) > _tail_length(draws):
                 # ArviZ takes the log-likelihood, and negates it itself.
                 smoothed, k[row] = array_stats.psislw(exponent[:, row])
                 weights[:, row] = np.exp(smoothed) if np.isfinite(smoothed).all() else weights[:, row]
@@ -83,11 +84,13 @@ def importance(logp: np.ndarray, share: np.ndarray | float, every_k: bool) -> tu
     return weights, k, uneven & (k > min(0.7, 1 - 1 / math.log10(draws)))
 
 
+def _tail_length(draws: int) -> int:
+    return min(draws // 5, int(3 * math.sqrt(draws)))
+
+
 def _has_tail(values: np.ndarray) -> np.ndarray:
     """ArviZ refuses weights whose largest are all the same."""
-    return (values == values.max(axis=-1, keepdims=True)).sum(axis=-1) < min(
-        values.shape[-1] // 5, int(3 * math.sqrt(values.shape[-1]))
-    )
+    return (values == values.max(axis=-1, keepdims=True)).sum(axis=-1) < _tail_length(values.shape[-1])
 
 
 def _even_k(weights: np.ndarray) -> np.ndarray:
