@@ -74,5 +74,6 @@ def ring_outliers(
     for row in found if few else ():
         label = str(flags.index[row])
         ax.annotate(label, (x[row], y[row]), (7, 3), textcoords="offset points", fontsize="small", **PLAIN)
-    style = {"markersize": 10 if few else 5, "markeredgewidth": 1.5 if few else 0.8}
+    large = few or len(x) < 1000
+    style = {"markersize": 10 if large else 6, "markeredgewidth": 1.5 if large else 0.8}
     return ax.plot(x[found], y[found], "o", color=OUTLIER, markerfacecolor="none", **style)[0], "Outlier"
