@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from propreg.errors import ConvergenceWarning, DataWarning, PropregError
+from propreg.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from propreg import bridges, distributions, priors, robustness
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from propreg.results.fit import Fit
     from propreg.results.plots import plot_curves
 
-__version__ = "0.1.0"
 __all__ = [
     "ConvergenceWarning",
     "DataWarning",

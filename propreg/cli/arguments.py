@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from propreg import __version__
 from propreg.errors import PropregError
+from propreg.version import __version__
 
 _FORMULA_OPTION = re.compile(r"--([a-z0-9]+)-formula(?==|$)")
 # The arguments of `propreg.propreg` that are passed on as they are: their types and their help.

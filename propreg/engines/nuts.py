@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from propreg.engines.convergence import find_problems, measure
+from propreg.engines.convergence import MOST_RHAT, find_problems, measure
 from propreg.engines.estimates import Samples
 from propreg.engines.modes import Mode, find_modes
 from propreg.engines.nutpie_door import Chain
@@ -80,7 +80,9 @@ def _careful(
     diverged = samples.statistics["diverging"].mean()
     target_accept = 0.99 if diverged > 0.005 else 1 - (1 - plan.target_accept) / (4 if diverged else 1.5)
     # The second run mixes about twice as well, and R-hat is reliably under its limit from 400 effective draws a chain.
-    thin = math.ceil(np.clip(200 * chains / np.nan_to_num(samples.ess.min(), nan=1.0), 1, 4))
+    thin = math.ceil(
+        np.clip(200 * chains / np.nan_to_num(samples.ess.min(), nan=1.0), 1 + (samples.rhat.max() >= MOST_RHAT), 4)
+    )
     return _Plan(frames, starts, 300, target_accept, thin)
 
 

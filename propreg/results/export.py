@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from propreg import __version__
 from propreg.errors import DataWarning, PropregError, warn
 from propreg.model.model import Model
 from propreg.results.estimated import Estimated
+from propreg.version import __version__
 
 #: Of chains x draws x rows: 2 GB.
 MOST_LOG_LIKELIHOODS = 250_000_000

@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from propreg import __version__
 from propreg.engines.estimates import Maximum, Samples
 from propreg.engines.options import Options
 from propreg.errors import PropregError
@@ -24,6 +23,7 @@ from propreg.model.model import Model
 from propreg.priors import Prior, Published
 from propreg.results import archive
 from propreg.results.estimated import Estimated
+from propreg.version import __version__
 
 FORMAT, VERSION = "propreg fit", 1
 #: The classes of priors by name, as files, the command line and R spell them.
@@ -122,7 +122,7 @@ def read(file: IO[bytes], name: str) -> tuple[Model, Options, Samples | Maximum]
         ) from error
     raise PropregError(
         f"{name} was saved by a newer propreg, in format version {reader.header['version']}. This is propreg "
-        f"{__version__}, which reads up to version {VERSION}. Upgrade it: pip install --upgrade propreg."
+        f"{__version__}, which reads up to version {VERSION}. Upgrade propreg to open it."
     )
 
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import pandas as pd
 
-from propreg import __version__
 from propreg.errors import PropregError
 from propreg.robustness.settings import Settings
+from propreg.version import __version__
 
 FILE = "study.sqlite"
 _TABLES = """
