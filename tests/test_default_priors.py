@@ -76,5 +76,6 @@ def test_the_rowers_precision_is_the_same_for_every_seed(rowers):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_fit_that_rests_on_a_guard_says_so(method):
     data = line(200, 1e6).round(2)
+    data.loc[0, "y"] = 0.9
     assert "rests on a guard: phi" in " ".join(str(pr.propreg("y ~ x", data, method=method, seed=1)).split())
     assert "guard" not in str(pr.propreg("y ~ x", line(300, inflated=0.1), method=method, seed=1))

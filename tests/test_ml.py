@@ -115,3 +115,20 @@ def test_an_ordered_beta_without_zeros_says_so():
         fit = pr.propreg("ifelse(z > 1, 1, y) ~ x", line(100), "ordbeta", method="ml")
     assert fit.params["cut0"] == -np.inf
     assert fit.bse.drop("cut0").notna().all()
+
+
+@pytest.mark.parametrize("family", ["vib", "fb"])
+def test_many_coefficients_do_not_let_a_component_thread_the_rows(family):
+    ratios = []
+    for seed in range(30):
+        data = line(32, 400, seed=seed).assign(batch=np.arange(32) % 10)
+        plain, fit = (pr.propreg("y ~ x + factor(batch)", data, each, method="ml") for each in ("beta", family))
+        ratios.append(fit.bse["x"] / plain.bse["x"])
+    assert np.mean(np.array(ratios) < 0.6) <= 0.1
+
+
+@pytest.mark.parametrize("family", ["vib", "fb", "br"])
+def test_a_mixture_is_never_less_likely_than_its_plain_beta(family):
+    data = line(100, 1e5).round(2)
+    plain, fit = (pr.propreg("y ~ x | z", data, each, method="ml") for each in ("beta", family))
+    assert fit.llf > plain.llf - 1e-8
