@@ -85,7 +85,7 @@ MODELS = {name: (f"{response_for(name)} ~ x", name, {}) for name in FAMILIES} | 
 @pytest.mark.parametrize("case", MODELS)
 def test_the_graph_has_the_default_engines_density_and_gradient(case):
     formula, family, options = MODELS[case]
-    posterior, rng = Posterior(model_of(formula, family, **options)), np.random.default_rng(1)
+    posterior, rng = Posterior(model_of(formula, family, **options), shear=False), np.random.default_rng(1)
     mode, size = find_modes(posterior)[0], posterior.reported
     points = rng.normal(size=(4, posterior.size))
     points[:, :size] = mode.centre + points[:, :size] @ mode.scale.T

@@ -32,7 +32,7 @@ _TUNE = 500
 def sample(model: Model, options: Options) -> Samples:
     """Draw from the posterior. At default settings a run that has not converged is followed by a more careful one."""
     _load()
-    posterior, rng = Posterior(model), np.random.default_rng(options.seed)
+    posterior, rng = Posterior(model, shear=False), np.random.default_rng(options.seed)
     modes = find_modes(posterior)
     frames = [modes[chain % len(modes)] for chain in range(options.chains)]
     starts = [_dispersed(posterior, mode, rng) for mode in frames]

@@ -27,6 +27,8 @@ class Parameter:
         The value that it has in the simplest model inside its family, such as VIB's plain beta.
     positive
         Whether the distribution has no density at 0, though 0 ends a finite interval.
+    fades
+        Whether the likelihood levels off as it grows, so that an infinite estimate is a boundary and no fault.
     """
 
     name: str
@@ -35,6 +37,7 @@ class Parameter:
     reduced: float | None = None
     takes_formula: bool = True
     positive: bool = False
+    fades: bool = False
 
     @property
     def link(self) -> Link:
@@ -61,6 +64,8 @@ class Pilot:
         The shares of rows at the lower and upper bound.
     grouped
         Whether the model has group effects, which the pilot counts as noise.
+    mean
+        The average of the responses that are not at a bound, on the scale of the first parameter.
     """
 
     centre: float
@@ -71,6 +76,7 @@ class Pilot:
     step: float = 0.0
     ends: tuple[float, float] = (0.0, 0.0)
     grouped: bool = False
+    mean: float = 0.5
 
 
 @dataclass(frozen=True)
@@ -120,6 +126,9 @@ class Family:
         Whether it can absorb outliers, and so may have several modes and needs guards.
     mixture
         Whether the kernel gives each row's probability of the outlier component.
+    shear
+        A compiled function of the third and fourth parameters: roughly what the log of the second must gain to keep
+        the same fit. The sampler moves along that ridge instead of across it; the posterior is the same without it.
     masses
         The attributes of its law that are probabilities of a bound: "zero", "one".
     prediction
@@ -137,6 +146,7 @@ class Family:
     context: Callable[[], np.ndarray] = field(default=lambda: np.zeros(1), repr=False)
     robust: bool = False
     mixture: bool = False
+    shear: Compiled | None = None
     masses: tuple[str, ...] = ()
     prediction: str = "mean"
 

@@ -19,7 +19,7 @@ from propreg.families.beta import (
 from propreg.families.kernel_tools import logs, put, share, value
 from propreg.families.laws import Beta, Mixture
 from propreg.families.supports import Proportion
-from propreg.numerics.block import KERNEL, OUTLIER
+from propreg.numerics.block import KERNEL, OUTLIER, SHEAR
 from propreg.numerics.compiled import compiled
 from propreg.numerics.lanes import WIDTH, any_lane, store
 from propreg.numerics.memory import Pointer
@@ -44,6 +44,15 @@ def kernel(block: Pointer, count: int, context: int) -> float:
         put(block, i, logp, (by_mu, by_phi, outer * over_p - inner * over_q, outer * wide_by_phi * phi))
         store(block, OUTLIER + i, outer)
     return 0.0
+
+
+@compiled(SHEAR)
+def _shear(p: float, k: float, slopes: Pointer) -> float:
+    """Near k = 1 the data fix the variance, which goes with (1 + p (1 - k) / k) / phi. At small k they fix phi."""
+    bottom = k * k + 0.05
+    excess = k * (1 - k) / bottom
+    slopes[0], slopes[1] = excess / (1 + p * excess), p * (1 - 2 * k * (1 + excess)) / bottom / (1 + p * excess)
+    return math.log1p(p * excess)
 
 
 def _law(values: Values) -> Mixture:
@@ -76,4 +85,5 @@ VIB = Family(
     _starts,
     robust=True,
     mixture=True,
+    shear=_shear,
 )

@@ -19,13 +19,14 @@ from propreg.numerics.memory import (
     doubles,
     integers,
     layout,
+    on_stack,
     record_reader,
     start_of,
 )
 
 POSTERIOR = layout(
     "size reported coordinates n_factors factors weights to_theta n_terms terms most_rank coupling pull precision "
-    "add_rows model blocks"
+    "add_rows model blocks shear sheared third"
 )
 SPARSE = layout("starts columns values")
 #: `link` takes a constant from its natural scale, which ends at `bottom` and `top`, to theta.
@@ -207,6 +208,14 @@ def log_density(address: int, u: Pointer, out: Pointer, whole: int) -> float:
     for j in range(reported):
         v[j], standard[j], rate[j], log_rate, pulls[j] = _into_range(_coordinate(posterior.coordinates, j), u[j])
         result += log_rate
+    sheared, third, shear_slopes = posterior.sheared, posterior.third, on_stack(2)
+    if posterior.shear:
+        # A shear has a unit Jacobian, so only the moved entry's own term changes.
+        j, coordinate = sheared, _coordinate(posterior.coordinates, sheared)
+        moved = u[j] + call(posterior.shear, (v[third], v[third + 1], shear_slopes))
+        result -= _into_range(coordinate, u[j])[3]
+        v[j], standard[j], rate[j], log_rate, pulls[j] = _into_range(coordinate, moved)
+        result += log_rate
     for i in range(posterior.n_factors if whole else 0):
         value, slope = _log_prior(_factor(posterior.factors, i), _row_dot(posterior.weights, i, v))
         result += value
@@ -230,6 +239,8 @@ def log_density(address: int, u: Pointer, out: Pointer, whole: int) -> float:
         _place_effects_back(posterior, u, v, standard, pulls, root, by_v, out)
         for j in range(reported):
             out[j] = (by_v[j] * link_rate[j] + by_natural[j]) * rate[j] + pulls[j]
+        for j in range(2 if posterior.shear else 0):
+            out[third + j] += out[sheared] * shear_slopes[j] * rate[third + j]
     room[0] = result
     return room[0]
 

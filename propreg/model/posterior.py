@@ -16,10 +16,11 @@ from propreg.numerics.memory import Arena
 class Posterior:
     """The log-posterior over points u of `model.size` unbounded numbers: see `propreg.model.density`.
 
-    The first `reported` of them belong to `model.names`, and the rest to the group effects.
+    The first `reported` of them belong to `model.names`, and the rest to the group effects. With `shear`, the
+    family's own is used where it applies.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, shear: bool = True) -> None:
         self.model, self.prior, self._arena = model, JointPrior(model), Arena()
         self.size, self.reported = model.size, len(model.names)
         self._coordinates = np.zeros(self.reported, density.COORDINATE)
@@ -53,9 +54,18 @@ class Posterior:
             "add_rows": rows.add_rows.address,
             "model": model.likelihood.guarded(self.prior.guards),
             "blocks": model.likelihood.blocks,
-        }
+        } | self._shear(shear)
         nothing = np.zeros(self.size)
         self._approximate(nothing, nothing, np.zeros(self.size + 1), nothing, nothing)
+
+    def _shear(self, wanted: bool) -> dict[str, int]:
+        """Its arguments must be constants, and the first entry of what it moves must shift all rows alike."""
+        shear, predictors = self.model.family.shear, self.model.predictors
+        if wanted and shear and predictors[2].design is None and predictors[3].design is None:
+            moved = predictors[1]
+            if moved.name not in self.prior.maps and np.isclose(moved.basis.level[:1], 1).any():
+                return {"shear": shear.address, "sheared": moved.span.start, "third": predictors[2].span.start}
+        return {"shear": 0, "sheared": 0, "third": 0}
 
     def _sparse(self, runs: Sequence[tuple[int, np.ndarray]]) -> int:
         """A compressed matrix, each of whose rows is given as its first column and the values from there on."""
