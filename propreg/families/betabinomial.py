@@ -120,6 +120,10 @@ def _lower_tail(y: np.ndarray, trials: np.ndarray, a: np.ndarray, b: np.ndarray)
 class BetaBinomial(Binomial):
     phi: Any
 
+    def __post_init__(self) -> None:
+        # A regressed phi can overflow where the counts are binomial, as they are to every digit long before this.
+        object.__setattr__(self, "phi", np.minimum(self.phi, 1e60))
+
     def _tail(self, y: np.ndarray, upper: bool) -> Any:
         a, b = Beta(self.mu, self.phi).shapes
         parts = np.broadcast_arrays(*((self.trials - y - 1, self.trials, b, a) if upper else (y, self.trials, a, b)))

@@ -85,13 +85,19 @@ def _law(values: Values) -> Mixture:
 
 
 def starts(pilot: Pilot) -> list[dict[str, float]]:
-    """Two clusters of like size, then a small one on either side: near, and as far as the worst row."""
+    """Two clusters of like size, then a small one on either side: near, and as far as the worst row.
+
+    Clusters that fill much of their room look like one wide beta from those, so a last start is tight and far apart.
+    """
     phi, near = precision_at(pilot.scale), min(0.5, pilot.scale)
     far = min(0.9, pilot.scale * pilot.worst**0.5)
+    rms = min(pilot.rms, 0.9)
+    apart = min(0.9, 0.93 * rms * (max(pilot.mean, 1 - pilot.mean) / max(min(pilot.mean, 1 - pilot.mean), TINY)) ** 0.5)
     return [
         {"phi": 2.5 * phi, "p": 0.5, "w": 0.8 * near},
         *({"phi": 1.5 * phi, "p": p, "w": 1.6 * near} for p in (0.8, 0.2)),
         *({"phi": phi, "p": p, "w": far} for p in (0.97, 0.03)),
+        *([{"phi": precision_at(0.15 * rms), "p": 0.5, "w": apart}] if apart > 0.3 else []),
     ]
 
 

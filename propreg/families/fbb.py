@@ -3,6 +3,8 @@
 Ascari and Migliorati (2021).
 """
 
+from dataclasses import replace
+
 from propreg.families import fb
 from propreg.families.base import Family, Values
 from propreg.families.beta import MU, PHI
@@ -40,7 +42,7 @@ def _law(values: Values) -> Mixture:
 FBB = Family(
     "fbb",
     "Flexible beta-binomial",
-    (MU, PHI, fb.P, fb.W),
+    (MU, replace(PHI, fades=True), fb.P, fb.W),
     Counts(),
     kernel,
     _law,

@@ -36,6 +36,9 @@ def run_pilot(
     precision = np.clip(precision / _quantile(precision, copies, 0.75), 1e-12, 1.0)
     middle = _quantile(target, copies * precision, 0.5)
     breadth = _SD_PER_MAD * _quantile(np.abs(target - middle), copies * precision, 0.5) or target.std()
+    if link.name != "identity":
+        # The cauchit of a response near a bound is so vast that it would swamp the fit at any weight.
+        target = np.clip(target, middle - 1e4 * breadth, middle + 1e4 * breadth)
 
     def residuals(y: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mu = link.inverse(eta)
@@ -63,15 +66,20 @@ def run_pilot(
     extent = max(breadth, float(np.linalg.norm(theta - centre * basis.level)), least)
     rms = max(float(np.sqrt(np.average(residual**2, weights=copies))), least)
     worst = 1.0
-    if family.robust:
+    if family.robust or link.name == "identity":
         eta = design.matrix @ (basis.inverse @ theta) + (0.0 if design.offset is None else design.offset)
-        worst = max(1.0, support.deviance(every_y[used], residuals(every_y[used], eta[used])[1]).max() / scale**2)
+        deviance = support.deviance(every_y[used], residuals(every_y[used], eta[used])[1])
+        worst = max(1.0, deviance.max() / scale**2)
+        if link.name == "identity":
+            # One unbounded response outside the sample can outweigh all that are in it.
+            rms = max(float(np.sqrt(np.average(deviance, weights=weights))), least)
     ends = (0.0, 0.0)
     if used.size < every_y.size:
         ends = (np.average(every_y == 0, weights=weights), np.average(every_y == 1, weights=weights))
     # Spread out as densely as a normal's peak, the heaped rows would fill a cell of this width.
     step = max(grid_step, 2.5 * min(heaped, 0.6) * scale)
-    return Pilot(centre, extent, scale, rms, worst, step, ends, bool(design.groups)), theta
+    mean = float(np.average(y, weights=copies))
+    return Pilot(centre, extent, scale, rms, worst, step, ends, bool(design.groups), mean), theta
 
 
 def _quantile(values: np.ndarray, weights: np.ndarray, level: float) -> float:

@@ -1,0 +1,214 @@
+"""Simulation-based calibration: parameters drawn from the prior must have uniform ranks among the posterior's draws.
+
+    python scripts/calibration.py results.jsonl --replicates 500
+
+Each replicate is appended to the file as it comes, and a second run goes on from there. See docs/validation.md.
+"""
+
+import argparse
+import json
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from propreg import PropregError
+from propreg.engines.options import Options
+from propreg.engines.run import estimate
+from propreg.families import FAMILIES, find_family
+from propreg.families.base import Pilot
+from propreg.formula import build_frame
+from propreg.model.model import Model
+from propreg.numerics.links import Link
+
+ROWS, LEVELS, TRIALS = 40, 8, 20
+PILOT = Pilot(centre=-0.5, extent=1.0, scale=0.1, rms=0.1, worst=20.0)
+PHI_RANGE = (5.0, 1e4)
+#: The draws among which the truth is ranked.
+KEPT = 99
+LEVEL = 0.05
+
+# Neither centred nor scaled, so that a fault in the change of basis shows.
+X = 3 + 2 * np.random.default_rng(0).uniform(-1, 1, ROWS)
+GROUP = np.arange(ROWS) % LEVELS
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A model with `x` in the mean. `others` has formulas, "~ 1" or "~ x"; `effects` counts a group term's columns."""
+
+    family: str
+    others: dict = field(default_factory=dict)
+    effects: int = 0
+    options: dict = field(default_factory=dict)
+
+    @property
+    def chosen(self):
+        return find_family(self.family, tuple(end for end in ("zero", "one") if end in self.others))
+
+    @property
+    def defaults(self):
+        defaults = self.chosen.defaults(PILOT)
+        return {name: replace(each, guard=PHI_RANGE) if name == "phi" else each for name, each in defaults.items()}
+
+
+SETTINGS = {name: Setting(name) for name in FAMILIES} | {
+    "vib, both masses": Setting("vib", {"zero": "~ x", "one": "~ 1"}, options={"chains": 2}),
+    "beta, phi ~ x": Setting("beta", {"phi": "~ x"}),
+    "beta, (1 | g)": Setting("beta", effects=1),
+    "beta, (1 + x | g)": Setting("beta", effects=2, options={"chains": 2}),
+}
+
+
+def orthonormal(width):
+    """Q and R of the columns 1 and x, where each column of Q has a mean square of 1."""
+    columns = np.column_stack([np.ones(ROWS), X])[:, :width]
+    root = np.linalg.cholesky(columns.T @ columns / ROWS).T
+    return columns @ np.linalg.inv(root), root
+
+
+def draw_constant(rng, parameter, default):
+    low, high = max(parameter.low, default.guard[0]), min(parameter.high, default.guard[1])
+    if np.isfinite(parameter.high):
+        return rng.uniform(max(low, default.span[0]), min(high, default.span[1]))
+    while True:
+        value = rng.normal(default.centre, default.sd)
+        value = np.exp(value) if parameter.low == 0 else value
+        if low < value < high:
+            return value
+
+
+def draw_coefficients(rng, width, default, link):
+    """On the orthonormal columns. A guard multiplies their prior by exp(-d²) for each row that passes it by d."""
+    limits = link(default.guard) if np.isfinite(default.guard).all() else (-np.inf, np.inf)
+    while True:
+        theta = rng.normal([default.centre, 0][:width], [default.sd, default.slope_sd or default.sd][:width])
+        eta = orthonormal(width)[0] @ theta
+        if rng.exponential() > np.sum((eta - np.clip(eta, *limits)) ** 2):
+            return theta
+
+
+def draw_effects(rng, width, scale):
+    """The reported sds and correlation, and the effects by level: half-t and LKJ(2) on the orthonormal columns."""
+    sds, correlation = scale * np.abs(rng.standard_t(4, width)), 2 * rng.beta(2, 2) - 1
+    lower = sds[:, None] * np.linalg.cholesky([[1, correlation], [correlation, 1]])[:width, :width]
+    lower = np.linalg.solve(orthonormal(width)[1], lower)
+    covariance = lower @ lower.T
+    sds = np.sqrt(np.diag(covariance))
+    return np.r_[sds, covariance[0, 1:] / sds.prod()], rng.standard_normal((LEVELS, width)) @ lower.T
+
+
+def draw_from_prior(rng, setting):
+    """Theta, in the model's order, and each parameter's values by row."""
+    family, defaults, theta, values = setting.chosen, setting.defaults, [], {"trials": TRIALS}
+    for parameter in family.parameters:
+        name, formula = parameter.name, ({"mu": "~ x"} | setting.others).get(parameter.name)
+        if formula is None:
+            values[name] = draw_constant(rng, parameter, defaults[name])
+            theta.append([parameter.link(values[name])])
+        else:
+            width = 1 + ("x" in formula)
+            theta.append(draw_coefficients(rng, width, defaults[name], parameter.link))
+            values[name] = parameter.link.inverse(orthonormal(width)[0] @ theta[-1])
+    values["eta"] = orthonormal(2)[0] @ theta[0]
+    if setting.effects:
+        hyper, effects = draw_effects(rng, setting.effects, defaults["mu"].group_sd)
+        values["eta"] += np.polynomial.polynomial.polyval(X, effects[GROUP].T, tensor=False)
+        theta += [hyper, effects.ravel()]
+    values["mu"] = Link(family.support.links[0]).inverse(values["eta"])
+    return np.concatenate(theta), values
+
+
+def model_of(setting, y):
+    """The model of these responses, or None if it cannot take them."""
+    family, near = setting.chosen, np.minimum(y * 1e288, 1 - y)
+    # A draw this near to a bound has lost its digits.
+    if not family.support.counts and "logit" in family.support.links and ((near > 0) & (near < 1e-12)).any():
+        return None
+    formula = "cbind(y, rest) ~ x" if family.support.counts else "y ~ x"
+    formula += ["", " + (1 | g)", " + (1 + x | g)"][setting.effects]
+    frame = build_frame(formula, {"y": y, "rest": TRIALS - y, "x": X, "g": GROUP}, setting.others)
+    try:
+        model = Model(frame, family, {"mu": formula} | setting.others)
+    except PropregError:
+        return None
+    return None if set(model.empty_masses) & set(family.names) else model
+
+
+def simulate(rng, setting):
+    """Theta, its model, and the number of redraws. To redraw both on a condition of the data keeps ranks uniform."""
+    redraws = 0
+    while True:
+        theta, values = draw_from_prior(rng, setting)
+        # The ordered beta's prior is cut to ordered cutpoints.
+        if values.get("cut0", 0) < values.get("cut1", 1):
+            if model := model_of(setting, setting.chosen.law(values).rvs(rng, (ROWS,))):
+                return theta, model, redraws
+            redraws += 1
+
+
+def replicate(name, seed, defaults=None, **options):
+    """The truth's rank in each parameter, the first level's effects and the log-likelihood."""
+    setting, began = SETTINGS[name], time.process_time()
+    truth, model, redraws = simulate(np.random.default_rng([seed, *name.encode()]), setting)
+    model.defaults = defaults or setting.defaults
+    samples = estimate(model, Options(seed=seed, cores=1, progress=False, **setting.options | options))
+    draws = samples.thetas.reshape(-1, model.size)
+    thetas = np.vstack([truth, draws[np.linspace(0, len(draws) - 1, KEPT).astype(int)]])
+    effects = thetas[:, len(model.names) :][:, : setting.effects]
+    values = np.column_stack([model.report(thetas), effects, model.likelihood.each_row(thetas, "logp").sum(axis=1)])
+    names = [*model.names, *(f"effect {j}" for j in range(setting.effects)), "log-likelihood"]
+    ranks = dict(zip(names, (values[1:] < values[0]).sum(axis=0).tolist(), strict=True))
+    record = {"setting": name, "seed": seed, "ranks": ranks, "redraws": redraws, "converged": not samples.problems}
+    return record | {"seconds": time.process_time() - began}
+
+
+def uniformity(records):
+    """For each quantity, the p-value of Neyman's smooth test: the first four orthonormal polynomials of the ranks."""
+    ranks = pd.DataFrame([record["ranks"] for record in records])
+    polynomials = np.linalg.qr(np.vander(np.linspace(-1, 1, KEPT + 1), 5, increasing=True))[0][:, 1:]
+    sums = polynomials[ranks.to_numpy()].sum(axis=0) * np.sqrt((KEPT + 1) / len(ranks))
+    return pd.Series(stats.chi2.sf((sums**2).sum(axis=1), 4), ranks.columns)
+
+
+def report(by_setting):
+    pvalues = {name: uniformity(records) for name, records in by_setting.items()}
+    lines = {
+        name: {
+            "replicates": len(records),
+            "converged": sum(record["converged"] for record in records),
+            "redraws": sum(record["redraws"] for record in records),
+            "tests": len(pvalues[name]),
+            "least p": pvalues[name].min(),
+            "for": pvalues[name].idxmin(),
+            "seconds": round(sum(record["seconds"] for record in records)),
+        }
+        for name, records in by_setting.items()
+    }
+    every = pd.concat(pvalues)
+    print(pd.DataFrame.from_dict(lines, orient="index").to_string(float_format="{:.2g}".format))
+    print(f"{(every < LEVEL / len(every)).sum()} of {len(every)} tests reject at {LEVEL} / {len(every)}.", end=" ")
+    print(f"{(every < LEVEL).sum()} have p under {LEVEL}, where {LEVEL * len(every):.1f} are expected.")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--replicates", type=int, default=500)
+    parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=list(SETTINGS))
+    arguments = parser.parse_args()
+    with arguments.results.open("a+", buffering=1) as file:
+        file.seek(0)
+        records = {(record["setting"], record["seed"]): record for record in map(json.loads, file)}
+        seeds = range(arguments.replicates)
+        for key in ((name, seed) for seed in seeds for name in arguments.settings if (name, seed) not in records):
+            records[key] = replicate(*key)
+            print(json.dumps(records[key]), file=file)
+    report({name: [records[name, seed] for seed in seeds] for name in arguments.settings})
+
+
+if __name__ == "__main__":
+    main()
