@@ -100,7 +100,7 @@ def propreg(
     _check_parameters(chosen, others)
     frame = build_frame(formula, data, others, weights=weights, clusters=groups)
     _check_parameters(chosen, [name for name in frame.designs if name != "mu"])
-    model = Model(frame, chosen, {"mu": formula} | others, link, _checked_bounds(bounds), _checked_priors(priors))
+    model = Model(frame, chosen, {"mu": formula} | others, link, checked_bounds(bounds), _checked_priors(priors))
     _check_masses(model)
     return Fit.of(model, options)
 
@@ -117,7 +117,7 @@ def _check_parameters(family: Family, names: Any) -> None:
             )
 
 
-def _checked_bounds(bounds: Any) -> Bounds:
+def checked_bounds(bounds: Any) -> Bounds:
     if bounds is None:
         return None
     ends = tuple(bounds) if hasattr(bounds, "__iter__") else ()

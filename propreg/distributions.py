@@ -48,7 +48,7 @@ class Distribution:
         self._unknown: Any = False
         for key, each in self.parameters.items():
             each.flags.writeable = False
-            _check(self._family, key, each)
+            check_parameter(self._family, key, each)
             self._unknown = self._unknown | np.isnan(each)
         self._values: dict[str, Any] = dict(self.parameters)
         if self._unknown.any():
@@ -205,7 +205,7 @@ def _broadcast(shapes: Mapping[str, tuple[int, ...]]) -> tuple[int, ...]:
         raise PropregError(f"These shapes do not broadcast: {found}. Give them the same length, or 1.") from error
 
 
-def _check(family: Family, name: str, values: np.ndarray) -> None:
+def check_parameter(family: Family, name: str, values: np.ndarray) -> None:
     if name == "trials":
         valid = (values >= 0) & (values <= _MOST_TRIALS) & (values == np.floor(values))
         wanted = f"a whole number from 0 to {_MOST_TRIALS:g}"

@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 from pytensor.graph import Variable
 
-from propreg.distributions import _check
+from propreg.distributions import check_parameter
 from propreg.errors import PropregError
 from propreg.families import FAMILIES
 from propreg.families.base import Family
@@ -42,7 +42,7 @@ class _Distribution(pm.distributions.Continuous):
         values = tuple(each if isinstance(each, Variable) else np.asarray(each, dtype=float) for each in values)
         for name, each in zip(cls.family.names, values, strict=True):
             if not isinstance(each, Variable):
-                _check(cls.family, name, each)
+                check_parameter(cls.family, name, each)
         return super().dist(values, **kwargs)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from propreg.api import _checked_bounds, propreg
+from propreg.api import checked_bounds, propreg
 from propreg.engines.estimates import Maximum
 from propreg.engines.run import MOST_NUMBERS_DRAWN
 from propreg.errors import PropregError, unknown
@@ -102,7 +102,7 @@ def _priors(given: Any, aliases: Any, formula: str, data: Any, options: Mapping[
     family = find_family(options["family"], tuple(end for end in ("zero", "one") if end in others))
     with warnings.catch_warnings(action="ignore"):  # The fit itself will give them.
         frame = build_frame(formula, data, others, weights=options.get("weights"))
-        model = Model(frame, family, {}, bounds=_checked_bounds(options.get("bounds")))
+        model = Model(frame, family, {}, bounds=checked_bounds(options.get("bounds")))
     names = _names(model, aliases)[0]
     known = {name: name for name in model.names} | dict(zip(names, model.names, strict=True))
     for name, _ in given:

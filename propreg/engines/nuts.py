@@ -18,7 +18,7 @@ from propreg.model.prior import JointPrior
 
 
 @dataclass(frozen=True)
-class _Plan:
+class Plan:
     """For each chain, its coordinates and its first x."""
 
     frames: list[Mode]
@@ -35,19 +35,19 @@ def sample(model: Model, options: Options) -> Samples:
     frames = [modes[chain % len(modes)] for chain in range(options.chains)]
     # A parameter that the data hardly pin down bends the posterior, and small steps are cheaper than a second run.
     loose = bool(model.groupings) or (np.linalg.norm(modes[0].scale, axis=1) > 0.4 * posterior.units).any()
-    plan = _Plan(
+    plan = Plan(
         frames,
-        [_dispersed(posterior, mode, rng) for mode in frames],
+        [dispersed_start(posterior, mode, rng) for mode in frames],
         options.tune or (300 if model.groupings else 150),
         options.target_accept or (0.92 if loose else 0.8),
     )
     samples, points = _run(posterior, plan, options, rng)
     if samples.problems and options.tune is None and options.target_accept is None:
-        samples, points = _run(posterior, _careful(posterior, plan, samples, points, rng), options, rng)
+        samples, points = _run(posterior, careful_plan(posterior, plan, samples, points, rng), options, rng)
     return samples
 
 
-def _dispersed(posterior: Posterior, mode: Mode, rng: np.random.Generator) -> np.ndarray:
+def dispersed_start(posterior: Posterior, mode: Mode, rng: np.random.Generator) -> np.ndarray:
     """A start twice as far out as a draw would be, pulled in if the density there is hopeless."""
     size, x = posterior.reported, rng.standard_normal(posterior.size)
     spreads = np.r_[2 * 0.5 ** np.arange(8), 0]
@@ -59,9 +59,9 @@ def _dispersed(posterior: Posterior, mode: Mode, rng: np.random.Generator) -> np
     return x
 
 
-def _careful(
-    posterior: Posterior, plan: _Plan, samples: Samples, points: np.ndarray, rng: np.random.Generator
-) -> _Plan:
+def careful_plan(
+    posterior: Posterior, plan: Plan, samples: Samples, points: np.ndarray, rng: np.random.Generator
+) -> Plan:
     """Smaller steps and more of them, in coordinates learnt from the first run.
 
     Each chain goes on from where it ended, so chains that had found different modes still disagree.
@@ -83,10 +83,10 @@ def _careful(
     thin = math.ceil(
         np.clip(200 * chains / np.nan_to_num(samples.ess.min(), nan=1.0), 1 + (samples.rhat.max() >= MOST_RHAT), 4)
     )
-    return _Plan(frames, starts, 300, target_accept, thin)
+    return Plan(frames, starts, 300, target_accept, thin)
 
 
-def _run(posterior: Posterior, plan: _Plan, options: Options, rng: np.random.Generator) -> tuple[Samples, np.ndarray]:
+def _run(posterior: Posterior, plan: Plan, options: Options, rng: np.random.Generator) -> tuple[Samples, np.ndarray]:
     shape = (options.chains, options.draws)
     thetas, points = np.empty((*shape, posterior.size)), np.empty((*shape, posterior.reported))
     chains = [

@@ -11,7 +11,7 @@ import numpy as np
 
 from propreg.engines.estimates import Samples
 from propreg.engines.modes import Mode, find_modes
-from propreg.engines.nuts import _careful, _dispersed, _Plan, summarise
+from propreg.engines.nuts import Plan, careful_plan, dispersed_start, summarise
 from propreg.engines.options import Options, shows_progress
 from propreg.model.effects import approximate_effects
 from propreg.model.model import Model
@@ -35,15 +35,17 @@ def sample(model: Model, options: Options) -> Samples:
     posterior, rng = Posterior(model, shear=False), np.random.default_rng(options.seed)
     modes = find_modes(posterior)
     frames = [modes[chain % len(modes)] for chain in range(options.chains)]
-    starts = [_dispersed(posterior, mode, rng) for mode in frames]
-    plan = _Plan(frames, starts, options.tune or _TUNE, options.target_accept or (0.9 if model.groupings else 0.8))
+    starts = [dispersed_start(posterior, mode, rng) for mode in frames]
+    plan = Plan(frames, starts, options.tune or _TUNE, options.target_accept or (0.9 if model.groupings else 0.8))
     # Trajectories that diverge pass through infinities, and are counted as divergences.
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"(pymc|pytensor|numba)\b")
         sampler = _Sampler(posterior, modes[0])
         samples, points = sampler.run(plan, options, rng)
         if samples.problems and options.tune is None and options.target_accept is None:
-            samples, _ = sampler.run(replace(_careful(posterior, plan, samples, points, rng), tune=_TUNE), options, rng)
+            samples, _ = sampler.run(
+                replace(careful_plan(posterior, plan, samples, points, rng), tune=_TUNE), options, rng
+            )
     return samples
 
 
@@ -89,7 +91,7 @@ class _Sampler:
             [self._model.rvs_to_values[x]], self._model.replace_rvs_by_values([theta])[0], mode="FAST_COMPILE"
         )
 
-    def run(self, plan: _Plan, options: Options, rng: np.random.Generator) -> tuple[Samples, np.ndarray]:
+    def run(self, plan: Plan, options: Options, rng: np.random.Generator) -> tuple[Samples, np.ndarray]:
         """The samples, and the reported entries of u. PyMC's NUTS is Python, so the chains take turns."""
         from tqdm import tqdm
 
@@ -112,7 +114,7 @@ class _Sampler:
         return summarise(posterior.model, posterior.prior, thetas, statistics, plan.tune, plan.target_accept), points
 
     def _tuned(
-        self, frame: Mode, start: np.ndarray, plan: _Plan, rng: np.random.Generator, tick: Callable[[], Any]
+        self, frame: Mode, start: np.ndarray, plan: Plan, rng: np.random.Generator, tick: Callable[[], Any]
     ) -> Callable[[int], tuple[np.ndarray, dict]]:
         """Warm up a chain. The result takes some steps, and gives the last x and its statistics."""
         import pymc as pm

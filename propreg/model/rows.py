@@ -37,7 +37,7 @@ TERM = layout("slot column rank start")
 _model, _predictor, _term = (record_reader(each) for each in (MODEL, PREDICTOR, TERM))
 
 # A row can gain at most 1 for each unit that a log-scale passes its guard, so this stops it within half a unit.
-_GUARD_STIFFNESS = 2.0
+GUARD_STIFFNESS = 2.0
 _PRODUCT, _STEPS = SPARE + 6 * STRIP, SPARE + 7 * STRIP
 
 
@@ -113,8 +113,8 @@ def _score(model: Record, block: Pointer, weight: Pointer, count: int, into: int
             if floor > -math.inf or ceiling < math.inf:
                 eta = load(here, ETA + i)
                 past = eta - minimum(maximum(eta, floor), ceiling)
-                score -= _GUARD_STIFFNESS * past
-                lanes -= 0.5 * _GUARD_STIFFNESS * past * past * load(weight, i)
+                score -= GUARD_STIFFNESS * past
+                lanes -= 0.5 * GUARD_STIFFNESS * past * past * load(weight, i)
             store(here, into + i, score * load(weight, i))
     return total(lanes)
 

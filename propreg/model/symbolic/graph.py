@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from propreg.model.model import Model
 from propreg.model.predictors import Grouping, Predictor
 from propreg.model.prior import Factor, JointPrior
-from propreg.model.rows import _GUARD_STIFFNESS
+from propreg.model.rows import GUARD_STIFFNESS
 from propreg.model.symbolic.ops import Tensor
 from propreg.model.symbolic.parts import inverse_link, linked, prior_variable
 from propreg.model.symbolic.variable import family_variable
@@ -87,7 +87,7 @@ class Graph:
                 given["eta"] = eta
             limits = predictor.linked(self._prior.guards.get(predictor.name, (-math.inf, math.inf)))
             if np.isfinite(limits).any():
-                penalties.append(0.5 * _GUARD_STIFFNESS * (eta - pt.clip(eta, *limits)) ** 2)
+                penalties.append(0.5 * GUARD_STIFFNESS * (eta - pt.clip(eta, *limits)) ** 2)
         response, (low, high) = model.response, np.array(model.bounds) if model.bounds else (None, None)
         extras = {"trials": response.trials, "low": low, "high": high, "weight": model.weights}
         given |= {name: each for name, each in extras.items() if each is not None}
