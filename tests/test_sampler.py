@@ -93,8 +93,9 @@ def test_a_fit_from_one_of_several_modes_is_not_called_converged(rowers):
     assert converged >= 10
 
 
-def test_two_distant_modes_show_in_rhat():
+@pytest.mark.parametrize(("chains", "words"), [(4, "several modes"), (1, "chains missed 1")])
+def test_two_distant_modes_are_reported(chains, words):
     """Rows far above and as many far below: the flexible beta's second component can take either, but not both."""
     half = np.r_[np.random.default_rng(0).beta(1000, 1000, 40), 0.79, 0.8, 0.81]
-    with pytest.warns(pr.ConvergenceWarning, match="several modes"):
-        pr.propreg("y ~ 1", {"y": np.r_[half, 1 - half]}, "fb", seed=1)
+    with pytest.warns(pr.ConvergenceWarning, match=words):
+        pr.propreg("y ~ 1", {"y": np.r_[half, 1 - half]}, "fb", chains=chains, seed=1)

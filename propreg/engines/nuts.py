@@ -2,7 +2,7 @@
 
 import math
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -44,7 +44,15 @@ def sample(model: Model, options: Options) -> Samples:
     samples, points = _run(posterior, plan, options, rng)
     if samples.problems and options.tune is None and options.target_accept is None:
         samples, points = _run(posterior, careful_plan(posterior, plan, samples, points, rng), options, rng)
-    return samples
+    return with_missed_modes(samples, points, modes)
+
+
+def with_missed_modes(samples: Samples, points: np.ndarray, modes: list[Mode]) -> Samples:
+    """R-hat cannot show a mode that no chain started in, so the draws must have come near each such mode."""
+    chains, _, size = points.shape
+    missed = sum(mode.distances(points.reshape(-1, size)).min() > 3 + math.sqrt(size) for mode in modes[chains:])
+    problem = f"the posterior has {len(modes)} modes, and the chains missed {missed}; use chains={len(modes)} or more"
+    return replace(samples, problems=(*samples.problems, problem)) if missed else samples
 
 
 def dispersed_start(posterior: Posterior, mode: Mode, rng: np.random.Generator) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 
 from propreg.engines.estimates import Samples
 from propreg.engines.modes import Mode, find_modes
-from propreg.engines.nuts import Plan, careful_plan, dispersed_start, summarise
+from propreg.engines.nuts import Plan, careful_plan, dispersed_start, summarise, with_missed_modes
 from propreg.engines.options import Options, shows_progress
 from propreg.model.effects import approximate_effects
 from propreg.model.model import Model
@@ -43,10 +43,10 @@ def sample(model: Model, options: Options) -> Samples:
         sampler = _Sampler(posterior, modes[0])
         samples, points = sampler.run(plan, options, rng)
         if samples.problems and options.tune is None and options.target_accept is None:
-            samples, _ = sampler.run(
+            samples, points = sampler.run(
                 replace(careful_plan(posterior, plan, samples, points, rng), tune=_TUNE), options, rng
             )
-    return samples
+    return with_missed_modes(samples, points, modes)
 
 
 def _load() -> None:
