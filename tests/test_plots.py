@@ -113,3 +113,13 @@ def test_bad_calls_are_named_and_open_no_figure(kind, options, message):
     with pytest.raises(pr.PropregError, match=message):
         fitted("vib").plot(kind, **options)
     assert not pyplot.get_fignums()
+
+
+@pytest.mark.parametrize("kind", ["fit", "qq", "intervals", "ppc", "trace"])
+def test_the_legend_is_clear_of_a_title_and_of_the_axis(kind):
+    ax = fitted("vib").plot(kind, Figure(layout="constrained").subplots())
+    title = ax.set_title("A title as wide as the legend, or nearly so")
+    ax.figure.draw_without_rendering()
+    box = ax.get_legend().get_window_extent()
+    assert not any(box.overlaps(other.get_window_extent()) for other in (title, ax, ax.xaxis.label))
+    assert box.y0 >= 0

@@ -33,13 +33,18 @@ def axes(ax: Any, lines: int = 0) -> Any:
 
 def finish(ax: Any, x: str, y: str, legend: Sequence[tuple[Any, str]] = ()) -> Any:
     """Label the axes and add the legend, whose entries without an artist are left out."""
+    from matplotlib.transforms import offset_copy
+
     ax.set_xlabel(x, **PLAIN)
     ax.set_ylabel(y, **PLAIN)
     ax.spines[["top", "right"]].set_visible(False)
     if entries := [(artist, text) for artist, text in legend if artist is not None]:
-        # The texts are set afterwards because a legend drops those that start with an underscore. It goes above the
-        # data, where it hides no outlier and needs no search among the points for a place.
-        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 3 if len(entries) != 4 else 2}
+        # The texts are set afterwards because a legend drops those that start with an underscore. It goes under the
+        # axis, where it hides no outlier and no title, and needs no search among the points for a place.
+        drop = ax.xaxis.label.get_size() * (2 + 1.25 * len(x.split("\n")))
+        under = offset_copy(ax.transAxes, ax.figure, y=-drop, units="points")
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": under}
+        place["ncols"] = 3 if len(entries) != 4 else 2
         box = ax.legend([each for each, _ in entries], ["-"] * len(entries), frameon=False, fontsize="small", **place)
         for label, (_, text) in zip(box.get_texts(), entries, strict=True):
             label.set(text=text, **PLAIN)
