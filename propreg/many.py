@@ -14,7 +14,7 @@ from propreg.api import propreg
 from propreg.engines.options import Options
 from propreg.errors import ConvergenceWarning, DataWarning, PropregError, listed, unknown, warn
 from propreg.families import find_family
-from propreg.formula.plan import has_dot
+from propreg.formula.plan import has_dot, make_plan, names_of
 from propreg.formula.table import Table
 from propreg.results.fit import Fit
 from propreg.workers import checked_jobs, in_parallel, isolated, portable, seed_for
@@ -92,6 +92,10 @@ def fit_many(
     """
     options = {"cores": 1, **options, "progress": False}
     seed, n_jobs = _check_options(options | {"seed": seed}).seed, checked_jobs(n_jobs)
+    if pd.api.types.is_list_like(by) and not isinstance(by, list | tuple):
+        raise PropregError(
+            f"`by` takes a column's name or a list of names, not a {type(by).__name__}. Put it in `data`."
+        )
     by = [] if by is None else list(dict.fromkeys(map(str, by))) if isinstance(by, list | tuple) else [str(by)]
     formulas, families = _axis("formula", formula), _axis("family", family)
     for name in families[1].values():
@@ -177,14 +181,22 @@ def _fit_one(place: int, formula: str, data: Any, family: str, by: list[str], ke
     """The place, the fit or its error, its rows of the table, and its warnings."""
     with isolated() as caught:
         try:
-            # A dot stands for the other columns, and those of `by` are constant here.
-            if by and isinstance(formula, str) and has_dot(formula, ()):
-                data = data.loc[:, [str(name) not in by for name in data.columns]]
-            fit = propreg(formula, data, family, **options)
+            fit = propreg(formula, _for_dot(data, by, formula, options), family, **options)
             numbers = np.column_stack([fit.params, fit.bse, fit.conf_int()])
             return place, fit if keep else None, (fit.model.names, numbers, fit.nobs, fit.converged), caught
         except Exception as error:
             return place, portable(error), None, caught
+
+
+def _for_dot(data: Any, by: list[str], formula: Any, options: dict[str, Any]) -> Any:
+    """A dot stands for the other columns. Those of `by` are constant here, and go unless a formula names them."""
+    texts = {name: text for name, text in options.items() if name.endswith("_formula") and text is not None}
+    others = tuple((name.removesuffix("_formula"), text) for name, text in texts.items())
+    if not by or not all(isinstance(text, str) for text in (formula, *texts.values())) or not has_dot(formula, others):
+        return data
+    plan = make_plan(formula, others, tuple(name for name in map(str, data.columns) if name not in by))
+    named = (*plan.names, *names_of(plan.removed))
+    return data.loc[:, [name not in by or name in named for name in map(str, data.columns)]]
 
 
 def _gathered(names: list[str], keys: list[tuple], outcomes: list[tuple]) -> ManyFits:

@@ -5,15 +5,14 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
 from typing import Any
 
 import joblib
-from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from propreg.engines.options import shows_progress, whole_number
 from propreg.errors import PropregError
+from propreg.results.rows import libraries
 
 _lock, _shared = threading.Lock(), ExitStack()
 _logs: dict[int, list[Warning]] = {}
@@ -45,11 +44,6 @@ def in_parallel(
             bar.update()
 
 
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
 @contextmanager
 def isolated() -> Iterator[list[Warning]]:
     """Collect this thread's warnings, and hold BLAS to one thread so that sums are the same in any worker.
@@ -59,7 +53,7 @@ def isolated() -> Iterator[list[Warning]]:
     """
     with _lock:
         if not _logs:
-            _shared.enter_context(_libraries().limit(limits=1))
+            _shared.enter_context(libraries().limit(limits=1))
             _shared.enter_context(warnings.catch_warnings(action="always"))
             elsewhere = warnings.showwarning
 

@@ -148,3 +148,14 @@ def test_a_number_that_is_also_a_factor_or_a_grouping():
     assert list(fit.marginal_effects().index) == ["w[T.2]", "w[T.3]", "x"]
     fit = quick("nested ~ self + (1 | self)", rows, "normal")
     assert fit.marginal_effects().estimate["self"] == pytest.approx(fit.params["self"])
+
+
+def test_a_number_with_one_value_singled_out_gets_contrasts():
+    rows = data().assign(dose=np.arange(90) % 5 - 2)
+    fit = quick("real ~ x + I(dose == 1)", rows, "normal", method="ml")
+    effects = fit.marginal_effects("dose")["estimate"]
+    assert effects.to_dict() == pytest.approx(
+        {"dose[T.-1]": 0, "dose[T.0]": 0, "dose[T.1]": fit.params.iloc[2], "dose[T.2]": 0}
+    )
+    for smooth in ("I(dose^2)", "abs(dose)", "pmin(dose, 0)"):
+        assert list(quick(f"real ~ {smooth}", rows, "normal", method="ml").marginal_effects().index) == ["dose"]

@@ -151,3 +151,17 @@ def test_the_bar_shows_on_request(data, capsys):
 def test_a_mistake_in_the_call_is_raised(data, arguments, message):
     with pytest.raises(pr.PropregError, match=message):
         pr.fit_many(**{"formula": "y ~ x", "data": data, "family": "beta", "by": "site"} | ML | arguments)
+
+
+@pytest.mark.parametrize(("formula", "others"), [("y ~ . - site", {}), ("y ~ x", {"phi_formula": "~ ."})])
+def test_a_dot_in_any_formula_leaves_out_the_groups(data, formula, others):
+    many = pr.fit_many(formula, data, "beta", by="site", **ML, **others)
+    alone = pr.propreg(
+        formula.removesuffix(" - site"), data.query("site == 'a'").drop(columns="site"), "beta", method="ml", **others
+    )
+    pd.testing.assert_series_equal(many.fits["a"].params, alone.params)
+
+
+def test_by_takes_names_and_not_values(data):
+    with pytest.raises(pr.PropregError, match="not a Series"):
+        pr.fit_many("y ~ x", data, by=data["site"])

@@ -71,3 +71,12 @@ def test_refusals():
         fitted("stable").residuals("pearson")
     with pytest.raises(pr.PropregError, match="'pearson'"):
         fitted("vib").residuals("person")
+
+
+def test_sav_passes_over_rows_of_weight_zero():
+    counts, clean = np.arange(90) % 3, 100 + 5 * data().x
+    fit = quick("real ~ x", data(), "normal", method="ml", weights=counts)
+    assert fit.sav(clean.to_numpy()) == pytest.approx((clean - fit.predict(data())).abs() @ counts)
+    for wrong in ([[1], [1, 2]], clean * np.nan):
+        with pytest.raises(pr.PropregError, match="`y` must hold"):
+            fit.sav(wrong)

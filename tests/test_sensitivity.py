@@ -122,3 +122,47 @@ def test_an_unbounded_response_takes_values_and_no_delta():
         fit.sensitivity(OUTLIERS, 0.9)
     moved = fit.sensitivity(ROWERS.index[0], values=500).table["mean_change"]
     assert moved["stable"].item() < 0.05 * moved["normal"].item()
+
+
+@UNCONVERGED
+def test_a_family_without_phi_drops_the_second_part_and_reloads(tmp_path):
+    data = ROWERS.assign(s=ROWERS["Bfat"].round())
+    fit = pr.propreg("cbind(s, 100 - s) ~ LBM | sex", data, "betabinomial", method="ml")
+    refit = fit.sensitivity(OUTLIERS, families="binomial").fits["binomial", "dropped"]
+    direct = pr.propreg("cbind(s, 100 - s) ~ LBM", data.drop(OUTLIERS), "binomial", method="ml")
+    refit.save(tmp_path / "refit")
+    loaded = pr.load(tmp_path / "refit")
+    assert loaded.model.formulas == direct.model.formulas
+    np.testing.assert_allclose(loaded.predict(data[["LBM"]]), direct.predict(data), rtol=1e-6)
+
+
+@UNCONVERGED
+def test_the_curve_runs_along_a_variable_of_the_mean():
+    data = ROWERS.assign(z=np.sin(np.arange(37)))
+    fit = pr.propreg("I(Bfat / 100) ~ sex", data, k_formula="~ z", method="ml")
+    assert "curve_distance" not in fit.sensitivity(OUTLIERS, families="beta").table
+    assert fit.sensitivity(OUTLIERS, families="beta", variable="z").table["curve_distance"].isna().all()
+    result = by_ml(data, phi_formula="~ z").sensitivity(OUTLIERS, families="beta")
+    assert result.table["curve_distance"].item() == pr.robustness.curve_distance(*result.fits.values(), "LBM")
+
+
+def test_flags_and_values_reach_the_rows_that_they_are_meant_for():
+    fit, flags = by_ml(), pd.Series(ROWERS.index.isin(OUTLIERS), ROWERS.index, "boolean")
+    flags.iloc[0] = pd.NA
+    values = pd.Series([30, 40], OUTLIERS[::-1])
+    refit = fit.sensitivity(flags, values=values, families="beta").fits["beta", "replaced"]
+    assert refit.model.endog[[0, 15, 29]].tolist() == [ROWERS["Bfat"].iloc[0], 40, 30]
+    with pytest.raises(pr.PropregError, match="202 flags"):
+        fit.sensitivity(np.arange(202) == 15)
+
+
+def test_a_small_move_shows_in_kl_although_the_fits_share_their_random_numbers():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(60, 5)), columns=list("yabcd"))
+    fit = pr.propreg("y ~ a + b + c + d", data, "normal", method="ml")
+    result = fit.sensitivity([0, 1, 2], families="normal")
+    (a, first), (b, second) = ((x.params[:5], x.cov_params().iloc[:5, :5]) for x in result.fits.values())
+    ratio = np.linalg.solve(second, first)
+    normal = (np.trace(ratio) + (a - b) @ np.linalg.solve(second, a - b) - 5 - np.linalg.slogdet(ratio)[1]) / 2
+    assert normal > 0.05
+    assert result.table["kl"].item() == pytest.approx(normal, rel=0.1)

@@ -9,13 +9,7 @@ import pandas as pd
 from propreg.errors import PropregError, listed
 from propreg.formula import Design, ModelFrame
 from propreg.model.model import Model
-
-
-def as_numbers(name: str, given: Any) -> np.ndarray:
-    try:
-        return np.asarray(given, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise PropregError(f"`{name}` must hold numbers: {error}.") from None
+from propreg.results.arguments import as_numbers, on_rows_used, several
 
 
 def perturb(y: Any, delta: Any) -> Any:
@@ -56,16 +50,12 @@ def perturb(y: Any, delta: Any) -> Any:
 def positions_of(model: Model, rows: Any) -> np.ndarray:
     """Where the rows are among those fitted, given their labels or a True or False for each."""
     frame = model.frame
-    index, labels = frame.index, list(rows) if pd.api.types.is_list_like(rows) else [rows]
-    if labels and all(isinstance(each, bool | np.bool_) for each in labels):
-        mask = np.array(labels)
-        if isinstance(rows, pd.Series) and rows.index.is_unique and index.isin(rows.index).all():
-            mask = rows.loc[index].to_numpy(bool)
-        elif frame.rows[-1] < len(mask) != len(index):
-            mask = mask[frame.rows]
-        if len(mask) != len(index):
-            raise PropregError(f"`rows` has {len(mask):,} flags for {len(index):,} rows. Give one for each, or labels.")
-        positions = np.flatnonzero(mask)
+    index, labels = frame.index, several(rows)
+    if labels and all(isinstance(each, bool | np.bool_) or each is pd.NA for each in labels):
+        # As in pandas' own masks, a missing flag chooses nothing.
+        flags = pd.Series(labels, rows.index if isinstance(rows, pd.Series) else None, "boolean").fillna(False)
+        given = flags if isinstance(rows, pd.Series) else flags.to_numpy(bool)
+        positions = np.flatnonzero(on_rows_used(frame, "rows", given, "flags"))
     else:
         if absent := [each for each in labels if not pd.api.types.is_hashable(each) or each not in index]:
             raise PropregError(

@@ -86,7 +86,7 @@ def log_mean_exp(values: np.ndarray) -> np.ndarray:
     return top + np.log(np.exp(shifted, out=shifted).mean(axis=0))
 
 
-def _moments(fit: Estimated, what: str) -> np.ndarray:
+def moments(fit: Estimated, what: str) -> np.ndarray:
     """For each row: the log of its mean density, and the mean and variance of its log-density."""
     fit.samples_for(what)
     return over_rows(fit, lambda logp, _: [log_mean_exp(logp), logp.mean(axis=0), logp.var(axis=0, ddof=1)])
@@ -95,13 +95,13 @@ def _moments(fit: Estimated, what: str) -> np.ndarray:
 def waic(fit: Estimated, penalty: int) -> Criterion:
     if not isinstance(penalty, numbers.Real) or penalty not in (1, 2):
         raise PropregError(f"`penalty` must be 1 (the paper's equation 4.3) or 2 (the variance form), not {penalty!r}.")
-    lppd, mean, variance = _moments(fit, "WAIC")
+    lppd, mean, variance = moments(fit, "WAIC")
     cost = 2 * (lppd - mean) if penalty == 1 else variance
     return criterion(fit, "WAIC", lppd - cost, cost)
 
 
 def dic(fit: Estimated) -> Criterion:
-    mean = _moments(fit, "DIC")[1]
+    mean = moments(fit, "DIC")[1]
     at_centre = fit.model.likelihood.each_row(fit.centre, "logp")[0]
     return criterion(fit, "DIC", 2 * mean - at_centre, 2 * (at_centre - mean))
 
@@ -109,7 +109,7 @@ def dic(fit: Estimated) -> Criterion:
 def penalised(fit: Estimated, name: str, cost: float) -> Criterion:
     """The posterior mean deviance, or the least one under "ml", plus `cost` for each reported parameter."""
     share = np.full(fit.nobs, len(fit.model.names) / fit.model.total_weight)
-    logp = _moments(fit, name)[1] if fit.bayesian else fit.model.likelihood.each_row(fit.centre, "logp")[0]
+    logp = moments(fit, name)[1] if fit.bayesian else fit.model.likelihood.each_row(fit.centre, "logp")[0]
     return criterion(fit, name, logp - cost / 2 * share, share)
 
 

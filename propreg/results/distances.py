@@ -8,6 +8,7 @@ import pandas as pd
 
 from propreg.errors import PropregError, listed, unknown
 from propreg.model.model import Model
+from propreg.results.effects import covariates
 from propreg.results.estimated import Estimated
 from propreg.results.prediction import quantity
 from propreg.results.rows import Rows
@@ -44,14 +45,10 @@ def posterior_shift(fit_a: Estimated, fit_b: Estimated) -> pd.DataFrame:
     return table.loc[before.index.intersection(after.index, sort=False)].rename_axis("term")
 
 
-def _covariates(model: Model) -> list[str]:
-    return list(dict.fromkeys(name for names in model.frame.encoder.variables.values() for name in names))
-
-
 def numeric_covariates(model: Model) -> list[str]:
     """The columns along which a curve can be drawn."""
-    encoder = model.frame.encoder
-    return [name for name in _covariates(model) if encoder.kinds[name] == "number" and name not in encoder.levels]
+    encoder, names = model.frame.encoder, covariates(model, offsets=True)
+    return [name for name in names if encoder.kinds[name] == "number" and name not in encoder.levels]
 
 
 def curve_distance(fit_a: Estimated, fit_b: Estimated, variable: str, at: Mapping[str, Any] | None = None) -> float:
@@ -84,7 +81,8 @@ def curve_distance(fit_a: Estimated, fit_b: Estimated, variable: str, at: Mappin
         if not (names := dict.fromkeys(name for model in models for name in numeric_covariates(model))):
             raise PropregError(f"These fits have no numeric covariate such as {variable!r}, and so no curve.")
         raise unknown("numeric covariate", variable, names)
-    others = [name for name in dict.fromkeys(_covariates(models[0]) + _covariates(models[1])) if name != variable]
+    used = dict.fromkeys(name for model in models for name in covariates(model, offsets=True))
+    others = [name for name in used if name != variable]
     held = _checked_values(at, others)
     observed = np.concatenate([model.frame.data[variable].to_numpy(float) for model in along])
     grid = np.linspace(np.nanmin(observed), np.nanmax(observed), _GRID)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from propreg.errors import PropregError, listed
-from propreg.results.contamination import as_numbers
+from propreg.results.arguments import as_numbers
 from propreg.results.estimated import Estimated
 
 _MOST_KERNELS, _POINTS_A_CHUNK = 8000, 32
@@ -38,8 +38,8 @@ class _Density:
     def whitened(self, points: np.ndarray) -> np.ndarray:
         return (points - self.mean) @ self.whitener.T
 
-    def log_excess(self, points: np.ndarray, own: bool = False) -> np.ndarray:
-        """The log of the estimate over the normal density. With `own`, each point's own kernel is left out."""
+    def log_excess(self, points: np.ndarray, without: np.ndarray | None) -> np.ndarray:
+        """The log of the estimate over the normal density, with one kernel left out at each point if given."""
         z = self.whitened(points)
         log_normal = -0.5 * (z**2).sum(axis=1)
         scaled = np.column_stack([z / self.width, np.ones(len(z)), log_normal / self.width**2])
@@ -49,10 +49,10 @@ class _Density:
         for start in range(0, len(near), _POINTS_A_CHUNK):
             chunk = near[start : start + _POINTS_A_CHUNK]
             exponents = scaled[chunk].astype(np.float32) @ self.centres
+            if without is not None:
+                exponents[np.arange(len(chunk)), without[chunk]] = -np.inf
             # The floor keeps clear of subnormal numbers, which are slow.
             kernels[chunk] = np.exp(np.maximum(exponents, -60, out=exponents), out=exponents).sum(axis=1)
-        if own:
-            kernels -= np.exp(log_normal * ((1 - math.sqrt(1 - self.width**2)) / self.width) ** 2)
         excess = self.log_height + np.log(np.maximum(kernels, 1)) - log_normal
         return np.where(kernels > 1, excess, np.minimum(excess, 0))
 
@@ -63,8 +63,9 @@ def divergence_from(draws: np.ndarray, points: int = 2000) -> Callable[[np.ndarr
     The divergence of the two normal approximations is exact, so only the departures from them carry noise.
     """
     first = _Density(draws)
-    at = first.kept[:: max(1, len(first.kept) // points)]
-    own = first.log_excess(at, own=True).mean()
+    picks = np.arange(0, len(first.kept), max(1, len(first.kept) // points))
+    at = first.kept[picks]
+    own = first.log_excess(at, picks).mean()
 
     def divergence(others: np.ndarray) -> float:
         if np.array_equal(draws, others):
@@ -72,7 +73,9 @@ def divergence_from(draws: np.ndarray, points: int = 2000) -> Callable[[np.ndarr
         second = _Density(others)
         ratio, gap = second.whitener @ first.root, second.whitened(first.mean)
         normal = 0.5 * ((ratio**2).sum() + gap @ gap - len(gap)) - np.log(np.diag(ratio)).sum()
-        return max(float(normal + own - second.log_excess(at).mean()), 0.0)
+        # Fits that share their random numbers have twin draws, and a twin's kernel would hide the divergence.
+        twins = picks if len(others) == len(draws) else None
+        return max(float(normal + own - second.log_excess(at, twins).mean()), 0.0)
 
     return divergence
 

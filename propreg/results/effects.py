@@ -13,13 +13,14 @@ from scipy import sparse, special
 from propreg.engines.options import probability
 from propreg.errors import PropregError, unknown
 from propreg.model.model import Model
+from propreg.results.arguments import several
 from propreg.results.estimated import Estimated
 from propreg.results.prediction import quantity, tail_quantiles
 from propreg.results.rows import Rows, in_parallel, thinned
 
 #: Of the combinations in `at` times the groups in `by`.
 MOST_CELLS = 10_000
-_STEP = 1e-5
+_STEP, _MOST_CODES = 1e-5, 20
 
 
 def marginal_effects(
@@ -52,17 +53,16 @@ def marginal_effects(
     return pd.DataFrame(table, index if len(levels) > 1 else index.get_level_values(0), ["estimate", "lower", "upper"])
 
 
-def covariates(model: Model) -> list[str]:
-    """The columns in the terms of any formula, the mean's first. Offsets and groupings are not among them."""
+def covariates(model: Model, offsets: bool = False) -> list[str]:
+    """The columns in the terms of any formula, the mean's first, and if asked those in offsets; not the groupings."""
     encoder = model.frame.encoder
     names = dict.fromkeys(itertools.chain(*encoder.variables.values()))
-    return [name for name in names if name not in encoder.offset_variables]
+    return [name for name in names if offsets or name not in encoder.offset_variables]
 
 
 def checked_column(model: Model, name: Any, argument: str) -> str:
     """The name, if it is that of a column on a formula's right side."""
-    encoder = model.frame.encoder
-    valid = list(dict.fromkeys(itertools.chain(*encoder.variables.values(), encoder.grouping_variables)))
+    valid = list(dict.fromkeys([*covariates(model, offsets=True), *model.frame.encoder.grouping_variables]))
     if not isinstance(name, str) or name not in valid:
         raise unknown(f"variable of the model (in `{argument}`)", name, valid)
     return name
@@ -77,9 +77,28 @@ def levels_of(model: Model, name: str) -> tuple[Any, ...] | None:
     try:
         between = column.min() + (column.max() - column.min()) / math.pi
         encoder.encode(with_columns(model.frame.data.iloc[:1], {name: between}), groups=False)
+        if not _is_code(model, name):
+            return None
     except PropregError:
-        return encoder.levels.get(name) or tuple(np.unique(column.dropna()).tolist())
-    return None
+        pass
+    return encoder.levels.get(name) or tuple(np.unique(column.dropna()).tolist())
+
+
+def _is_code(model: Model, name: str) -> bool:
+    """Whether a term singles out one of a number's few values, as I(dose == 2) does. No slope would see that."""
+    data = model.frame.data
+    if not 2 < data[name].nunique() <= _MOST_CODES:
+        return False
+    data = data.dropna(subset=[name]).drop_duplicates([name])
+    x = data[name].to_numpy(float)
+    step = np.diff(np.sort(x)).min() / 1000
+    # Unequal steps tell a spike from the vertex of a parabola.
+    versions = [np.clip(x + move, x.min(), x.max()) for move in (-step, 0, 2 * step)]
+    encoded = [model.frame.encoder.encode(with_columns(data, {name: each}), groups=False) for each in versions]
+    if min(len(each.rows) for each in encoded) < len(x):
+        return False
+    low, at, high = (np.hstack([design.matrix for design in each.designs.values()]) for each in encoded)
+    return bool(((low == high) & ~np.isclose(low, at, atol=0)).any())
 
 
 def level_text(level: Any) -> str:
@@ -92,15 +111,11 @@ def with_columns(data: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame
     return pd.DataFrame({**{name: data[name].array for name in data}, **columns}, data.index, copy=False)
 
 
-def _several(given: Any) -> list[Any]:
-    return list(given) if pd.api.types.is_list_like(given) else [given]
-
-
 def _variables(model: Model, given: Any) -> list[str]:
     if given is None:
         return covariates(model)
-    valid = covariates(model) + list(model.frame.encoder.offset_variables)
-    for name in (names := _several(given)):
+    valid = covariates(model, offsets=True)
+    for name in (names := several(given)):
         if not isinstance(name, str) or name not in valid:
             raise unknown("variable of the model (in `variables`)", name, valid)
     return names
@@ -109,7 +124,7 @@ def _variables(model: Model, given: Any) -> list[str]:
 def _grid(model: Model, at: Any) -> dict[str, list[Any]]:
     if at is not None and not isinstance(at, Mapping):
         raise PropregError(f"`at` must be a dict from variables to values, such as {{'x': [1, 2]}}, not {at!r}.")
-    grid = {checked_column(model, name, "at"): _several(values) for name, values in (at or {}).items()}
+    grid = {checked_column(model, name, "at"): several(values) for name, values in (at or {}).items()}
     for name, values in grid.items():
         if not values or not all(pd.api.types.is_scalar(value) and not pd.isna(value) for value in values):
             raise PropregError(f"`at` must give {name} a value or a list of values, none missing, not {values!r}.")
@@ -119,7 +134,7 @@ def _grid(model: Model, at: Any) -> dict[str, list[Any]]:
 def _groups(model: Model, by: Any) -> pd.DataFrame:
     frame = model.frame
     if not isinstance(by, pd.Series):
-        names = [] if by is None else _several(by)
+        names = [] if by is None else several(by)
         if outside := [name for name in names if not isinstance(name, str) or name not in frame.data]:
             raise PropregError(
                 f"`by` names {outside[0]!r}, which is not among the model's columns ({', '.join(frame.data)}). "

@@ -245,7 +245,7 @@ class Fit(Estimated):
         families
             By default all that take this kind of response.
         variable
-            The covariate for the curve distance; by default the numeric one, if there is only one.
+            The covariate for the curve distance; by default the mean's numeric one, if there is only one.
 
         Returns
         -------

@@ -1,5 +1,6 @@
 """Predictions, their intervals, and simulated responses."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from propreg.results.rows import Etas, Rows, in_parallel, thinned
 MOST_SIMULATED = 1_000_000_000
 # Of rows times draws, in a population's average: each costs some twenty evaluations.
 _POPULATION_CELLS = 2_000_000
+# Of replicates times unknowns, held at once: a few rows of a large model can ask for very many.
+_SIMULATION_CELLS = 2**22
 
 
 def predict(
@@ -94,6 +97,14 @@ def _sole_parameter(rows: Rows, kind: str) -> str | None:
     return kind if kind in family.names and kind not in family.masses else None
 
 
+def _deciding(rows: Rows, kind: str) -> tuple[str, ...]:
+    """The parameters on which this kind of prediction depends. The fewer they are, the finer the integral over them."""
+    family = rows.model.family
+    if (name := "mu" if kind == "link" else _sole_parameter(rows, kind)) is not None:
+        return (name,)
+    return ("mu", *family.masses) if kind != "variance" and family.prediction == "mean" else tuple(family.names)
+
+
 def _given_levels(rows: Rows, etas: Etas, chunk: slice, kind: str) -> np.ndarray:
     model, name = rows.model, _sole_parameter(rows, kind)
     if kind == "link":
@@ -113,10 +124,11 @@ def quantity(rows: Rows, thetas: np.ndarray, chunk: slice, kind: str) -> np.ndar
     if not rows.population:
         result = _given_levels(rows, rows.etas(thetas, chunk), chunk, kind)
     else:
-        result = sum(weight * _given_levels(rows, etas, chunk, kind) for weight, etas in rows.nodes(thetas, chunk))
+        nodes = rows.nodes(thetas, chunk, _deciding(rows, kind))
+        result = sum(weight * _given_levels(rows, etas, chunk, kind) for weight, etas in nodes)
         if kind == "variance" and np.isfinite(result).all():
             mean = quantity(rows, thetas, chunk, "mean")
-            for weight, etas in rows.nodes(thetas, chunk):
+            for weight, etas in rows.nodes(thetas, chunk, _deciding(rows, "mean")):
                 result = result + weight * (_given_levels(rows, etas, chunk, "mean") - mean) ** 2
     return np.broadcast_to(result, (len(thetas), chunk.stop - chunk.start))
 
@@ -178,8 +190,19 @@ def simulate(fit: Estimated, n: int, newdata: Any, seed: int | None) -> pd.DataF
     model, rng = fit.model, np.random.default_rng(checked_seed(seed))
     rows = Rows.of(model, newdata, trials=True, seed=int(rng.integers(2**32)))
     n = whole_number("n", n, 1, MOST_SIMULATED // max(len(rows.index), 1))
-    thetas = fit.fitted_thetas[rng.choice(len(fit.fitted_thetas), n, replace=n > len(fit.fitted_thetas))]
     table = np.full((len(rows.index), n), np.nan)
+    pool, width = fit.fitted_thetas, max(1, _SIMULATION_CELLS // model.size)
+    order = rng.choice(len(pool), n, replace=False) if n <= len(pool) else None
+    for start in range(0, n, width):
+        block = table[:, start : start + width]
+        picks = rng.choice(len(pool), block.shape[1]) if order is None else order[start : start + width]
+        _fill_replicates(block, replace(rows, seed=rows.seed + start), pool[picks], rng)
+    whole = model.family.support.counts and len(rows) == len(rows.index)
+    return pd.DataFrame(table.astype(np.int64) if whole else table, rows.index, copy=False)
+
+
+def _fill_replicates(table: np.ndarray, rows: Rows, thetas: np.ndarray, rng: np.random.Generator) -> None:
+    model, n = rows.model, len(thetas)
     for chunk in rows.chunks(n):
         law = model.family.law(rows.values(rows.etas(thetas, chunk), chunk))
         y = law.rvs(rng, (n, chunk.stop - chunk.start))
@@ -189,5 +212,3 @@ def simulate(fit: Estimated, n: int, newdata: Any, seed: int | None) -> pd.DataF
             inside = np.clip(rows.to_user(y, chunk), np.nextafter(low, high), np.nextafter(high, low))
             y = np.where(y == 0, low, np.where(y == 1, high, inside))
         table[rows.positions[chunk]] = y.T
-    whole = model.family.support.counts and len(rows) == len(rows.index)
-    return pd.DataFrame(table.astype(np.int64) if whole else table, rows.index, copy=False)

@@ -7,7 +7,8 @@ import pandas as pd
 from scipy import special
 
 from propreg.engines.options import checked_seed, choice
-from propreg.errors import PropregError
+from propreg.errors import PropregError, listed
+from propreg.results.arguments import on_rows_used
 from propreg.results.estimated import Estimated
 from propreg.results.prediction import predict, quantity
 from propreg.results.predictive import over_predictives
@@ -43,19 +44,11 @@ def residuals(fit: Estimated, kind: str, seed: int | None) -> pd.Series:
 
 
 def sum_of_absolute_errors(fit: Estimated, y: Any) -> float:
-    """See `Fit.sav`. A Series is matched to the rows by label; an array, by position in the data or the rows used."""
+    """See `Fit.sav`."""
     frame = fit.model.frame
-    if y is None:
-        y = observed(fit)
-    elif isinstance(y, pd.Series) and y.index.is_unique and frame.index.isin(y.index).all():
-        y = y.loc[frame.index]
-    clean = pd.to_numeric(pd.Series(np.ravel(y)), errors="coerce").to_numpy(float)
-    if len(clean) > fit.nobs and frame.rows[-1] < len(clean) == fit.nobs + frame.n_missing:
-        clean = clean[frame.rows]
-    if len(clean) != fit.nobs or not np.isfinite(clean).all():
-        raise PropregError(
-            f"`y` must hold a finite number for each of the {fit.nobs:,} rows used, and has {len(clean):,}."
-        )
+    clean = observed(fit) if y is None else on_rows_used(frame, "y", y, "values")
+    if (gaps := ~np.isfinite(clean)).any():
+        raise PropregError(f"`y` must hold a finite number for each row used, and lacks {listed(frame.index[gaps])}.")
     errors = np.abs(clean - predict(fit, None, None, None, 0.95, False, None).to_numpy())
     return float(errors.sum() if frame.weights is None else errors @ frame.weights)
 

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -32,7 +32,8 @@ def thinned(thetas: np.ndarray, most: int) -> np.ndarray:
 
 
 @functools.cache
-def _libraries() -> Any:
+def libraries() -> Any:
+    """The thread pools of BLAS and its like, which are slow to find."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
@@ -47,7 +48,7 @@ def in_parallel(fit: Estimated, function: Callable[[slice], Any], chunks: Iterab
         # BLAS's own threads would spin against ours. Its limit is the process's, so one caller at a time sets it.
         if _BLAS_LIMITED.acquire(blocking=False):
             stack.callback(_BLAS_LIMITED.release)
-            stack.enter_context(_libraries().limit(limits=1, user_api="blas"))
+            stack.enter_context(libraries().limit(limits=1, user_api="blas"))
         pool = stack.enter_context(ThreadPoolExecutor(min(fit.options.threads, _MOST_THREADS)))
         return list(pool.map(function, chunks))
 
@@ -154,9 +155,10 @@ class Rows:
             if predictor.groupings and self.population
         }
 
-    def nodes(self, thetas: np.ndarray, chunk: slice) -> Iterator[tuple[float, Etas]]:
-        """Weights and linear predictors that integrate over the population; a single pair for given levels."""
-        etas, sds = self.etas(thetas, chunk), self.group_sds(thetas, chunk)
+    def nodes(self, thetas: np.ndarray, chunk: slice, names: Collection[str]) -> Iterator[tuple[float, Etas]]:
+        """Weights and linear predictors that integrate over the population's effects on these parameters."""
+        etas = self.etas(thetas, chunk)
+        sds = {name: sd for name, sd in self.group_sds(thetas, chunk).items() if name in names}
         points, weights = np.polynomial.hermite_e.hermegauss((1, 24, 10, 5)[min(len(sds), 3)])
         for picks in itertools.product(range(len(points)), repeat=len(sds)):
             moved = {name: etas[name] + points[i] * sd for (name, sd), i in zip(sds.items(), picks, strict=True)}

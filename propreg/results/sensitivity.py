@@ -12,11 +12,14 @@ from propreg.errors import ConvergenceWarning, PropregError, listed, unknown, wa
 from propreg.families import FAMILIES, INFLATABLE, find_family
 from propreg.formula import ModelFrame
 from propreg.formula.plan import make_plan
+from propreg.formula.syntax import parse
 from propreg.model.model import Model
 from propreg.priors import Published
 from propreg.results import contamination
+from propreg.results.arguments import as_numbers, by_label, several
 from propreg.results.distances import at_centre, curve_distance, numeric_covariates, posterior_shift
 from propreg.results.divergence import kl_divergence
+from propreg.results.effects import covariates
 from propreg.results.estimated import Estimated
 
 _ORIGINAL = "original"
@@ -56,7 +59,8 @@ def sensitivity(fit: Estimated, rows: Any, delta: Any, values: Any, families: An
     frames = {_ORIGINAL: model.frame} | _changed_frames(model, positions, delta, values)
     numeric = numeric_covariates(model)
     if variable is None:
-        variable = numeric[0] if len(numeric) == 1 else None
+        in_terms = set(covariates(model)) & set(model.frame.encoder.variables["mu"]) & set(numeric)
+        variable = in_terms.pop() if len(in_terms) == 1 else None
     elif variable not in numeric:
         raise unknown("numeric covariate", variable, numeric)
     # Every model is checked before the first is fitted.
@@ -82,10 +86,11 @@ def sensitivity(fit: Estimated, rows: Any, delta: Any, values: Any, families: An
 def _changed_frames(model: Model, positions: np.ndarray, delta: Any, values: Any) -> dict[str, ModelFrame]:
     if delta is None and values is None:
         return {"dropped": contamination.without_rows(model.frame, positions)}
-    deltas = [] if delta is None else [probability("delta", each) for each in np.ravel(delta).tolist()]
+    deltas = [] if delta is None else [probability("delta", each) for each in several(delta)]
     responses = {f"delta={each}": contamination.perturbed_responses(model, positions, each) for each in deltas}
     if values is not None:
-        given, shape = contamination.as_numbers("values", values), model.endog[positions].shape
+        given = as_numbers("values", by_label(values, model.frame.index[positions]))
+        shape = model.endog[positions].shape
         if given.shape not in (shape, shape[1:]) or not np.isfinite(given).all():
             raise PropregError(
                 f"`values` must be one finite response, or one for each of `rows` (shape {shape}); not {values!r}."
@@ -101,7 +106,7 @@ def _family_names(model: Model, families: Any) -> list[str]:
         own = FAMILIES[model.family.name]
         rivals = [name for name, each in FAMILIES.items() if _same_support(each.support, own.support)]
         return list(dict.fromkeys([own.name, *rivals]))
-    names = [find_family(name).name for name in (families if pd.api.types.is_list_like(families) else [families])]
+    names = [find_family(name).name for name in several(families)]
     if not names:
         raise PropregError("`families` is empty. Name at least one, or leave it out for all that suit the response.")
     return list(dict.fromkeys(names))
@@ -117,12 +122,13 @@ def _rebuilt(model: Model, name: str, change: str, frame: ModelFrame) -> Model:
     family = find_family(name, masses)
     regressed = [each.name for each in family.parameters if each.takes_formula]
     frame = _with_designs(frame, regressed)
-    formulas = {key: text for key, text in model.formulas.items() if key in regressed}
+    formulas = {key: text for key, text in model.formulas.items() if key in regressed} | {"mu": frame.encoder.formula}
     link = model.link.name if model.link.name in family.support.links else None
     try:
         rebuilt = Model(frame, family, formulas, link, model.bounds, model.priors)
     except PropregError as error:
-        raise PropregError(f"The {name} family cannot be fitted to the changed data ({change}). {error}") from None
+        data = "these data" if change == _ORIGINAL else f"the changed data ({change})"
+        raise PropregError(f"The {name} family cannot be fitted to {data}. {error}") from None
     if not isinstance(model.priors, Published):
         rebuilt.priors = {key: prior for key, prior in model.priors.items() if key in rebuilt.names}
     return rebuilt
@@ -132,10 +138,14 @@ def _with_designs(frame: ModelFrame, names: list[str]) -> ModelFrame:
     """The frame with the formulas of these parameters alone."""
     encoder = frame.encoder
     others = tuple(pair for pair in encoder.others if pair[0] in names)
-    used = {node.text for node in make_plan(encoder.formula, others, encoder.dot).variables}
+    formula = encoder.formula
+    if not set(make_plan(formula, others, encoder.dot).sides) <= set(names):
+        response, parts = parse(formula).children
+        formula = f"{response.text} ~ {parts.children[0].text}"
+    used = {node.text for node in make_plan(formula, others, encoder.dot).variables}
     codings = {text: coding for text, coding in encoder.codings.items() if text in used}
     designs = {name: design for name, design in frame.designs.items() if name in names}
-    return replace(frame, designs=designs, encoder=replace(encoder, others=others, codings=codings))
+    return replace(frame, designs=designs, encoder=replace(encoder, formula=formula, others=others, codings=codings))
 
 
 def _unused(model: Model, rebuilt: Model) -> str:
@@ -156,10 +166,12 @@ def _movement(
         kl = kl_divergence(before, after)
     except PropregError:  # A coefficient on a boundary has no density.
         kl = np.nan
+    # A variable of a formula that this family has no use for leaves both curves flat, and so is no axis.
+    distance = curve_distance(before, after, variable) if variable and variable in numeric_covariates(model) else np.nan
     return {
         "max_shift_sd": shifts["shift_sd"].iloc[: model.predictors[0].width].abs().max(),
         "kl": kl,
-        **({} if variable is None else {"curve_distance": curve_distance(before, after, variable)}),
+        **({} if variable is None else {"curve_distance": distance}),
         "mean_change": np.average(change, weights=None if model.weights is None else model.weights[others]),
         "max_change": change.max(),
         "converged": before.converged and after.converged,

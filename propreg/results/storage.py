@@ -32,9 +32,9 @@ PRIORS: dict[str, Any] = {each.__name__: each for each in Prior.__subclasses__()
 _RECORDS = (Design, GroupTerm, Options, Samples, Maximum, *PRIORS.values())
 
 
-def checked_path(path: Any) -> Path:
+def checked_path(path: Any, argument: str = "path") -> Path:
     if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
-        raise PropregError(f"`path` must be a file's name, such as 'fit.propreg', not {path!r}.")
+        raise PropregError(f"`{argument}` must be a path, as text or a pathlib.Path, not {path!r}.")
     return Path(os.path.expanduser(path))
 
 

@@ -11,7 +11,7 @@ from propreg.engines.options import checked_seed, probability
 from propreg.errors import PropregError
 from propreg.families.laws import Beta, Law, Mixture
 from propreg.results.contamination import positions_of
-from propreg.results.criteria import log_mean_exp, over_rows
+from propreg.results.criteria import moments
 from propreg.results.distances import at_centre, check_fits
 from propreg.results.estimated import Estimated
 from propreg.results.prediction import tail_quantiles
@@ -21,15 +21,13 @@ from propreg.results.rows import Rows
 def criteria(fit: Estimated) -> dict[str, float]:
     """`waic1`, `waic2`, `dic`, `eaic` and `ebic`: the values of the fit's methods, from one pass over its draws."""
     check_fits(fit=fit)
-    fit.samples_for("`criteria`")
-    model = fit.model
+    model, (lppd, means, variances) = fit.model, moments(fit, "`criteria`")
     weights = np.ones(model.nobs) if model.weights is None else model.weights
-    moments = over_rows(fit, lambda logp, _: [log_mean_exp(logp), logp.mean(axis=0), logp.var(axis=0, ddof=1)])
-    logs = np.vstack([moments[:2], model.likelihood.each_row(fit.centre, "logp")]) + model.log_jacobian
+    logs = np.vstack([lppd, means, model.likelihood.each_row(fit.centre, "logp")]) + model.log_jacobian
     pointwise, mean, central = (-2 * logs @ weights).tolist()
     return {
         "waic1": 2 * mean - pointwise,
-        "waic2": pointwise + 2 * float(moments[2] @ weights),
+        "waic2": pointwise + 2 * float(variances @ weights),
         "dic": 2 * mean - central,
         "eaic": mean + 2 * len(model.names),
         "ebic": mean + math.log(model.total_weight) * len(model.names),

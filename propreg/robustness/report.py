@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from propreg.errors import PropregError
+from propreg.results.storage import checked_path
 from propreg.robustness import figures
 from propreg.robustness.settings import Settings
 
@@ -105,7 +106,7 @@ class Study:
         """Write table.csv, convergence.csv, run.json and the figures as PNG into a folder, and return their paths."""
         from matplotlib.figure import Figure
 
-        folder, pictures = Path(folder).expanduser(), figures.of_paper(self.table, self.settings)
+        folder, pictures = checked_path(folder, "folder"), figures.of_paper(self.table, self.settings)
         paths = [folder / name for name in ("table.csv", "convergence.csv", "run.json", *pictures)]
         times = {"elapsed_seconds": round(self.elapsed, 1), "cpu_seconds": round(self.fits["seconds"].sum(), 1)}
         try:

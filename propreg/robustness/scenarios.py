@@ -7,7 +7,8 @@ import pandas as pd
 
 from propreg.engines.options import choice, probability, whole_number
 from propreg.errors import PropregError
-from propreg.results.contamination import as_numbers, perturb
+from propreg.results.arguments import as_numbers
+from propreg.results.contamination import perturb
 
 SCENARIOS = ("I", "II", "III")
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from propreg.engines.options import Options, choice, probability, whole_number
 from propreg.errors import PropregError
 from propreg.families import INFLATABLE
 from propreg.families.laws import Beta
+from propreg.results.arguments import several
 from propreg.robustness.scenarios import SCENARIOS
 from propreg.workers import seed_for
 
@@ -83,7 +83,7 @@ def _finite(name: str, value: Any, above: float = -math.inf) -> float:
 
 
 def _each(name: str, given: Any, check: Callable[[Any], Any]) -> tuple:
-    items = tuple(map(check, given if pd.api.types.is_list_like(given) else [given]))
+    items = tuple(map(check, several(given)))
     if not items:
         raise PropregError(f"`{name}` is empty. Give at least one, or leave it out for the paper's.")
     return items

@@ -76,6 +76,6 @@ def study(
     if len(errors := result.fits["error"][result.fits["error"] != ""]):
         message = f"{len(errors):,} of the study's {len(result.fits):,} fits failed. The first: {errors.iloc[0]}"
         if len(errors) == len(result.fits):
-            raise PropregError(f"{message} Check `phi` and `coefficients`.")
+            raise PropregError(f"{message} Check the settings, such as `phi` and `coefficients`.")
         warn(f"{message} The table leaves them out; see the column `error` of `fits`.", DataWarning)
     return result

@@ -6,12 +6,12 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from propreg.errors import PropregError
+from propreg.results.storage import checked_path
 from propreg.robustness.settings import Settings
 from propreg.version import __version__
 
@@ -47,9 +47,7 @@ class Store:
 @contextmanager
 def opened(folder: str | os.PathLike[str] | None, settings: Settings) -> Iterator[Store]:
     """The store in this folder, which is made if need be; or one in memory."""
-    if folder is not None and not isinstance(folder, str | os.PathLike):
-        raise PropregError(f"`folder` must be a path, or None to keep nothing on disk; not {folder!r}.")
-    path = None if folder is None else Path(folder).expanduser() / FILE
+    path = None if folder is None else checked_path(folder, "folder") / FILE
     try:
         if path is not None:
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -74,7 +74,7 @@ class Abscissa:
 def _typical(model: Model, varied: tuple[str | None, ...]) -> dict[str, Any]:
     """The median of each other number, and the commonest level of each other factor."""
     typical = {}
-    for name in dict.fromkeys(each for names in model.frame.encoder.variables.values() for each in names):
+    for name in covariates(model, offsets=True):
         if name not in varied:
             column = model.frame.data[name]
             discrete = _levels(model, name) is not None

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from propreg.errors import PropregError, unknown
+from propreg.results.arguments import several
 from propreg.results.effects import marginal_effects
 from propreg.results.estimated import Estimated
 from propreg.results.plots import canvas
@@ -48,7 +49,7 @@ def trace(fit: Estimated, ax: Any, parameters: Any = None) -> Any:
     if parameters is None:
         names = [known[i] for i in np.sort(np.argsort(-samples.rhat)[:_MOST_TRACES])]
     else:
-        names = list(parameters) if pd.api.types.is_list_like(parameters) else [parameters]
+        names = several(parameters)
     for name in names or [parameters]:
         if name not in known:
             raise unknown("parameter", name, known)
