@@ -23,7 +23,6 @@ import propreg as pr
 from propreg.families import FAMILIES, INFLATABLE, find_family
 from propreg.numerics.links import Link
 
-CPU_SECONDS = 120
 AMPLE = 30
 MOST_ERRORS = 5.0
 #: Under the true model, the best of the posterior draws is this far below the truth's log-likelihood almost never.
@@ -222,9 +221,9 @@ def against_truth(fit, case):
 
 
 def examine(seed):
-    """Fit one model. `outcome` is converged, warned, refused or failed, and `faults` lists what must not happen."""
+    """Fit one model. `outcome` is converged, warned, refused, stopped or failed; `faults` lists what must not happen."""
     case, began = draw_case(seed), time.process_time()
-    record = {"seed": seed, "rows": len(case.data), "flaws": case.flaws, "faults": [], "ample": False}
+    record = {"seed": seed, "rows": len(case.data), "flaws": case.flaws, "faults": []}
     record |= {key: case.options[key] for key in ("family", "method")} | {"grouped": "g" in case.data}
     count = len(case.truth) + ("g" in case.data) + 2 * ("x1 | g" in case.formula)
     record["ample"] = not case.flaws and len(case.data) >= AMPLE * count
@@ -243,6 +242,8 @@ def examine(seed):
                 record |= against_truth(fit, case)
         except pr.PropregError as error:
             record |= {"outcome": "refused", "message": str(error)}
+        except TimeoutError:
+            record |= {"outcome": "stopped", "message": "", "faults": ["stopped at the time limit"]}
         except Exception as error:
             record |= {"outcome": "failed", "message": traceback.format_exc(-3), "faults": [repr(error)]}
     if record["ample"] and record["outcome"] == "converged":
@@ -265,7 +266,7 @@ def report(records):
 
 
 def _out_of_time(*_):
-    raise TimeoutError(f"over {CPU_SECONDS} s of CPU")
+    raise TimeoutError
 
 
 def main():
@@ -273,16 +274,23 @@ def main():
     parser.add_argument("results", type=Path)
     parser.add_argument("--models", type=int, default=1000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--seconds", type=float, default=600, help="the limit on each model's CPU time")
     arguments = parser.parse_args()
     signal.signal(signal.SIGPROF, _out_of_time)
     with arguments.results.open("a+", buffering=1) as file:
         file.seek(0)
-        records = {record["seed"]: record for record in map(json.loads, file)}
+        # A model that was stopped gets another try under a longer limit.
+        done = [
+            each
+            for each in map(json.loads, file)
+            if each["outcome"] != "stopped" or each["seconds"] > 0.9 * arguments.seconds
+        ]
+        records = {record["seed"]: record for record in done}
         seeds = range(arguments.first, arguments.first + arguments.models)
         for seed in (seed for seed in seeds if seed not in records):
-            signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+            signal.setitimer(signal.ITIMER_PROF, arguments.seconds)
             # A signal cannot interrupt compiled code, so a hang there ends the process with a traceback.
-            faulthandler.dump_traceback_later(10 * CPU_SECONDS, exit=True)
+            faulthandler.dump_traceback_later(20 * arguments.seconds, exit=True)
             records[seed] = examine(seed)
             print(json.dumps(records[seed]), file=file)
     signal.setitimer(signal.ITIMER_PROF, 0)

@@ -72,3 +72,12 @@ def test_an_overflowed_phi_gives_the_binomial():
     counts = np.arange(20.0)
     assert law.cdf(counts) == pytest.approx(stats.binom.cdf(counts, 20, 0.3))
     assert law.var() == pytest.approx(20 * 0.3 * 0.7)
+
+
+def test_the_simpler_family_inside_a_mixture_does_not_collapse_onto_ties():
+    case = draw_case(71)
+    assert (case.flaws, case.options["family"], "phi_formula" in case.options) == (["rounded"], "vib", True)
+    fit = case.fit()
+    assert fit.converged
+    assert "rests on a guard: phi" in " ".join(str(fit).split())
+    assert fit.predict().mean() == pytest.approx(case.data.y.mean(), rel=0.1)

@@ -29,6 +29,7 @@ class Choice:
 def best_peak(model: Model, pool: ThreadPoolExecutor) -> Choice:
     """The best peak from the family's starts, or that of the simpler family inside it."""
     guards = {name: default.guard for name, default in model.defaults.items()}
+    spans = {name: default.span for name, default in model.defaults.items()}
     objective, box = model.likelihood.summer(model.likelihood.guarded(guards), pool), _guarded_box(model)
     peaks = [climb(objective, start, box, _TOLERANCE) for start in model.starts]
     best, notes = max(peaks, key=lambda peak: peak.value), []
@@ -37,6 +38,9 @@ def best_peak(model: Model, pool: ThreadPoolExecutor) -> Choice:
         simplest = climb(
             model.likelihood.summer(model.likelihood.guarded({}), pool), model.starts[0], pinned, _TOLERANCE
         )
+        if collapsed := not simplest.gain < CONVERGED:
+            # Unless its regressed spread shrinks onto the tied responses of some rows.
+            simplest = climb(objective, model.starts[0], pinned, _TOLERANCE)
         # A climb towards the reduced family never quite arrives, so it must be beaten by more than the tolerance.
         merits = [peak.value - _handicap(model, peak, simplest, box) - 1e-6 for peak in peaks]
         highest, best = best, peaks[int(np.argmax(merits))] if max(merits) > simplest.value else simplest
@@ -46,8 +50,8 @@ def best_peak(model: Model, pool: ThreadPoolExecutor) -> Choice:
                 "passed over, since narrow components that thread a few rows give such peaks by chance."
             )
         if best is simplest:
+            notes += guard_notes(model, best.x[None], guards, {}, closeness=1e-6) if collapsed else ()
             return Choice(simplest, pinned, True, tuple(notes))
-    spans = {name: default.span for name, default in model.defaults.items()}
     return Choice(best, box, False, (*notes, *guard_notes(model, best.x[None], guards, spans, closeness=1e-6)))
 
 
