@@ -296,3 +296,23 @@ def test_text_in_csv_cannot_run_as_a_formula(run, data):
     assert [row[1] for row in rows[:7]] == ["'@note", "'=1+1", "'+A1", "'-A1", "'@SUM(A1)", "a\r=1+1", "-1.5"]
     pr.load("=fit").save("@fit")
     assert table_of(run("compare", "=fit", "@fit", "--format", "csv")).index.tolist() == ["'=fit", "'@fit"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [("fat ~ factor(plot)", {}), ("fat ~ lbm", {"cov_type": "cluster", "groups": "plot"})],
+)
+@pytest.mark.filterwarnings("default::propreg.DataWarning")
+def test_labels_that_are_one_number_stay_apart(data, run, capsys, formula, options):
+    plots = data.assign(plot=np.resize(["1.1", "1.10", "1.2", "2.1"], 37))
+    plots.to_csv("plots.csv", index=False)
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    assert main(["fit", formula, "plots.csv", *ML, *flags, "--format", "csv"]) == 0
+    out, err = capsys.readouterr()
+    assert "both '1.1' and '1.10'" in err
+    np.testing.assert_allclose(table_of(out)["se"], pr.propreg(formula, plots, "beta", method="ml", **options).bse)
+    assert list(table_of(run("fit", "fat ~ plot", "plots.csv", *ML, "--format", "csv")).index)[1] == "plot"
+
+
+def test_skipping_more_lines_than_there_are(run):
+    assert "no rows" in run("fit", FORMULA, "rowers.csv", "--skip", "9" * 30, status=2)

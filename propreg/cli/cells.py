@@ -34,10 +34,22 @@ def _labels(name: str, cells: pd.Series) -> pd.Series:
     for label in spellings.values():
         other = near.setdefault(" ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip("."), label)
         if other != label:
-            found = f"Column {name!r} has both {other!r} and {label!r}"
-            warn(f"{found}, which count as two levels. If they are one, spell them alike.", DataWarning)
+            _announce_twins(name, other, label)
             break
     return cells if len(spellings) == len(chosen) else cells.map(chosen)
+
+
+def _has_twins(name: str, cells: pd.Series, numbers: np.ndarray) -> bool:
+    """Whether one number is spelt in two ways, which draws a warning."""
+    spellings = pd.Series(numbers, cells)[~cells.duplicated().to_numpy()]
+    if len(twins := spellings[spellings.duplicated(keep=False)].sort_values(kind="stable")):
+        _announce_twins(name, *twins.index[:2])
+    return bool(len(twins))
+
+
+def _announce_twins(name: str, first: str, second: str) -> None:
+    found = f"Column {name!r} has both {first!r} and {second!r}"
+    warn(f"{found}, which count as two levels. If they are one, spell them alike.", DataWarning)
 
 
 class Cells:
@@ -62,7 +74,8 @@ class Cells:
     def text(self, cells: pd.Series) -> pd.Series:
         return cells.mask(cells.isin(self.gaps))
 
-    def typed(self, name: str, cells: pd.Series) -> pd.Series:
+    def typed(self, name: str, cells: pd.Series, is_label: bool) -> pd.Series:
+        """A column that `is_label` serves only to tell groups apart, so 1.1 and 1.10 must not become one number."""
         lower = cells.str.lower()
         present = cells[~(cells.isin(self.gaps) | lower.isin(_GAPS_AMONG_NUMBERS))].str.replace("\u2212", "-")
         if len(present) and lower[present.index].isin(["true", "false"]).all():
@@ -73,6 +86,8 @@ class Cells:
                 if present.str.fullmatch(_number(mark)).all():
                     self._check_mark(name, present, mark)
                     numbers = present.str.replace(",", ".").to_numpy(dtype=object).astype(np.float64)
+                    if is_label and _has_twins(name, present, numbers):
+                        return present.reindex(cells.index)
                     return pd.Series(numbers, present.index).reindex(cells.index)
         return _labels(name, self.text(cells))
 

@@ -15,6 +15,7 @@ from propreg.cli.reading import Source
 from propreg.cli.writing import as_json, check_targets, chosen_format, emit, plain, records, rendered
 from propreg.engines.options import probability
 from propreg.errors import PropregError, unknown
+from propreg.formula.plan import has_dot, make_plan, names_of
 from propreg.priors import Priors, Published
 from propreg.results.storage import PRIORS
 
@@ -71,7 +72,8 @@ def fit(arguments: Namespace) -> None:
         # A dot stands for every column, and a backslash may spell a name in another way.
         return re.search(rf"\\|(?<![\w.])(\.|{re.escape(name)})(?![\w.])", mentions) is not None
 
-    result = pr.propreg(arguments.formula, _source(arguments).read(is_used), arguments.family, **options, **formulas)
+    data = _source(arguments).read(is_used, _labels(arguments, formulas))
+    result = pr.propreg(arguments.formula, data, arguments.family, **options, **formulas)
     if arguments.save is not None:
         result.save(arguments.save)
     if form == "text":
@@ -80,6 +82,21 @@ def fit(arguments: Namespace) -> None:
         table = _coefficients(result, alpha)
         text = rendered(table, form) if form == "csv" else as_json(_facts(result) | {"parameters": records(table)})
     emit(text, arguments.output)
+
+
+def _labels(arguments: Namespace, formulas: dict[str, str]) -> set[str]:
+    """The columns that the model uses only as factors, groupings or clusters."""
+    others = tuple((name.removesuffix("_formula"), text) for name, text in formulas.items())
+    if has_dot(arguments.formula, others):
+        return set()
+    plan = make_plan(arguments.formula, others, ())
+    computed = (
+        plan.response,
+        *plan.variables,
+        *plan.offsets,
+        *(node for node in plan.groupings if node.kind != "name"),
+    )
+    return {*plan.names, arguments.groups} - {*names_of(computed, skip_factors=True), arguments.weights, None}
 
 
 def _coefficients(result: Any, alpha: float) -> pd.DataFrame:

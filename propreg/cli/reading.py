@@ -36,8 +36,11 @@ class Source:
     skip_footer: int = 0
     na: Collection[str] | None = None
 
-    def read(self, is_typed: Callable[[str], bool]) -> pd.DataFrame:
-        """The table. Where a file has no types, the columns that `is_typed` picks get theirs, and the rest are text."""
+    def read(self, is_typed: Callable[[str], bool], labels: Collection[str] = ()) -> pd.DataFrame:
+        """The table. Where a file has no types, the columns that `is_typed` picks get theirs, and the rest are text.
+
+        `labels` are the columns that serve only to tell groups apart.
+        """
         if self.decimal not in (None, ".", ",") or min(self.skip, self.skip_footer) < 0:
             raise PropregError("--decimal must be . or , and neither --skip nor --skip-footer can be negative.")
         ending = Path(self.path).suffix.lower()
@@ -52,10 +55,12 @@ class Source:
                 raise PropregError(f"{self.path} has its own types and gaps. Leave out the options for reading text.")
             frame = self._by_library(_rds if ending == ".rds" else _parquet, content)
         elif ending in (".xlsx", ".xlsm"):
-            frame = self._table(self._by_library(lambda file: self._sheet(file, is_typed), content), ".", is_typed)
+            frame = self._table(
+                self._by_library(lambda file: self._sheet(file, is_typed), content), ".", is_typed, labels
+            )
         else:
             lines, sep = self._text(content)
-            frame = self._table(lines, None if sep == ";" else ".", is_typed)
+            frame = self._table(lines, None if sep == ";" else ".", is_typed, labels)
         return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="row"))
 
     def _by_library(self, read: Callable[[io.BytesIO], Any], content: bytes) -> Any:
@@ -103,7 +108,7 @@ class Source:
                 f"{self.path} is not text in the encoding {self.encoding} ({error}). "
                 "Name its encoding, such as --encoding cp1252 or --encoding utf-16."
             ) from error
-        lines = list(islice(io.StringIO(text, newline=""), self.skip, None))
+        lines = list(io.StringIO(text, newline=""))[self.skip :]
         sep = "\t" if self.sep in ("tab", r"\t") else self.sep or _separator(lines)
         if len(sep) != 1 or sep in '"\r\n':
             raise PropregError(f"--sep must be one character, or the word tab; not {sep!r}.")
@@ -116,7 +121,9 @@ class Source:
             raise PropregError(f"Line {line} of {self.path} is not CSV ({error}). Check its quotes.") from error
         return found, sep
 
-    def _table(self, lines: Iterable[Line], usual_mark: str | None, is_typed: Callable[[str], bool]) -> pd.DataFrame:
+    def _table(
+        self, lines: Iterable[Line], usual_mark: str | None, is_typed: Callable[[str], bool], labels: Collection[str]
+    ) -> pd.DataFrame:
         filled = [line for line in lines if "".join(line[1]).strip()]
         filled = filled[: max(len(filled) - self.skip_footer, 0)]
         if len(filled) < 2:
@@ -127,7 +134,9 @@ class Source:
         texts = [pd.Series(cells, dtype="string[pyarrow]").str.strip() for cells in islice(columns, len(names))]
         cells = Cells(texts, [number for number, _ in filled[1:]], self.decimal, usual_mark, self.na)
         named = [(name, text) for name, text in zip(names, texts, strict=False) if name]
-        values = [cells.typed(name, text) if is_typed(name) else cells.text(text) for name, text in named]
+        values = [
+            cells.typed(name, text, name in labels) if is_typed(name) else cells.text(text) for name, text in named
+        ]
         return pd.concat(values, axis=1, keys=[name for name, _ in named])
 
     def _check_shape(self, lines: list[Line], names: list[str]) -> None:
