@@ -65,10 +65,37 @@ propreg <- function(formula, data, family = "vib", ..., subset, weights, offset,
   )
 }
 
+has_two_parts <- function(side) is.call(side) && identical(side[[1]], quote(`|`))
+
+# R's own method would put y ~ x | z in brackets, where it is a group effect. As in betareg, each part is updated alone.
+update.propreg <- function(object, formula., ..., evaluate = TRUE) {
+  call <- object$call
+  if (!missing(formula.)) call$formula <- updated(object$formula, as_formula(formula., "formula", parent.frame()))
+  extras <- match.call(expand.dots = FALSE)$...
+  if (sum(nzchar(names(extras))) < length(extras)) refuse("Every argument after the formula needs a name.")
+  call <- as.list(call)
+  for (name in names(extras)) call[[name]] <- extras[[name]]
+  call <- as.call(call)
+  if (evaluate) eval(call, parent.frame()) else call
+}
+
+updated <- function(old, new) {
+  parts <- function(side, otherwise) if (has_two_parts(side)) as.list(side)[-1] else list(side, otherwise)
+  before <- parts(old[[3]], 1)
+  after <- parts(new[[length(new)]], quote(.))
+  part <- function(i) {
+    old[[3]] <- before[[i]]
+    new[[length(new)]] <- after[[i]]
+    stats::update.formula(old, new)
+  }
+  result <- part(1)
+  if (has_two_parts(old[[3]]) || has_two_parts(new[[length(new)]])) result[[3]] <- call("|", result[[3]], part(2)[[3]])
+  result
+}
+
 with_offset <- function(formula, offset) {
   add <- function(side) call("+", side, call("offset", offset))
-  has_two_parts <- is.call(formula[[3]]) && identical(formula[[3]][[1]], quote(`|`))
-  if (has_two_parts) formula[[3]][[2]] <- add(formula[[3]][[2]]) else formula[[3]] <- add(formula[[3]])
+  if (has_two_parts(formula[[3]])) formula[[3]][[2]] <- add(formula[[3]][[2]]) else formula[[3]] <- add(formula[[3]])
   formula
 }
 

@@ -79,3 +79,14 @@ test_that("a global choice of contrasts is not passed over in silence", {
   on.exit(options(old))
   expect_warning(beta_ml(y ~ factor(w), data), "options(contrasts)", fixed = TRUE)
 })
+
+test_that("update() changes each part of a formula alone", {
+  fit <- propreg(y ~ x + g | flag, data, "beta", method = "ml", link = "probit")
+  same <- function(refit, formula) expect_identical(coef(refit), coef(beta_ml(formula, data, link = "probit")))
+  same(update(fit, . ~ . - g), y ~ x | flag)
+  same(update(fit, ~ . | . + count), y ~ x + g | flag + count)
+  same(update(update(fit, . ~ x | 1), . ~ . | g), y ~ x | g)
+  expect_identical(coef(update(fit, link = NULL, subset = x > 0)), coef(beta_ml(y ~ x + g | flag, data[data$x > 0, ])))
+  grouped <- update(propreg(y ~ x, data, "beta", method = "ml"), . ~ . + (1 | g) | flag, evaluate = FALSE)
+  expect_identical(deparse(grouped$formula), "y ~ x + (1 | g) | flag")
+})
