@@ -10,7 +10,7 @@ python=$(command -v "${1:?Usage: bash .ci/r.sh PYTHON}")
 python=$(cd "$(dirname "$python")" && pwd)/$(basename "$python")
 root=$(cd "$(dirname "$0")/.." && pwd)
 folder=${PROPREG_R_ENV:-${XDG_CACHE_HOME:-$HOME/.cache}/propreg-r}
-packages=(reticulate testthat betareg loo posterior tibble)
+packages=(reticulate testthat betareg loo posterior tibble knitr)
 
 is_ready() {
     "$1" -e 'quit(status = length(find.package(commandArgs(TRUE))) == 0)' "${packages[@]}" >/dev/null 2>&1
