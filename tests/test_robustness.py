@@ -147,3 +147,8 @@ def test_intervals_for_a_new_response_are_those_of_predict():
     # Both are Monte Carlo estimates, and the intervals are about 0.12 wide.
     assert errors.mean() < 0.001
     assert errors.max() < 0.008
+
+
+def test_variance_ratio_to_a_reference_with_other_covariates():
+    a, b = (pr.propreg(f"I(Bfat / 100) ~ {terms}", ROWERS, "beta", method="ml") for terms in ("LBM", "LBM | sex"))
+    np.testing.assert_allclose(rb.variance_ratio(a, b), a.predict(type="variance") / b.predict(type="variance"))

@@ -166,3 +166,9 @@ def test_a_small_move_shows_in_kl_although_the_fits_share_their_random_numbers()
     normal = (np.trace(ratio) + (a - b) @ np.linalg.solve(second, a - b) - 5 - np.linalg.slogdet(ratio)[1]) / 2
     assert normal > 0.05
     assert result.table["kl"].item() == pytest.approx(normal, rel=0.1)
+
+
+def test_a_refit_that_fails_is_named():
+    fit = by_ml(ROWERS.assign(Bfat=ROWERS["Bfat"].mask(ROWERS.index.isin(OUTLIERS), 0)), zero_formula="~ 1")
+    with pytest.raises(pr.PropregError, match=r"beta family cannot be fitted to the changed data \(dropped\)"):
+        fit.sensitivity(OUTLIERS, families="beta")

@@ -1,5 +1,7 @@
 """How far a fit moves when chosen rows are dropped or contaminated, under its own family and under others."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -70,7 +72,7 @@ def sensitivity(fit: Estimated, rows: Any, delta: Any, values: Any, families: An
         for change, frame in frames.items()
     }
     fits = {
-        key: fit if key == (model.family.name, _ORIGINAL) else type(fit)(each, fit.options, estimate(each, fit.options))
+        key: fit if key == (model.family.name, _ORIGINAL) else _refitted(fit, each, key[1])
         for key, each in models.items()
     }
     if failing := [f"{family} ({change})" for (family, change), each in fits.items() if not each.converged]:
@@ -124,14 +126,26 @@ def _rebuilt(model: Model, name: str, change: str, frame: ModelFrame) -> Model:
     frame = _with_designs(frame, regressed)
     formulas = {key: text for key, text in model.formulas.items() if key in regressed} | {"mu": frame.encoder.formula}
     link = model.link.name if model.link.name in family.support.links else None
-    try:
+    with _naming(name, change):
         rebuilt = Model(frame, family, formulas, link, model.bounds, model.priors)
-    except PropregError as error:
-        data = "these data" if change == _ORIGINAL else f"the changed data ({change})"
-        raise PropregError(f"The {name} family cannot be fitted to {data}. {error}") from None
     if not isinstance(model.priors, Published):
         rebuilt.priors = {key: prior for key, prior in model.priors.items() if key in rebuilt.names}
     return rebuilt
+
+
+def _refitted(fit: Estimated, model: Model, change: str) -> Estimated:
+    with _naming(model.family.name, change):
+        return type(fit)(model, fit.options, estimate(model, fit.options))
+
+
+@contextmanager
+def _naming(family: str, change: str) -> Iterator[None]:
+    """An error says which of the many fits it belongs to."""
+    try:
+        yield
+    except PropregError as error:
+        data = "these data" if change == _ORIGINAL else f"the changed data ({change})"
+        raise PropregError(f"The {family} family cannot be fitted to {data}. {error}") from None
 
 
 def _with_designs(frame: ModelFrame, names: list[str]) -> ModelFrame:

@@ -42,8 +42,11 @@ def variance_ratio(fit: Estimated, reference: Estimated, newdata: Any = None) ->
     check_fits(fit=fit, reference=reference)
     if any(each.model.family.support.counts for each in (fit, reference)):
         raise PropregError("The variance of counts depends on their trials. Divide two of predict(type='variance').")
-    newdata = fit.model.frame.data if newdata is None else newdata
-    above, below = (at_centre(each, "variance", newdata) for each in (fit, reference))
+    # On the same rows each fit has its own covariates, which the other's data may lack.
+    a, b = fit.model, reference.model
+    own = newdata is None and a.frame.index.equals(b.frame.index) and np.array_equal(a.endog, b.endog)
+    newdata = a.frame.data if newdata is None else newdata
+    above, below = (at_centre(each, "variance", None if own else newdata) for each in (fit, reference))
     if np.isinf(below).any():
         raise PropregError(
             f"The {reference.model.family.name} family's variance is infinite. Take another `reference`."
