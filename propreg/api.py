@@ -1,18 +1,19 @@
 """The call: from a formula and a data frame to a fit."""
 
-import math
 import numbers
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from propreg.engines.options import Options
 from propreg.errors import DataWarning, PropregError, unknown, warn
-from propreg.families import INFLATABLE, find_family
+from propreg.families import FAMILIES, INFLATABLE, find_family
 from propreg.families.base import Family
 from propreg.families.supports import Bounds
 from propreg.formula import build_frame
 from propreg.model.model import Model
-from propreg.priors import Prior, Priors, Published
+from propreg.priors import KINDS, Priors, Published
 from propreg.results.fit import Fit
 
 
@@ -92,9 +93,7 @@ def propreg(
             "cov_type='cluster' and `groups` go together, under method='ml': `groups` names each row's cluster. "
             "For group effects, put a term such as (1 | g) in the formula instead."
         )
-    for name in formulas:
-        if not name.endswith("_formula"):
-            raise unknown("argument", name, [*propreg.__kwdefaults__, "phi_formula"])  # type: ignore[misc]
+    _check_arguments(formulas, link)
     others = {name.removesuffix("_formula"): text for name, text in formulas.items() if text is not None}
     chosen = find_family(family, tuple(end for end in ("zero", "one") if end in others))
     _check_parameters(chosen, others)
@@ -102,15 +101,31 @@ def propreg(
     _check_parameters(chosen, [name for name in frame.designs if name != "mu"])
     model = Model(frame, chosen, {"mu": formula} | others, link, checked_bounds(bounds), _checked_priors(priors))
     _check_masses(model)
+    _check_units(model)
     return Fit.of(model, options)
 
 
+def _formula_arguments(family: Family) -> list[str]:
+    names = [parameter.name for parameter in family.parameters[1:] if parameter.takes_formula]
+    return [f"{name}_formula" for name in dict.fromkeys(names + ["zero", "one"] * (family.name in INFLATABLE))]
+
+
+def _check_arguments(formulas: Mapping[str, Any], link: Any) -> None:
+    if "offset" in formulas:
+        raise PropregError("There is no argument `offset`. Write it as a term of the formula: y ~ x + offset(o).")
+    for name in formulas:
+        if not name.endswith("_formula"):
+            known = dict.fromkeys(each for family in FAMILIES.values() for each in _formula_arguments(family))
+            raise unknown("argument", name, [*propreg.__kwdefaults__, *known])  # type: ignore[misc]
+    if not isinstance(link, str | None):
+        raise PropregError(f"`link` must be a link's name, such as 'logit' or 'probit', not {link!r:.200}.")
+
+
 def _check_parameters(family: Family, names: Any) -> None:
-    allowed = [parameter.name for parameter in family.parameters[1:] if parameter.takes_formula]
-    allowed += ["zero", "one"] if family.name in INFLATABLE else []
+    allowed = _formula_arguments(family)
     for name in names:
-        if name not in allowed:
-            takes = ", ".join(f"{each}_formula" for each in dict.fromkeys(allowed))
+        if f"{name}_formula" not in allowed:
+            takes = ", ".join(allowed)
             raise PropregError(
                 f"The {family.name} family takes no formula for {name}. Its parameters are {', '.join(family.names)}: "
                 f"the main formula is for mu" + (f", and it takes {takes}." if takes else ".")
@@ -120,9 +135,17 @@ def _check_parameters(family: Family, names: Any) -> None:
 def checked_bounds(bounds: Any) -> Bounds:
     if bounds is None:
         return None
-    ends = tuple(bounds) if hasattr(bounds, "__iter__") else ()
-    if len(ends) != 2 or not all(isinstance(end, numbers.Real) for end in ends) or not 0 < ends[1] - ends[0] < math.inf:
-        raise PropregError(f"`bounds` must be two finite numbers, the lower first, such as (0, 100); not {bounds!r}.")
+    ends: list[Any] = list(bounds) if np.iterable(bounds) and not isinstance(bounds, Mapping) else []
+    # A narrow NumPy type would overflow in the arithmetic below.
+    ends = [end.item() if isinstance(end, np.generic) else end for end in ends]
+    if (
+        len(ends) != 2
+        or not all(isinstance(end, numbers.Real) for end in ends)
+        or not -1e300 < ends[0] < ends[1] < 1e300
+    ):
+        raise PropregError(
+            f"`bounds` must be two finite numbers, the lower first, such as (0, 100); not {bounds!r:.200}."
+        )
     return float(ends[0]), float(ends[1])
 
 
@@ -133,12 +156,23 @@ def _checked_priors(priors: Any) -> Priors | None:
         return Published()
     if priors is None or isinstance(priors, Published):
         return priors
-    if not isinstance(priors, Mapping) or not all(isinstance(prior, Prior) for prior in priors.values()):
+    if not isinstance(priors, Mapping) or not all(type(prior) in KINDS for prior in priors.values()):
         raise PropregError(
             "`priors` must be 'published' or a dict from names to priors of propreg.priors, such as "
             f"{{'phi': Gamma(2, 0.01)}}; not {priors!r}."
         )
     return dict(priors)
+
+
+def _check_units(model: Model) -> None:
+    """A coefficient's variance goes as the inverse square of its column's size, and must fit in a double."""
+    for predictor in model.predictors:
+        for name, size in zip(predictor.names, np.abs(predictor.basis.root).max(axis=0, initial=0), strict=True):
+            if not 1e-120 < size < 1e120:
+                raise PropregError(
+                    f"The column for {name} has values of about {size:.0e}. Change its units, so that they lie "
+                    "between 1e-120 and 1e120."
+                )
 
 
 def _check_masses(model: Model) -> None:

@@ -3,15 +3,37 @@
 A prior is cut off at its parameter's own range: `Normal(0, 50)` on `phi` is a half-normal.
 """
 
+import functools
 import math
 import numbers
+import sys
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, fields
-from typing import ClassVar
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from propreg.errors import PropregError
 
 __all__ = ["Beta", "Gamma", "LogNormal", "Normal", "Prior", "Published", "StudentT", "Uniform", "published"]
+
+_T = TypeVar("_T")
+
+
+@dataclass_transform(frozen_default=True)
+def _record(kind: type[_T]) -> type[_T]:
+    """A frozen dataclass that names its arguments when given others: libraries call them mu, sigma, loc or scale."""
+    made: Any = dataclass(frozen=True, repr=False)(kind)
+    plain = made.__init__
+
+    @functools.wraps(plain)
+    def checked(self: Any, *values: Any, **named: Any) -> None:
+        try:
+            plain(self, *values, **named)
+        except TypeError as error:
+            names = ", ".join(each.name for each in fields(made))
+            raise PropregError(f"{error}. Write {kind.__name__}({names}).") from None
+
+    made.__init__ = checked
+    return kind
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,7 +43,8 @@ class _Numbers:
     def __post_init__(self) -> None:
         for name in (each.name for each in fields(self)):
             number, positive = getattr(self, name), name in self._positive
-            if not isinstance(number, numbers.Real) or not math.isfinite(number) or (positive and number <= 0):
+            huge = isinstance(number, int) and abs(number) > sys.float_info.max
+            if huge or not isinstance(number, numbers.Real) or not math.isfinite(number) or (positive and number <= 0):
                 kind = "a positive, finite number" if positive else "a finite number"
                 raise PropregError(f"The `{name}` of a {type(self).__name__} prior must be {kind}, not {number!r}.")
             object.__setattr__(self, name, float(number))
@@ -38,7 +61,7 @@ class Prior(_Numbers):
         return -math.inf, math.inf
 
 
-@dataclass(frozen=True, repr=False)
+@_record
 class Normal(Prior):
     """The normal distribution."""
 
@@ -47,7 +70,7 @@ class Normal(Prior):
     _positive = ("sd",)
 
 
-@dataclass(frozen=True, repr=False)
+@_record
 class StudentT(Prior):
     """Student's t with `df` degrees of freedom, moved to `mean` and stretched by `sd`."""
 
@@ -57,7 +80,7 @@ class StudentT(Prior):
     _positive = ("df", "sd")
 
 
-@dataclass(frozen=True, repr=False)
+@_record
 class LogNormal(Prior):
     """A positive quantity whose logarithm is Normal(mean, sd)."""
 
@@ -67,7 +90,7 @@ class LogNormal(Prior):
     support = (0.0, math.inf)
 
 
-@dataclass(frozen=True, repr=False)
+@_record
 class Gamma(Prior):
     """The gamma distribution, whose mean is shape / rate."""
 
@@ -77,7 +100,7 @@ class Gamma(Prior):
     support = (0.0, math.inf)
 
 
-@dataclass(frozen=True, repr=False)
+@_record
 class Beta(Prior):
     """The beta distribution on (0, 1), whose mean is a / (a + b)."""
 
@@ -87,7 +110,7 @@ class Beta(Prior):
     support = (0.0, 1.0)
 
 
-@dataclass(frozen=True, repr=False)
+@_record
 class Uniform(Prior):
     """Flat between `low` and `high`."""
 
@@ -104,7 +127,7 @@ class Uniform(Prior):
         return self.low, self.high
 
 
-@dataclass(frozen=True, repr=False)
+@_record
 class Published(_Numbers):
     """See `published`."""
 
@@ -121,4 +144,6 @@ def published(g: float = 0.001) -> Published:
     return Published(g)
 
 
+#: The priors that the engines can evaluate.
+KINDS = (Normal, StudentT, LogNormal, Gamma, Beta, Uniform)
 Priors = Published | Mapping[str, Prior]

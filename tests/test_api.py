@@ -5,10 +5,11 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special, stats
 from simulated import line
 
 import propreg as pr
-from propreg.priors import Gamma, Normal, Uniform
+from propreg.priors import Gamma, Normal, Prior, Uniform
 
 DATA = line(60).assign(s=lambda rows: (rows.y * 20).round(), n=20)
 
@@ -44,6 +45,21 @@ DATA = line(60).assign(s=lambda rows: (rows.y * 20).round(), n=20)
         ("y ~ x", {"target_accept": 1}, ["target_accept"]),
         ("y ~ x", {"bounds": (1, 0)}, ["bounds", "lower first"]),
         ("y ~ x", {"bounds": "01"}, ["bounds"]),
+        ("y ~ x", {"bounds": np.array(1)}, ["bounds"]),
+        ("y ~ x", {"bounds": (0, 10**400)}, ["bounds"]),
+        ("y ~ x", {"bounds": np.array([2, 1], dtype="u1")}, ["lower first"]),
+        ("y ~ x", {"bounds": (-1e17, 1)}, ["bounds", "too few digits"]),
+        ("ifelse(x > 1, 1 + 1e-12, y) ~ x", {}, ["to 1.000000000001", "rounding error"]),
+        ("ifelse(x > 1, 1e-320, y) ~ x", {}, ["too near", "zero_formula"]),
+        ("y ~ I(x * 1e200)", {}, ["I(x * 1e+200)", "units"]),
+        ("y ~ x | I(z / 1e125)", {}, ["phi_I(z", "units"]),
+        ("y ~ x", {"link": np.array(["logit", "probit"])}, ["`link`"]),
+        ("y ~ x", {"offset": DATA.z}, ["offset(o)"]),
+        ("y ~ x", {"k_formla": "~ x"}, ["Did you mean 'k_formula'"]),
+        ("y ~ x", {"priors": {"x": Prior()}}, ["propreg.priors"]),
+        ("y > 0.4 ~ x", {"family": "binomial"}, ["cbind(y, 1 - y)"]),
+        ("cbind(0 * s + 8.0000002, n) ~ x", {"family": "binomial"}, ["8.0000002 and 20", "round()"]),
+        ("y ~ x", {"weights": np.full(60, 1e307)}, ["weights", "1e15"]),
         ("y ~ x", {"weights": "x"}, ["negative"]),
         ("y ~ x", {"cov_type": "HC0"}, ["method='ml'"]),
         ("y ~ x", {"method": "ml", "cov_type": "cluster"}, ["groups"]),
@@ -70,6 +86,43 @@ def test_bad_input_names_its_cause(formula, options, words):
 def test_an_impossible_prior_is_refused(make):
     with pytest.raises(pr.PropregError, match="prior"):
         make()
+
+
+def test_a_prior_names_its_arguments():
+    with pytest.raises(pr.PropregError, match=r"'mu'.*Normal\(mean, sd\)"):
+        Normal(mu=0, sigma=1)
+    with pytest.raises(pr.PropregError, match=r"Gamma\(shape, rate\)"):
+        Gamma(2)
+    with pytest.raises(pr.PropregError, match="finite"):
+        Normal(0, 10**400)
+
+
+def test_a_row_beside_a_bound_stays_interior():
+    # With bounds of -1 and 1, the last double below 1 rescales to exactly 1.
+    given = np.r_[np.nextafter(1, 0), 2 * DATA.y[1:] - 1]
+    fit = pr.propreg("r ~ 1", {"r": given}, "beta", bounds=np.array([-1, 1], dtype="i1"), method="ml")
+    mu, phi = special.expit(fit.params["Intercept"]), fit.params["phi"]
+    expected = stats.beta.logpdf((1 - given) / 2, (1 - mu) * phi, mu * phi).sum() - len(given) * np.log(2)
+    assert fit.llf == pytest.approx(expected, abs=1e-8)
+
+
+def test_series_in_different_orders_are_refused():
+    with pytest.raises(pr.PropregError, match=r"'y' and 'x'.*different orders"):
+        pr.propreg("y ~ x", {"y": DATA.y, "x": DATA.x.sort_values()}, "beta", method="ml")
+
+
+def test_levels_and_labelled_hypotheses():
+    fit = pr.propreg("y ~ x", DATA, "beta", method="ml")
+    np.testing.assert_allclose(fit.conf_int(1e-20).loc["x"].mean(), fit.params["x"])
+    assert " 0.95]" in fit.summary(np.float32(0.1)).as_text()
+    with pytest.raises(pr.PropregError, match=r"0\.05 for a 95% interval"):
+        fit.conf_int(95)
+    row = pd.Series({"x": 1, "phi": 0, "Intercept": 0})
+    for given in (row, (row.to_frame().T, [0])):
+        np.testing.assert_allclose(fit.t_test(given).effect, fit.params["x"])
+    for argument in ("combine_terms", "extra_constraints"):
+        with pytest.raises(pr.PropregError, match=argument):
+            fit.wald_test_terms(**{argument: 3})
 
 
 def test_a_covariate_is_not_confused_with_a_parameter():

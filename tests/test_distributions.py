@@ -281,3 +281,8 @@ def test_a_distribution_is_frozen_and_describes_itself():
     assert repr(d.binomial(0.5, n=3)) == "binomial(mu=0.5, trials=3.0)"
     assert str(inspect.signature(d.vib)) == "(mu, phi, p, k, *, zero=None, one=None)"
     assert all(pickle.loads(pickle.dumps(getattr(d, name))) is getattr(d, name) for name in FAMILIES)
+
+
+def test_a_masked_value_gives_nan():
+    found = d.normal(0, 1).cdf(np.ma.masked_array([0, 1], [False, True]))
+    np.testing.assert_array_equal(found, [0.5, np.nan])

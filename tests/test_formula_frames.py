@@ -434,7 +434,7 @@ def test_a_bad_argument_is_explained(data, change, message):
         ({"w": [1, 0]}, "infinite in row 1"),
         ({"w": [-1, 1]}, "not a number.*row 0"),
         ({"x": [np.inf, 1]}, "row 0"),
-        ({"x": None}, "Unknown column of newdata 'x'"),
+        ({"x": None}, "newdata lacks the column 'x'.*Add it"),
     ],
 )
 def test_bad_new_data_are_explained(data, change, message):

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import special
 
 from propreg.errors import PropregError
+from propreg.families.supports import INTERIOR
 
 _LARGEST_T = 1e8
-_INSIDE = (np.finfo(float).tiny, np.nextafter(1.0, 0.0))
 
 
 class Law(ABC):
@@ -123,7 +123,7 @@ class Beta(Law):
 
     def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
         # A draw nearer to a bound than a double can tell is still an interior one.
-        return np.clip(rng.beta(*self.shapes, shape), *_INSIDE)
+        return np.clip(rng.beta(*self.shapes, shape), *INTERIOR)
 
     def mean(self) -> Any:
         return self.mu

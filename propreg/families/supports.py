@@ -11,6 +11,8 @@ from propreg.errors import PropregError, listed
 from propreg.numerics.links import UNIT_LINKS
 
 Bounds = tuple[float, float] | None
+#: The least and the greatest proportion between the bounds that a kernel can take.
+INTERIOR = (np.finfo(float).tiny, np.nextafter(1.0, 0.0))
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,11 @@ def _rows(found: np.ndarray, index: Any) -> str:
     return f"row{'s' if found.sum() > 1 else ''} {listed(labels)}{more}"
 
 
+def _apart(value: float, near: float) -> str:
+    """The value, with enough digits to tell it from a number that it may be near."""
+    return repr(float(value)) if value != near and f"{value:g}" == f"{near:g}" else f"{value:g}"
+
+
 def _one_column(given: np.ndarray, name: str) -> None:
     if given.ndim > 1:
         raise PropregError(
@@ -103,19 +110,37 @@ class Proportion(Support):
         low, high = bounds or (0.0, 1.0)
         least, most = given.min(), given.max()
         if least < low or most > high:
-            if bounds is None and least >= 0 and most <= 100:
+            if max(low - least, most - high) < 1e-6 * (high - low):
+                remedy = "That looks like a rounding error: set those values to the bound."
+            elif bounds is None and least >= 0 and most <= 100:
                 remedy = "If these are percentages, pass bounds=(0, 100)."
             else:
                 remedy = "Pass the ends of its scale as bounds=(low, high), or use family='stable' if it has none."
             raise PropregError(
-                f"The response {name} runs from {least:g} to {most:g}, outside the bounds {low:g} and {high:g} "
-                f"in {_rows((given < low) | (given > high), index)}. {remedy}"
+                f"The response {name} runs from {_apart(least, low)} to {_apart(most, high)}, outside the bounds "
+                f"{low:.15g} and {high:.15g} in {_rows((given < low) | (given > high), index)}. {remedy}"
             )
         if self.zero or self.one or least == low or most == high:
             self._check_ends(given, name, index, low, high)
         if bounds is None:
-            return Response(given)
-        return Response((given - low) / (high - low), low, high - low, (high - given) / (high - low))
+            response = Response(given)
+        else:
+            y, rest = (given - low) / (high - low), (high - given) / (high - low)
+            # Rescaling must not round an interior row onto the bound. Its true distance is in `rest`.
+            y[(y == 1) & (given < high)] = INTERIOR[1]
+            response = Response(y, low, high - low, rest)
+            if y.max() - y.min() < 1e-12 * y.max():
+                raise PropregError(
+                    f"`bounds` of {low:g} and {high:g} leave too few digits to tell the values of {name} apart. "
+                    "Pass the true ends of its scale, or use family='stable' if it has none."
+                )
+        nearest = response.y if response.rest is None else np.minimum(response.y, response.rest)
+        if nearest.min() < INTERIOR[0] and (lost := (nearest < INTERIOR[0]) & (given > low) & (given < high)).any():
+            raise PropregError(
+                f"The response {name} lies within {INTERIOR[0]:.1e} of a bound in {_rows(lost, index)}, too near for "
+                "its density to be computed. Set those values to the bound, and add zero_formula or one_formula."
+            )
+        return response
 
     def _check_ends(self, given: np.ndarray, name: str, index: Any, low: float, high: float) -> None:
         ends = {"zero": (low, given == low, self.zero), "one": (high, given == high, self.one)}
@@ -165,18 +190,20 @@ class Counts(Support):
         if given.ndim == 1:
             raise PropregError(
                 f"This family models counts, and the response {name} is one column. Write cbind(successes, failures) "
-                "~ ...; for a share y of n trials, cbind(round(y * n), round((1 - y) * n)) ~ ... Do not pass the "
-                "trials as `weights`: those are frequency weights, which repeat a row."
+                "~ ...; for a yes-or-no y, cbind(y, 1 - y) ~ ...; for a share y of n trials, cbind(round(y * n), "
+                "round((1 - y) * n)) ~ ... Do not pass the trials as `weights`: those are frequency weights, which "
+                "repeat a row."
             )
         whole = np.round(given)
         # A share times its trials misses the count by a rounding error.
         wrong = ((np.abs(given - whole) > 1e-9 * np.maximum(whole, 1)) | (whole < 0) | (whole > 1e15)).any(axis=1)
         if wrong.any():
-            first = given[wrong][0]
+            first = map(_apart, given[wrong][0], whole[wrong][0])
             raise PropregError(
                 f"The response {name} must hold counts, whole numbers from 0 to 1e15, but has others in "
-                f"{_rows(wrong, index)}, such as {first[0]:g} and {first[1]:g}. Give the numbers of successes and of "
-                "failures, not shares or totals; for a continuous proportion use family='beta' or 'vib'."
+                f"{_rows(wrong, index)}, such as {' and '.join(first)}. Give the numbers of successes and of "
+                "failures, not shares or totals, with round() about any that are computed from shares. For a "
+                "continuous proportion use family='beta' or 'vib'."
             )
         trials = whole.sum(axis=1)
         if not trials.all():

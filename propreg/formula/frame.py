@@ -133,7 +133,8 @@ def _weights(table: Table, given: Any) -> np.ndarray:
     if not value.is_numeric:
         raise PropregError(f"weights must be numbers, but holds values such as {listed(map(repr, value.levels), 3)}.")
     weights = value.data.astype(np.float64)
-    for problem, bad in (("missing or infinite", ~np.isfinite(weights)), ("negative", weights < 0)):
+    problems = {"missing or infinite": ~np.isfinite(weights), "negative": weights < 0, "over 1e15": weights > 1e15}
+    for problem, bad in problems.items():
         if bad.any():
             raise PropregError(
                 f"weights is {problem} in {name_rows(table.index, bad)}. "

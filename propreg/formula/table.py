@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from propreg.errors import PropregError, unknown
+from propreg.errors import PropregError, listed, unknown
 from propreg.formula.syntax import name_node
 from propreg.formula.text import number_label
 from propreg.formula.values import Value, as_factor, coded, drop_unused, name_rows
@@ -38,6 +38,7 @@ class Table:
         elif isinstance(data, Mapping):
             keys, self._fetch = list(data), lambda key: _array(data[key], f"Column {key!r}")
             self.index = pd.RangeIndex(_common_length(data, argument))
+            _check_order(data, argument)
         else:
             frame = _eager_frame(data, argument)
             keys, self.index, self._fetch = frame.columns, pd.RangeIndex(len(frame)), lambda key: _arrow(frame[key])
@@ -68,6 +69,11 @@ class Table:
 
     def column_as(self, name: str, kind: str) -> Value:
         """A column of new data, as the kind that it had in the fit."""
+        if name not in self.keys:
+            raise PropregError(
+                f"{self.argument} lacks the column {name!r}, which the model uses. Add it, or rename one of those it "
+                f"has: {listed(self.keys, 30) or 'none'}."
+            )
         value = _read(self.array(name))
         if value.kind == kind:
             return value
@@ -99,7 +105,7 @@ class Table:
                 f"{argument} has {len(array):,} values, but the data have {len(self.index):,} rows. "
                 "Give one for each row, or a column's name."
             )
-        if isinstance(given, pd.Series) and not given.index.equals(self.index) and set(given.index) == set(self.index):
+        if isinstance(given, pd.Series) and _reordered(given.index, self.index):
             raise PropregError(
                 f"{argument} has the data's row labels in another order. Match by label with .reindex(data.index), "
                 "or by position with .to_numpy()."
@@ -197,6 +203,21 @@ def _common_length(data: Mapping[Any, Any], argument: str) -> int:
         found = ", ".join(f"{key!r} has {length:,}" for length, key in lengths.items())
         raise PropregError(f"The columns of {argument} must have the same number of rows, but {found}.")
     return next(iter(lengths), 0)
+
+
+def _reordered(labels: pd.Index, others: pd.Index) -> bool:
+    return not labels.equals(others) and set(labels) == set(others)
+
+
+def _check_order(data: Mapping[Any, Any], argument: str) -> None:
+    """pandas would match such Series by label, so matching them by position is unlikely to be meant."""
+    labelled = [(key, column.index) for key, column in data.items() if isinstance(column, pd.Series)]
+    for key, labels in labelled[1:]:
+        if _reordered(labels, labelled[0][1]):
+            raise PropregError(
+                f"The Series {labelled[0][0]!r} and {key!r} of {argument} have the same row labels in different "
+                f"orders. Match by label with pd.DataFrame({argument}), or by position with .to_numpy()."
+            )
 
 
 def _length(column: Any, what: str) -> int:

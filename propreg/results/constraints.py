@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from propreg.errors import PropregError, unknown
 
@@ -30,7 +31,7 @@ def constraints(given: Any, names: Sequence[str]) -> tuple[np.ndarray, np.ndarra
         f"the {len(names)} `params`, or as a pair (R, q) with a value for each row of R"
     )
     try:
-        matrix = np.atleast_2d(np.asarray(given[0] if paired else given, dtype=float))
+        matrix = np.atleast_2d(np.asarray(_in_order(given[0] if paired else given, names), dtype=float))
         values = np.broadcast_to(np.asarray(given[1] if paired else 0, dtype=float).ravel(), len(matrix))
     except (TypeError, ValueError) as error:
         raise PropregError(f"{expected}; not {given!r:.200}.") from error
@@ -41,6 +42,13 @@ def constraints(given: Any, names: Sequence[str]) -> tuple[np.ndarray, np.ndarra
     if not (used := matrix.any(axis=1)).all():
         raise PropregError(f"Hypothesis {np.argmin(used) + 1} involves no parameter. Leave it out.")
     return matrix, values
+
+
+def _in_order(matrix: Any, names: Sequence[str]) -> Any:
+    """A Series or DataFrame that is labelled by the parameters is matched by label."""
+    if isinstance(matrix, pd.Series | pd.DataFrame) and set(matrix.keys()) == set(names):
+        return matrix[list(names)]
+    return matrix
 
 
 class _Reader:

@@ -1,5 +1,6 @@
 """A model with its estimates: the parameters and their uncertainty, alike under both methods."""
 
+import numbers
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 from scipy import linalg, special
 
 from propreg.engines.estimates import Maximum, Samples
-from propreg.engines.options import Options, probability
+from propreg.engines.options import Options
 from propreg.errors import PropregError
 from propreg.model.model import Model
 
@@ -161,11 +162,13 @@ class Estimated:
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Equal-tailed posterior intervals, or Wald intervals formed on each link's scale; columns 0 and 1."""
-        sides = np.array([(tail := probability("alpha", alpha) / 2), 1 - tail])
+        if not isinstance(alpha, numbers.Real) or not 0 < alpha < 1:
+            raise PropregError(f"`alpha` must lie between 0 and 1, such as 0.05 for a 95% interval, not {alpha!r}.")
+        tail = float(alpha) / 2
         if self.bayesian:
-            return pd.DataFrame(np.quantile(self._reported, sides, axis=0).T, list(self.model.names))
+            return pd.DataFrame(np.quantile(self._reported, [tail, 1 - tail], axis=0).T, list(self.model.names))
         coefficients, covariance, _ = self._on_link_scale
-        ends = coefficients[:, None] + np.sqrt(np.diag(covariance))[:, None] * special.ndtri(sides)
+        ends = coefficients[:, None] + np.sqrt(np.diag(covariance))[:, None] * special.ndtri(tail) * [1, -1]
         for predictor in self.model.predictors:
             if predictor.design is None:
                 ends[predictor.span] = predictor.link.inverse(ends[predictor.span])

@@ -16,6 +16,7 @@ from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 from propreg.errors import ConvergenceWarning, DataWarning, PropregError, listed, unknown, warn
 from propreg.model.model import Model
 from propreg.model.predictors import Predictor
+from propreg.results.arguments import several
 from propreg.results.constraints import constraints
 from propreg.results.estimated import Estimated
 
@@ -66,14 +67,14 @@ def wald_test_terms(
     fit.maximum_for("`wald_test_terms`")
     terms = _terms(fit.model)
     tests: list[tuple[str, Any]] = [(name, rows) for name, rows in terms if len(rows) > 1 or not skip_single]
-    for part in [combine_terms] if isinstance(combine_terms, str) else combine_terms or ():
+    for part in () if combine_terms is None else several(combine_terms):
         if not (found := [rows for name, rows in terms if str(part) in name]):
             raise unknown("term in `combine_terms`", part, dict(terms))
         tests.append((part, np.vstack(found)))
-    for extra in extra_constraints or ():
+    for extra in () if extra_constraints is None else several(extra_constraints):
         if not isinstance(extra, tuple | list) or len(extra) != 2:
             raise PropregError(f"`extra_constraints` must be a list of (label, hypotheses), but holds {extra!r:.200}.")
-        tests.append(extra)
+        tests.append((extra[0], extra[1]))
     results = []
     for _, hypotheses in tests:
         matrix, values = constraints(hypotheses, fit.model.names)

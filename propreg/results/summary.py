@@ -48,7 +48,8 @@ def _estimates(fit: Estimated, alpha: float) -> tuple[list[str], list[list[str]]
     """The columns' heads, and a row for each parameter."""
     (lower, upper), errors = fit.conf_int(alpha).to_numpy().T, fit.bse.to_numpy()
     values, lower, upper = (list(map(number, each, errors)) for each in (fit.params, lower, upper))
-    interval = {f"[{alpha / 2:g}": lower, f"{1 - alpha / 2:.12g}]": upper}
+    tail = float(f"{float(alpha) / 2:g}")
+    interval = {f"[{tail:g}": lower, f"{1 - tail:.12g}]": upper}
     if isinstance(fit.estimate, Samples):
         rhat, ess = [_fixed(each, 3) for each in fit.estimate.rhat], [_fixed(each, 0) for each in fit.estimate.ess]
         columns = {"mean": values, "sd": list(map(number, errors)), **interval, "R-hat": rhat, "ESS": ess}
