@@ -192,9 +192,8 @@ def _numbers(name: str, given: Any) -> np.ndarray:
     try:
         if given is None or np.asarray(given).dtype.kind not in "biufO":
             raise TypeError
-        return np.asarray(
-            given.astype(float).filled(np.nan) if isinstance(given, np.ma.MaskedArray) else given, dtype=float
-        )
+        masked = np.ma.isMaskedArray(given)
+        return np.asarray(np.ma.filled(given.astype(float), np.nan) if masked else given, dtype=float)
     except (TypeError, ValueError, OverflowError) as error:
         raise PropregError(f"`{name}` must be a real number or an array of them, not {given!r:.100}.") from error
 
