@@ -74,6 +74,7 @@ DATA = line(60).assign(s=lambda rows: (rows.y * 20).round(), n=20)
         ("cbind(s * (x > 0), s * (x > 0)) ~ x", {"family": "binomial"}, ["no trials"]),
         ("cbind(s, n - s) ~ x", {"family": "binomial", "bounds": (0, 20)}, ["bounds"]),
         ("I(1 / (1 + exp(-x))) ~ x", {"family": "beta", "method": "ml"}, ["exactly"]),
+        ("I(3 + 2 * x) ~ x", {"family": "stable"}, ["exactly"]),
     ],
 )
 def test_bad_input_names_its_cause(formula, options, words):

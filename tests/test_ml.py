@@ -132,3 +132,16 @@ def test_a_mixture_is_never_less_likely_than_its_plain_beta(family):
     data = line(100, 1e5).round(2)
     plain, fit = (pr.propreg("y ~ x | z", data, each, method="ml") for each in ("beta", family))
     assert fit.llf > plain.llf - 1e-8
+
+
+def test_separation_of_every_level_names_them():
+    with pytest.raises(pr.PropregError, match="f = a, f = b, f = c"):
+        pr.propreg("ifelse(f == 'a', 0, y) ~ x", line(90), "beta", zero_formula="~ f", method="ml")
+
+
+@pytest.mark.parametrize("family", ["normal", "stable"])
+def test_a_time_stamp_as_the_response_is_no_exact_fit(family):
+    data = line(200)
+    near, far = (pr.propreg(f"I({at} + 2 * x + 2 * z) ~ x", data, family, method="ml") for at in (0, 1.7e12))
+    assert far.params["x"] == pytest.approx(near.params["x"], abs=0.02 * near.bse["x"])
+    assert far.bse["x"] == pytest.approx(near.bse["x"], rel=0.01)

@@ -91,3 +91,11 @@ def test_the_papers_kind_of_prior_can_be_stated():
     fit = pr.propreg("x_outlier ~ v1 + v2 + v3", FACTORIAL, "stable", priors=priors, seed=1)
     assert fit.draws["beta"].max() < 0
     assert fit.params["v3"] == pytest.approx(1.8, abs=0.5)
+
+
+def test_clean_responses_are_matched_to_weighted_rows_by_their_number():
+    data = line(40).assign(w=np.arange(40) % 3)
+    fit = pr.propreg("y ~ x", data, "normal", weights="w", method="ml")
+    assert fit.sav(data.y.to_numpy()) == pytest.approx((data.w * (data.y - fit.predict(data)).abs()).sum())
+    with pytest.raises(pr.PropregError, match="41"):
+        fit.sav(np.zeros(41))

@@ -53,18 +53,19 @@ def separation_error(model: Model, predictor: Predictor, directions: np.ndarray)
 
 def refuse_exact_fit(model: Model, theta: np.ndarray, hessian: np.ndarray, settled: bool) -> None:
     """An error if the spread has shrunk to the rounding error of the arithmetic, in all rows or in some."""
+    mean, unit = model.predictors[0], model.units[0]
+    limit = 1e28 / max(np.abs(theta[mean.span]).max(initial=0), 1e3 * unit) ** 2
     # Rounding error may stop the climb well before the spread is that small.
-    mean, limit = model.predictors[0], 1e22 if settled else 1e14
-    size = max(np.abs(theta[mean.span]).max(initial=0), model.units[0]) ** 2
-    if not np.abs(np.diag(hessian)[mean.span]).max(initial=0) * size > limit:
+    limit = limit if settled else min(limit, 1e14 / unit**2)
+    if not np.abs(np.diag(hessian)[mean.span]).max(initial=0) > limit:
         return
     curvature = np.abs(model.likelihood.each_row(theta, "curvature")[0])
     rows = curvature > 1e-6 * curvature.max()
-    if curvature.max() * size > limit:
+    if curvature.max() > limit:
         raise PropregError(
             f"The model fits the responses of {_describe(model, model.predictors[1], rows)} exactly, so their spread "
-            "shrinks to 0 and the likelihood has no peak. Remove a term that repeats the response, merge levels that "
-            "have a single row or value, or use method='nuts'."
+            "shrinks to 0 and the likelihood has no peak. Remove a term that repeats the response, or merge levels "
+            "that have a single row or value."
         )
 
 
@@ -76,6 +77,6 @@ def _describe(model: Model, predictor: Predictor, rows: np.ndarray) -> str:
         if variable in frame.encoder.levels or column.nunique() <= 2:
             covered = pd.Series(rows).groupby(column.to_numpy()).all()
             found += [f"{variable} = {level}" for level in covered.index[covered]]
-    if found and not rows.all():
+    if found:
         return f"the rows with {listed(found)}"
     return f"{rows.sum():,} of the {rows.size:,} rows" + ("" if rows.all() else f" ({listed(frame.index[rows])})")

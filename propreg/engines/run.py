@@ -27,7 +27,7 @@ def estimate(model: Model, options: Options) -> Samples | Maximum:
             f"{MOST_NUMBERS_DRAWN:,} stored numbers. Ask for fewer `draws` or `chains`."
         )
     if options.backend == "pymc":
-        from propreg.engines import pymc_backend
+        from propreg.engines.pymc_backend import sample
 
-        return pymc_backend.sample(model, options)
+        return sample(model, options)
     return nuts.sample(model, options)

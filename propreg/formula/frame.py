@@ -37,8 +37,8 @@ class ModelFrame:
         The positions of the kept rows.
     index : pandas.Index
         Their labels; their positions, for a frame that has no index.
-    n_missing : int
-        The rows dropped for missing values. Rows of weight 0 are not counted.
+    n_given, n_missing : int
+        The rows of the user's data, and those dropped for missing values, among which rows of weight 0 are not.
     data : pandas.DataFrame
         The columns that the formulas use, independent of the user's frame. A column that is also the response or a
         column of a design shares that memory, so none of these may be written to.
@@ -52,6 +52,7 @@ class ModelFrame:
     clusters: np.ndarray | None
     rows: np.ndarray
     index: pd.Index
+    n_given: int
     n_missing: int
     data: pd.DataFrame
     encoder: Encoder
@@ -122,6 +123,7 @@ def build_frame(
         clusters=None if clusters is None else _clusters(table, clusters, rows, index),
         rows=np.arange(len(index)) if rows is None else rows,
         index=index,
+        n_given=len(table.index),
         n_missing=n_missing,
         data=_data(plan, columns, response, designs, rows, index),
         encoder=Encoder(formula, pairs, dot, kinds, evaluation.state, codings, group_levels, levels),

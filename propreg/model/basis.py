@@ -66,7 +66,7 @@ def _refuse_aliased(root: np.ndarray, names: Sequence[str], owner: str) -> None:
         return
     j = int(aliased[0])
     parts = np.abs(linalg.solve_triangular(scaled[:j, :j], scaled[:j, j])) if j else np.zeros(0)
-    others = [names[i] for i in np.flatnonzero(parts > 1e-6 * parts.max(initial=0))]
+    others = [names[int(i)] for i in np.flatnonzero(parts > 1e-6 * parts.max(initial=0))]
     cause = f"is a linear combination of {listed(others, 8)}" if others else "is 0 in every row used"
     raise PropregError(
         f"{owner} has aliased columns: {names[j]} {cause}, so no unique fit exists. Remove one of those terms, "

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import linalg
 
+from propreg.errors import PropregError
 from propreg.families.base import Family, Pilot
 from propreg.families.supports import Response
 from propreg.formula import Design
@@ -62,6 +63,11 @@ def run_pilot(
             break
         trust = 1 / (1 + (residual / (2.4 * scale)) ** 2)
 
+    if not support.counts and len(y) > width and np.abs(residual * unit_sd).max() < 1e-10 * np.ptp(y):
+        raise PropregError(
+            "The formula fits the response exactly, which leaves no spread to estimate. Check whether a term repeats "
+            "the response or is computed from it."
+        )
     centre = float(np.average(q @ theta, weights=copies))
     extent = max(breadth, float(np.linalg.norm(theta - centre * basis.level)), least)
     rms = max(float(np.sqrt(np.average(residual**2, weights=copies))), least)

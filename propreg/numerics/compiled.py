@@ -106,4 +106,5 @@ def _cache_root() -> Path:
 
 @functools.cache
 def _announce() -> None:
-    print("propreg is compiling for this processor. That takes some seconds, once.", file=sys.stderr, flush=True)
+    notice = "propreg is compiling for this processor. Each family and method takes a few seconds at its first use."
+    print(notice, file=sys.stderr, flush=True)

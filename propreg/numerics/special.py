@@ -50,6 +50,9 @@ _EXPM1 = tuple(1 / math.factorial(j) for j in range(2, 14))
 _ATANH = tuple(2 / j for j in range(3, 24, 2))
 _REMAINDER = _fitted(lambda r: _remainder_terms(r)[0], 15, 0, 1)
 _REMAINDER_SLOPE = _fitted(lambda r: _remainder_terms(r)[1], 15, 0, 1)
+# From x = 6 on they are even in 1 / x to the last digit, and far fewer terms do.
+_FAR_REMAINDER = _fitted(lambda square: _remainder_terms(np.sqrt(square))[0], 5, 0, 1 / 36)
+_FAR_REMAINDER_SLOPE = _fitted(lambda square: _remainder_terms(np.sqrt(square))[1], 5, 0, 1 / 36)
 _MILLS = _fitted(lambda s: special.erfcx(5 * (1 + s) / (1 - s) / math.sqrt(2)) * 5 / (1 - s), 19, -1, 0.8)
 _ARCTAN = _fitted(lambda s: np.arctan(np.sqrt(s)) / np.sqrt(s), 19, 0, 1)
 
@@ -107,6 +110,9 @@ def stirling(x: Lanes) -> tuple[Lanes, Lanes]:
 
     Densities are written in R, so that the huge leading terms of their lgammas cancel on paper.
     """
+    if not any_lane(x < 6.0):
+        r = 1.0 / x
+        return r * polynomial(r * r, _FAR_REMAINDER), r * polynomial(r * r, _FAR_REMAINDER_SLOPE)
     small = x < 1.0
     r = 1.0 / where(small, x + 1.0, x)
     value, slope = r * polynomial(r, _REMAINDER), r * polynomial(r, _REMAINDER_SLOPE)

@@ -32,9 +32,7 @@ def on_rows_used(frame: ModelFrame, name: str, given: Any, unit: str) -> np.ndar
     values, used = np.ravel(as_numbers(name, by_label(given, frame.index))), len(frame.index)
     if len(values) == used:
         return values
-    # Rows of weight 0 are not counted as missing, so with weights the data may have had more.
-    extra = len(values) - used - frame.n_missing
-    if frame.rows[-1] >= len(values) or extra < 0 or (extra and frame.weights is None):
+    if len(values) != frame.n_given:
         raise PropregError(
             f"`{name}` has {len(values):,} {unit}, and the fit has used {used:,} rows. Give one for each of those or "
             "for each row of the data, or a pandas Series on the data's index."

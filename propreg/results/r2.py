@@ -25,7 +25,7 @@ def _bayesian(fit: Estimated, shares: np.ndarray) -> float:
 
     means, squares = np.sum(in_parallel(fit, sums, rows.chunks(len(thetas))), axis=0).reshape(2, 2, -1)
     explained, residual = np.maximum(squares - means**2, 0)
-    return float(np.mean(explained / (explained + residual)))
+    return float(np.mean(explained / np.maximum(explained + residual, np.finfo(float).tiny)))
 
 
 def _pseudo(fit: Estimated, weights: np.ndarray) -> float:
