@@ -221,7 +221,7 @@ def against_truth(fit, case):
 
 
 def examine(seed):
-    """Fit one model. `outcome` is converged, warned, refused, stopped or failed; `faults` lists what must not happen."""
+    """Fit one model. `outcome` is converged, warned, refused, stopped or failed; `faults` must stay empty."""
     case, began = draw_case(seed), time.process_time()
     record = {"seed": seed, "rows": len(case.data), "flaws": case.flaws, "faults": []}
     record |= {key: case.options[key] for key in ("family", "method")} | {"grouped": "g" in case.data}
@@ -290,7 +290,7 @@ def main():
         for seed in (seed for seed in seeds if seed not in records):
             signal.setitimer(signal.ITIMER_PROF, arguments.seconds)
             # A signal cannot interrupt compiled code, so a hang there ends the process with a traceback.
-            faulthandler.dump_traceback_later(20 * arguments.seconds, exit=True)
+            faulthandler.dump_traceback_later(600 + 20 * arguments.seconds, exit=True)
             records[seed] = examine(seed)
             print(json.dumps(records[seed]), file=file)
     signal.setitimer(signal.ITIMER_PROF, 0)

@@ -81,3 +81,9 @@ def test_the_simpler_family_inside_a_mixture_does_not_collapse_onto_ties():
     assert fit.converged
     assert "rests on a guard: phi" in " ".join(str(fit).split())
     assert fit.predict().mean() == pytest.approx(case.data.y.mean(), rel=0.1)
+
+
+def test_counts_are_never_called_an_exact_fit():
+    record = examine(518)
+    assert (record["family"], record["faults"]) == ("fbb", [])
+    assert record["outcome"] != "refused", record["message"]

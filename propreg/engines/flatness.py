@@ -53,6 +53,9 @@ def separation_error(model: Model, predictor: Predictor, directions: np.ndarray)
 
 def refuse_exact_fit(model: Model, theta: np.ndarray, hessian: np.ndarray, settled: bool) -> None:
     """An error if the spread has shrunk to the rounding error of the arithmetic, in all rows or in some."""
+    # Counts always keep the binomial's spread.
+    if model.family.support.counts:
+        return
     mean, unit = model.predictors[0], model.units[0]
     limit = 1e28 / max(np.abs(theta[mean.span]).max(initial=0), 1e3 * unit) ** 2
     # Rounding error may stop the climb well before the spread is that small.

@@ -56,6 +56,8 @@ class Box:
     steep: np.ndarray | bool = True
 
 
+# A trial step may overflow. Its value is then not finite, and the search turns it down.
+@np.errstate(over="ignore", invalid="ignore")
 def climb(objective: Objective, x: np.ndarray, box: Box, tolerance: float, most_steps: int = 200) -> Peak:
     """Climb from x until the gain is under the tolerance."""
     x = np.clip(x, box.low, box.high)
