@@ -50,7 +50,7 @@ class Setting:
 
     @property
     def short_run(self):
-        """A quarter of the default's draws or less, and no second run. The flexible beta needs a chain for each mode."""
+        """Few draws and no second run. The flexible beta needs a chain for each mode."""
         if "w" in self.chosen.names:
             return {"chains": 4, "draws": 250, "tune": 150}
         return {"chains": 1, "draws": 600, "tune": 300 if self.effects else 150}
