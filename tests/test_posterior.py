@@ -17,6 +17,7 @@ MODELS = [
     ("y ~ x + f", "vib", {"k": "~ z", "phi": "~ f"}, None),
     ("y ~ x", "fb", {}, published()),
     ("y ~ x | z", "vib", {}, None),
+    ("y ~ x", "br", {}, None),
     ("y ~ x + z", "br", {}, {"x": Uniform(-1, 2), "z": Gamma(2, 3), "Intercept": StudentT(3), "alpha": Beta(2, 5)}),
     ("y ~ x + offset(z / 9) + (1 + x + z | g) + (1 | h)", "beta", {"phi": "~ 1 + (1 + x || h)"}, None),
     ("y ~ x + (1 | h/g)", "vib", {}, {"sd(Intercept|h)": LogNormal(-1, 1), "x": Uniform(0, 1)}),

@@ -41,15 +41,7 @@ def test_nutpie_takes_the_target_acceptance(posterior):
     assert careful < bold / 2
 
 
-def test_a_negative_code_ends_a_chain(posterior):
-    chain = chain_of(posterior, 50)[0]
-    chain.stop()
-    with pytest.raises(RuntimeError):
-        chain.run(np.zeros(3), 1, 0.8)
-    assert chain.done == 0
-
-
-def test_ctrl_c_stops_every_chain(monkeypatch):
+def test_ctrl_c_stops_every_chain_quietly(monkeypatch, capfd):
     chains, run = [], Chain.run
 
     def interrupting(self, *arguments):
@@ -62,6 +54,7 @@ def test_ctrl_c_stops_every_chain(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         pr.propreg("y ~ x", line(5000), draws=100_000)
     assert chains
+    assert "panic" not in capfd.readouterr().err
     assert all(chain.done < chain.iterations / 2 for chain in chains)
 
 

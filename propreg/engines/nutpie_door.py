@@ -4,11 +4,13 @@ nutpie takes a C function only through CompiledPyMCModel, which it does not docu
 this file, pinned in pyproject.toml and tested in tests/test_nutpie_door.py.
 """
 
+import contextlib
 import dataclasses
 import functools
 import math
 import threading
 import warnings
+from concurrent.futures import CancelledError
 from typing import Any
 
 import numpy as np
@@ -44,10 +46,10 @@ def _unwhiten(chain: Record, size: int, x: Pointer, u: Pointer) -> None:
 
 @compiled(types.int64(types.int64, DOUBLES, DOUBLES, DOUBLES, types.int64))
 def _logp(size: int, x: Pointer, gradient: Pointer, value: Pointer, address: int) -> int:
-    """Returns 0, a positive number to reject the point, or a negative one to end the chain."""
+    """Returns 0, or a positive number to reject the point. A negative one would make nutpie panic."""
     chain = _chain(address, 0)
     if chain.stop:
-        return -1
+        return 4
     room = np.empty(2 * size)
     u, by_u = start_of(room), at(start_of(room), size)
     _unwhiten(chain, size, x, u)
@@ -122,8 +124,15 @@ class Chain:
         return int(self._state["done"][0])
 
     def stop(self) -> None:
-        """Make `run` fail at its next step. Any thread may call it."""
+        """End the current trajectory, and make `run` raise CancelledError. Any thread may call it."""
         self._state["stop"] = 1
+
+    def _finished(self, sampler: Any) -> Any:
+        while not self._state["stop"][0]:
+            with contextlib.suppress(TimeoutError):
+                return sampler.wait(timeout=0.05)
+        sampler.cancel()
+        raise CancelledError
 
     def run(self, start: np.ndarray, seed: int, target_accept: float) -> dict[str, np.ndarray]:
         """Sample from x = start. Returns the sampler's statistics for each kept draw."""
@@ -139,7 +148,7 @@ class Chain:
             "_n_dim": self._size,
             "_shapes": {"iteration": ()},
         }
-        trace = nutpie.sample(
+        sampler = nutpie.sample(
             door(**{field.name: given.get(field.name) for field in dataclasses.fields(door)}),
             draws=self._kept,
             tune=self._tune,
@@ -149,7 +158,9 @@ class Chain:
             target_accept=target_accept,
             progress_bar=False,
             return_raw_trace=True,
+            blocking=False,
         )
+        trace = self._finished(sampler)
         if self.done != self.iterations:
             raise RuntimeError(f"nutpie reported {self.done} of {self.iterations} iterations.")
         batch = pyarrow.record_batch(trace.get_arrow_trace()[1][0])

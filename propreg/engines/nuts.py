@@ -86,7 +86,7 @@ def careful_plan(
         for frame, own in zip(frames, points, strict=True)
     ]
     diverged = samples.statistics["diverging"].mean()
-    target_accept = 0.99 if diverged > 0.005 else 1 - (1 - plan.target_accept) / (4 if diverged else 1.5)
+    target_accept = 0.99 if diverged > 0.005 else 1 - (1 - plan.target_accept) / (8 if diverged else 1.5)
     # The second run mixes about twice as well, and R-hat is reliably under its limit from 400 effective draws a chain.
     thin = math.ceil(
         np.clip(200 * chains / np.nan_to_num(samples.ess.min(), nan=1.0), 1 + (samples.rhat.max() >= MOST_RHAT), 4)
@@ -110,6 +110,7 @@ def _run(posterior: Posterior, plan: Plan, options: Options, rng: np.random.Gene
             _watch(runs, chains, options.progress)
             by_chain = [run.result() for run in runs]
         finally:
+            pool.shutdown(wait=False, cancel_futures=True)
             for chain in chains:
                 chain.stop()
     statistics = {name: np.array([each[name] for each in by_chain]) for name in by_chain[0]}

@@ -107,6 +107,22 @@ class Default:
 
 
 @dataclass(frozen=True)
+class Shear:
+    """A curved ridge between parameters, which the sampler follows instead of crossing. The posterior stays the same.
+
+    Attributes
+    ----------
+    function
+        Of the values of `reads`, which are one or two neighbouring parameters, and the pilot's mean response: roughly
+        what the parameter `moves` must gain, on the scale of its default link, to keep the same fit.
+    """
+
+    moves: str
+    reads: tuple[str, ...]
+    function: Compiled
+
+
+@dataclass(frozen=True)
 class Family:
     """A distribution for the response.
 
@@ -126,9 +142,6 @@ class Family:
         Whether it can absorb outliers, and so may have several modes and needs guards.
     mixture
         Whether the kernel gives each row's probability of the outlier component.
-    shear
-        A compiled function of the third and fourth parameters: roughly what the log of the second must gain to keep
-        the same fit. The sampler moves along that ridge instead of across it; the posterior is the same without it.
     masses
         The attributes of its law that are probabilities of a bound: "zero", "one".
     prediction
@@ -146,7 +159,7 @@ class Family:
     context: Callable[[], np.ndarray] = field(default=lambda: np.zeros(1), repr=False)
     robust: bool = False
     mixture: bool = False
-    shear: Compiled | None = None
+    shear: Shear | None = None
     masses: tuple[str, ...] = ()
     prediction: str = "mean"
 

@@ -5,7 +5,7 @@ Both components have the mean mu; the wide one takes the outliers. Di Brisco, Mi
 
 import math
 
-from propreg.families.base import Default, Family, Parameter, Pilot, Values
+from propreg.families.base import Default, Family, Parameter, Pilot, Shear, Values
 from propreg.families.beta import (
     MU,
     PHI,
@@ -47,8 +47,9 @@ def kernel(block: Pointer, count: int, context: int) -> float:
 
 
 @compiled(SHEAR)
-def _shear(p: float, k: float, slopes: Pointer) -> float:
+def _shear(values: Pointer, mean: float, slopes: Pointer) -> float:
     """Near k = 1 the data fix the variance, which goes with (1 + p (1 - k) / k) / phi. At small k they fix phi."""
+    p, k = values[0], values[1]
     bottom = k * k + 0.05
     excess = k * (1 - k) / bottom
     slopes[0], slopes[1] = excess / (1 + p * excess), p * (1 - 2 * k * (1 + excess)) / bottom / (1 + p * excess)
@@ -85,5 +86,5 @@ VIB = Family(
     _starts,
     robust=True,
     mixture=True,
-    shear=_shear,
+    shear=Shear("phi", ("p", "k"), _shear),
 )

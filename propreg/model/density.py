@@ -26,7 +26,8 @@ from propreg.numerics.memory import (
 
 POSTERIOR = layout(
     "size reported coordinates n_factors factors weights to_theta n_terms terms most_rank coupling pull precision "
-    "add_rows model blocks shear sheared third"
+    "add_rows model blocks shear sheared read n_read",
+    "mean",
 )
 SPARSE = layout("starts columns values")
 #: `link` takes a constant from its natural scale, which ends at `bottom` and `top`, to theta.
@@ -208,11 +209,11 @@ def log_density(address: int, u: Pointer, out: Pointer, whole: int) -> float:
     for j in range(reported):
         v[j], standard[j], rate[j], log_rate, pulls[j] = _into_range(_coordinate(posterior.coordinates, j), u[j])
         result += log_rate
-    sheared, third, shear_slopes = posterior.sheared, posterior.third, on_stack(2)
+    sheared, read, shear_slopes = posterior.sheared, posterior.read, on_stack(2)
     if posterior.shear:
         # A shear has a unit Jacobian, so only the moved entry's own term changes.
         j, coordinate = sheared, _coordinate(posterior.coordinates, sheared)
-        moved = u[j] + call(posterior.shear, (v[third], v[third + 1], shear_slopes))
+        moved = u[j] + call(posterior.shear, (at(v, read), posterior.mean, shear_slopes))
         result -= _into_range(coordinate, u[j])[3]
         v[j], standard[j], rate[j], log_rate, pulls[j] = _into_range(coordinate, moved)
         result += log_rate
@@ -239,8 +240,8 @@ def log_density(address: int, u: Pointer, out: Pointer, whole: int) -> float:
         _place_effects_back(posterior, u, v, standard, pulls, root, by_v, out)
         for j in range(reported):
             out[j] = (by_v[j] * link_rate[j] + by_natural[j]) * rate[j] + pulls[j]
-        for j in range(2 if posterior.shear else 0):
-            out[third + j] += out[sheared] * shear_slopes[j] * rate[third + j]
+        for j in range(posterior.n_read):
+            out[read + j] += out[sheared] * shear_slopes[j] * rate[read + j]
     room[0] = result
     return room[0]
 

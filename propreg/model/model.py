@@ -90,10 +90,14 @@ class Model:
         mean = self.frame.designs["mu"]
         return run_pilot(self.family, self.link, self.response, mean, self.predictors[0].basis, self.weights)
 
+    @property
+    def pilot(self) -> Pilot:
+        return self._piloted[0]
+
     @cached_property
     def defaults(self) -> dict[str, Default]:
         """Each parameter's default prior and guard, which follow the data."""
-        return self.family.defaults(self._piloted[0])
+        return self.family.defaults(self.pilot)
 
     @cached_property
     def starts(self) -> list[np.ndarray]:
@@ -112,7 +116,7 @@ class Model:
     @cached_property
     def units(self) -> list[float]:
         """For each predictor, a change in eta that is large for one row: 1, unless it has the response's units."""
-        pilot = self._piloted[0]
+        pilot = self.pilot
         own = (pilot.scale if self.family.robust else pilot.rms) if self.link.name == "identity" else 1.0
         return [own] + [1.0] * (len(self.predictors) - 1)
 

@@ -40,7 +40,7 @@ class Posterior:
             (each.hyper.start, each.rank, each.term.correlated, each.effects.start, len(each.term.levels))
             for each in sorted(model.groupings, key=lambda each: each.effects.start)
         ]
-        self._fields = {
+        self._fields: dict[str, float] = {
             "size": self.size,
             "reported": self.reported,
             "coordinates": self._arena.address(self._coordinates, density.COORDINATE),
@@ -58,14 +58,16 @@ class Posterior:
         nothing = np.zeros(self.size)
         self._approximate(nothing, nothing, np.zeros(self.size + 1), nothing, nothing)
 
-    def _shear(self, wanted: bool) -> dict[str, int]:
-        """Its arguments must be constants, and the first entry of what it moves must shift all rows alike."""
-        shear, predictors = self.model.family.shear, self.model.predictors
-        if wanted and shear and predictors[2].design is None and predictors[3].design is None:
-            moved = predictors[1]
-            if moved.name not in self.prior.maps and np.isclose(moved.basis.level[:1], 1).any():
-                return {"shear": shear.address, "sheared": moved.span.start, "third": predictors[2].span.start}
-        return {"shear": 0, "sheared": 0, "third": 0}
+    def _shear(self, wanted: bool) -> dict[str, float]:
+        """It must read constants, and the first entry of what it moves must shift all rows alike on the default link."""
+        shear, predictors = self.model.family.shear, {each.name: each for each in self.model.predictors}
+        if wanted and shear and all(predictors[name].design is None for name in shear.reads):
+            moved, read = predictors[shear.moves], predictors[shear.reads[0]].span.start
+            plain = moved.name not in self.prior.maps and moved.link == moved.parameter.link
+            if plain and np.isclose(moved.basis.level[:1], 1).any():
+                places = {"sheared": moved.span.start, "read": read, "n_read": len(shear.reads)}
+                return {"shear": shear.function.address, "mean": self.model.pilot.mean, **places}
+        return dict.fromkeys(("shear", "sheared", "read", "n_read", "mean"), 0)
 
     def _sparse(self, runs: Sequence[tuple[int, np.ndarray]]) -> int:
         """A compressed matrix, each of whose rows is given as its first column and the values from there on."""
