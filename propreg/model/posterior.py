@@ -59,7 +59,7 @@ class Posterior:
         self._approximate(nothing, nothing, np.zeros(self.size + 1), nothing, nothing)
 
     def _shear(self, wanted: bool) -> dict[str, float]:
-        """It must read constants, and the first entry of what it moves must shift all rows alike on the default link."""
+        """It must read constants, and the first entry of what it moves must shift all rows on the default link."""
         shear, predictors = self.model.family.shear, {each.name: each for each in self.model.predictors}
         if wanted and shear and all(predictors[name].design is None for name in shear.reads):
             moved, read = predictors[shear.moves], predictors[shear.reads[0]].span.start
