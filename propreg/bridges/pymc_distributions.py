@@ -24,7 +24,7 @@ class _Distribution(pm.distributions.Continuous):
 
     def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> Tensor:
         if observed is not None and not isinstance(observed, Variable):
-            values = np.ma.masked_invalid(np.ma.asarray(observed, dtype=float)).compressed()
+            values: Any = np.ma.masked_invalid(np.ma.asarray(observed, dtype=float)).compressed()
             if (outside := values[~cls.family.support.inside(Response(values))]).size:
                 raise PropregError(
                     f"{cls.__name__} is for values strictly between 0 and 1, but {outside.size:,} of those observed "

@@ -63,7 +63,7 @@ class Value:
 
 
 def any_in_row(flags: np.ndarray) -> np.ndarray:
-    return flags if flags.ndim == 1 else flags.any(axis=1)
+    return flags if flags.ndim == 1 else np.asarray(flags.any(axis=1))
 
 
 def constant(numbers: float | Sequence[float] | np.ndarray, kind: str = "number") -> Value:

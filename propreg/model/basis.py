@@ -48,7 +48,7 @@ def orthonormal_basis(matrix: np.ndarray, weights: np.ndarray | None, names: Seq
         # Squaring the columns has cost too many digits; Householder's QR keeps them.
         root = np.zeros((width, width))
         for rows in chunks:
-            root = np.linalg.qr(np.vstack([root, weighted(rows)]), mode="r")
+            root = np.asarray(np.linalg.qr(np.vstack([root, weighted(rows)]), mode="r"))
         root *= np.where(np.diag(root) < 0, -1.0, 1.0)[:, None]
         _refuse_aliased(root, names, owner)
     root = root / np.sqrt(total)

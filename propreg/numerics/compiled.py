@@ -100,7 +100,7 @@ def _cache_root() -> Path:
         # A private folder, since whoever can write the cache can run code in this process.
         root = Path(tempfile.mkdtemp(prefix="propreg-"))
         owner = os.getpid()
-        atexit.register(lambda: os.getpid() == owner and shutil.rmtree(root, ignore_errors=True))
+        atexit.register(lambda: shutil.rmtree(root, ignore_errors=True) if os.getpid() == owner else None)
     return root
 
 

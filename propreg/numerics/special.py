@@ -30,7 +30,8 @@ _LOG2_E = 1 / math.log(2)
 
 
 def _fitted(function: Callable[[np.ndarray], np.ndarray], degree: int, low: float, high: float) -> tuple[float, ...]:
-    return tuple(Chebyshev.interpolate(function, degree, [low, high]).convert(kind=Polynomial).coef.tolist())
+    series = Chebyshev.interpolate(function, degree, [low, high]).convert(kind=Polynomial)
+    return tuple(series.coef.astype(float).tolist())
 
 
 def _remainder_terms(r: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
