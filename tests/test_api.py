@@ -176,3 +176,9 @@ def test_the_data_set_loads():
     assert (pr.load_dataset("ais").sport == "Row").sum() == 37
     with pytest.raises(pr.PropregError, match="'ais'"):
         pr.load_dataset("aus")
+
+
+@pytest.mark.filterwarnings("ignore::propreg.ConvergenceWarning")
+def test_responses_that_crowd_a_bound_are_no_exact_fit():
+    data = {"y": [1e-30, 1e-14, 1e-22, 1e-40, 1e-17, 0.4, 0.7], "f": list("aaaaabc")}
+    assert pr.propreg("y ~ f", data, "beta", seed=1).params["phi"] < 100

@@ -242,7 +242,7 @@ def test_ambiguous_numbers_are_not_guessed(tmp_path):
         (["fit", "fat ~ lbm", "rowers.csv", "--family", "bta"], "'beta'"),
         (["fit", "fat ~ lbm", "rowers.csv", "--draws", "many"], "--draws"),
         (["fit", "fat ~ lbm", "rowers.csv", "--sigma-formula=~1"], "no formula for sigma"),
-        (["fit", "fat ~ lbm", "rowers.csv", "--priors", "phi=Gamma(2)"], "Cannot read the prior"),
+        (["fit", "fat ~ lbm", "rowers.csv", "--priors", "phi=Gamma(2)"], "Write Gamma(shape, rate)"),
         (["fit", "fat ~ lbm", "rowers.csv", "--priors", "phi=Gamma(exit, 1)"], "Cannot read the prior"),
         (["fit", "fat ~ lbm", "rowers.csv", "--priors", "phi=Gama(2, 1)"], "'Gamma'"),
         (["fit", "fat ~ lbm", "rowers.csv", "--priors", "published", "--priors", "p=Uniform"], "alone"),

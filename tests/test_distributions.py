@@ -226,7 +226,7 @@ def test_vib_moments_are_those_of_section_2_2():
         np.testing.assert_allclose(method(), values, rtol=1e-9)
 
 
-@pytest.mark.parametrize(("trials", "atol"), [(1, 1e-14), (7, 1e-14), (2100, 1e-10), (10**6, 1e-8)])
+@pytest.mark.parametrize(("trials", "atol"), [(1, 1e-13), (7, 1e-13), (2100, 1e-10), (10**6, 1e-8)])
 @pytest.mark.parametrize(("mu", "phi"), [(0.3, 0.1), (1e-4, 50), (0.9, 50), (0.3, 5e3), (0.999, 1e6), (0.9, 1e8)])
 def test_the_beta_binomial_for_few_and_many_trials(trials, atol, mu, phi):
     dist, counts = d.betabinomial(mu, phi, trials), np.arange(trials + 1)

@@ -1,6 +1,7 @@
 """What we assume of nutpie's undocumented door, and the running and judging of chains."""
 
 import _thread
+import signal
 import sys
 import threading
 
@@ -51,8 +52,13 @@ def test_ctrl_c_stops_every_chain_quietly(monkeypatch, capfd):
         return run(self, *arguments)
 
     monkeypatch.setattr(Chain, "run", interrupting)
-    with pytest.raises(KeyboardInterrupt):
-        pr.propreg("y ~ x", line(5000), draws=100_000)
+    # A process started in the background ignores the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            pr.propreg("y ~ x", line(5000), draws=100_000)
+    finally:
+        signal.signal(signal.SIGINT, before)
     assert chains
     assert "panic" not in capfd.readouterr().err
     assert all(chain.done < chain.iterations / 2 for chain in chains)

@@ -63,7 +63,7 @@ def run_pilot(
             break
         trust = 1 / (1 + (residual / (2.4 * scale)) ** 2)
 
-    if not support.counts and len(y) > width and np.abs(residual * unit_sd).max() < 1e-10 * np.ptp(y):
+    if not support.counts and len(y) > width and np.abs(linked - offset - q @ theta).max() < 1e-10 * np.ptp(linked):
         raise PropregError(
             "The formula fits the response exactly, which leaves no spread to estimate. Check whether a term repeats "
             "the response or is computed from it."
