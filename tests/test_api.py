@@ -181,4 +181,4 @@ def test_the_data_set_loads():
 @pytest.mark.filterwarnings("ignore::propreg.ConvergenceWarning")
 def test_responses_that_crowd_a_bound_are_no_exact_fit():
     data = {"y": [1e-30, 1e-14, 1e-22, 1e-40, 1e-17, 0.4, 0.7], "f": list("aaaaabc")}
-    assert pr.propreg("y ~ f", data, "beta", seed=1).params["phi"] < 100
+    assert pr.propreg("y ~ f", data, "beta", seed=1).fittedvalues[0] < 0.05
