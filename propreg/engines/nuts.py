@@ -87,10 +87,10 @@ def careful_plan(
     ]
     diverged = samples.statistics["diverging"].mean()
     target_accept = 0.99 if diverged > 0.005 else 1 - (1 - plan.target_accept) / (8 if diverged else 1.5)
-    # The second run mixes about twice as well, and R-hat is reliably under its limit from 400 effective draws a chain.
-    thin = math.ceil(
-        np.clip(200 * chains / np.nan_to_num(samples.ess.min(), nan=1.0), 1 + (samples.rhat.max() >= MOST_RHAT), 4)
-    )
+    # R-hat is reliably under its limit from 400 effective draws a chain. If divergences alone were the trouble, the
+    # smaller steps will about double the mixing, and more iterations would only be more chances to diverge.
+    wanted, least = (200, 1) if samples.rhat.max() < MOST_RHAT else (400, 2)
+    thin = math.ceil(np.clip(wanted * chains / np.nan_to_num(samples.ess.min(), nan=1.0), least, 4))
     return Plan(frames, starts, 300, target_accept, thin)
 
 
