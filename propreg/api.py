@@ -179,6 +179,6 @@ def _check_masses(model: Model) -> None:
     for end in model.empty_masses:
         bound = (model.bounds or (0, 1))[end == "one"]
         found = f"the response {model.endog_names} has no row at exactly {bound:g}"
-        if end in model.family.names:
+        if end in model.family.added_masses:
             raise PropregError(f"{end}_formula asks for a mass at {bound:g}, but {found}. Leave {end}_formula out.")
         warn(f"The {model.family.name} family has a mass at {bound:g}, but {found} to place it by.", DataWarning)

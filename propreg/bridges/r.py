@@ -185,7 +185,7 @@ def _draws(fit: Fit) -> np.ndarray:
 def _pointwise(fit: Fit) -> np.ndarray:
     """The log-likelihood, shaped (draw, chain, row), with w copies of a row of weight w."""
     shape, model = fit.samples_for("WAIC or LOO").thetas.shape[:2], fit.model
-    copies = np.ones(model.nobs) if model.weights is None else model.weights
+    copies = model.copies
     if (copies % 1).any() or copies.sum() * len(fit.thetas) > MOST_NUMBERS_DRAWN:
         raise PropregError(
             f"The loo package needs whole weights, and at most {MOST_NUMBERS_DRAWN:,} draws times rows. "

@@ -1,8 +1,10 @@
 """Sampling a model's posterior: where the chains start, running them side by side, and a second try."""
 
 import math
+from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -29,7 +31,7 @@ class Plan:
 
 
 def sample(model: Model, options: Options) -> Samples:
-    """Draw from the posterior. At default settings a run that has not converged is followed by a more careful one."""
+    """Draw from the posterior."""
     posterior, rng = Posterior(model), np.random.default_rng(options.seed)
     modes = find_modes(posterior)
     frames = [modes[chain % len(modes)] for chain in range(options.chains)]
@@ -41,13 +43,26 @@ def sample(model: Model, options: Options) -> Samples:
         options.tune or (300 if model.groupings else 150),
         options.target_accept or (0.92 if loose else 0.8),
     )
-    samples, points = _run(posterior, plan, options, rng)
+    return carry_out(partial(_run, posterior), plan, posterior, modes, options, rng, second_tune=300)
+
+
+def carry_out(
+    run: Callable[[Plan, Options, np.random.Generator], tuple[Samples, np.ndarray]],
+    plan: Plan,
+    posterior: Posterior,
+    modes: list[Mode],
+    options: Options,
+    rng: np.random.Generator,
+    second_tune: int,
+) -> Samples:
+    """Run a plan with any backend. At default settings, one that has not converged is followed by a careful one."""
+    samples, points = run(plan, options, rng)
     if samples.problems and options.tune is None and options.target_accept is None:
-        samples, points = _run(posterior, careful_plan(posterior, plan, samples, points, rng), options, rng)
-    return with_missed_modes(samples, points, modes)
+        samples, points = run(_careful_plan(posterior, plan, samples, points, rng, second_tune), options, rng)
+    return _with_missed_modes(samples, points, modes)
 
 
-def with_missed_modes(samples: Samples, points: np.ndarray, modes: list[Mode]) -> Samples:
+def _with_missed_modes(samples: Samples, points: np.ndarray, modes: list[Mode]) -> Samples:
     """R-hat cannot show a mode that no chain started in, so the draws must have come near each such mode."""
     chains, _, size = points.shape
     missed = sum(mode.distances(points.reshape(-1, size)).min() > 3 + math.sqrt(size) for mode in modes[chains:])
@@ -67,8 +82,8 @@ def dispersed_start(posterior: Posterior, mode: Mode, rng: np.random.Generator) 
     return x
 
 
-def careful_plan(
-    posterior: Posterior, plan: Plan, samples: Samples, points: np.ndarray, rng: np.random.Generator
+def _careful_plan(
+    posterior: Posterior, plan: Plan, samples: Samples, points: np.ndarray, rng: np.random.Generator, tune: int
 ) -> Plan:
     """Smaller steps and more of them, in coordinates learnt from the first run.
 
@@ -91,7 +106,7 @@ def careful_plan(
     # smaller steps will about double the mixing, and more iterations would only be more chances to diverge.
     wanted, least = (200, 1) if samples.rhat.max() < MOST_RHAT else (400, 2)
     thin = math.ceil(np.clip(wanted * chains / np.nan_to_num(samples.ess.min(), nan=1.0), least, 4))
-    return Plan(frames, starts, 300, target_accept, thin)
+    return Plan(frames, starts, tune, target_accept, thin)
 
 
 def _run(posterior: Posterior, plan: Plan, options: Options, rng: np.random.Generator) -> tuple[Samples, np.ndarray]:

@@ -4,14 +4,13 @@ import importlib
 import logging
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from propreg.engines.estimates import Samples
 from propreg.engines.modes import Mode, find_modes
-from propreg.engines.nuts import Plan, careful_plan, dispersed_start, summarise, with_missed_modes
+from propreg.engines.nuts import Plan, carry_out, dispersed_start, summarise
 from propreg.engines.options import Options, shows_progress
 from propreg.model.effects import approximate_effects
 from propreg.model.model import Model
@@ -30,7 +29,7 @@ _TUNE = 500
 
 
 def sample(model: Model, options: Options) -> Samples:
-    """Draw from the posterior. At default settings a run that has not converged is followed by a more careful one."""
+    """Draw from the posterior."""
     _load()
     posterior, rng = Posterior(model, shear=False), np.random.default_rng(options.seed)
     modes = find_modes(posterior)
@@ -40,13 +39,7 @@ def sample(model: Model, options: Options) -> Samples:
     # Trajectories that diverge pass through infinities, and are counted as divergences.
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"(pymc|pytensor|numba)\b")
-        sampler = _Sampler(posterior, modes[0])
-        samples, points = sampler.run(plan, options, rng)
-        if samples.problems and options.tune is None and options.target_accept is None:
-            samples, points = sampler.run(
-                replace(careful_plan(posterior, plan, samples, points, rng), tune=_TUNE), options, rng
-            )
-    return with_missed_modes(samples, points, modes)
+        return carry_out(_Sampler(posterior, modes[0]).run, plan, posterior, modes, options, rng, second_tune=_TUNE)
 
 
 def _load() -> None:

@@ -24,7 +24,7 @@ def row_scores(model: Model, theta: np.ndarray) -> Iterator[tuple[slice, np.ndar
 
 def score_variance(model: Model, theta: np.ndarray, cov_type: str) -> np.ndarray:
     """The middle of the sandwich. For clusters it has the small-sample factor of statsmodels and Stata."""
-    weights = np.ones(model.nobs) if model.weights is None else model.weights
+    weights = model.copies
     if cov_type == "HC0":
         return np.asarray(sum((scores.T * weights[rows]) @ scores for rows, scores in row_scores(model, theta)))
     clusters = np.unique(np.asarray(model.frame.clusters), return_inverse=True)[1]

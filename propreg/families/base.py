@@ -166,3 +166,8 @@ class Family:
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(parameter.name for parameter in self.parameters)
+
+    @property
+    def added_masses(self) -> tuple[str, ...]:
+        """The masses that are parameters of their own, as `find_family` takes them."""
+        return tuple(end for end in self.masses if end in self.names)

@@ -4,6 +4,7 @@ Its variance is mu (1 - mu) / (1 + phi). Ferrari and Cribari-Neto (2004). The mi
 """
 
 import math
+from dataclasses import replace
 
 from propreg.families.base import Default, Family, Parameter, Pilot
 from propreg.families.kernel_tools import data, put, share, value
@@ -86,7 +87,8 @@ def defaults(pilot: Pilot) -> dict[str, Default]:
 def guarded_defaults(pilot: Pilot) -> dict[str, Default]:
     """For a mixture, whose narrow component could sit on tied responses: its sd is at least half their step."""
     most = max(precision_at(pilot.step / 2), 10.0) if pilot.step else math.inf
-    return {"mu": mean_default(pilot), "phi": Default(math.log(100), 5.0, slope_sd=2.0, guard=(0, most))}
+    plain = defaults(pilot)
+    return plain | {"phi": replace(plain["phi"], guard=(0, most))}
 
 
 BETA = Family(

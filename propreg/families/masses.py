@@ -67,10 +67,6 @@ class Inflated(Mixture):
         return np.where(q <= zero, 0.0, np.where(q > 1 - one, 1.0, inside))
 
 
-def mass_default() -> Default:
-    return Default(0.0, 2.5)
-
-
 @functools.cache
 def with_masses(inner: Family, masses: tuple[str, ...]) -> Family:
     """The family with masses at the named ends, "zero" before "one"."""
@@ -94,7 +90,7 @@ def with_masses(inner: Family, masses: tuple[str, ...]) -> Family:
         support=Proportion("zero" in masses, "one" in masses),
         kernel=kernel,
         law=law,
-        defaults=lambda pilot: inner.defaults(pilot) | {end: mass_default() for end in masses},
+        defaults=lambda pilot: inner.defaults(pilot) | dict.fromkeys(masses, Default(0.0, 2.5)),
         starts=starts,
         context=lambda: np.array([inner.kernel.address, len(inner.names), *places], dtype=np.int64),
         masses=masses,

@@ -81,6 +81,11 @@ class Model:
         return SimpleNamespace(param_names=list(self.names))
 
     @property
+    def copies(self) -> np.ndarray:
+        """How many times each row counts: its weight, or 1."""
+        return np.ones(self.nobs) if self.weights is None else self.weights
+
+    @property
     def empty_masses(self) -> list[str]:
         """The bounds at which the family has a mass and the data have no row."""
         return [end for end in self.family.masses if not (self.response.y == (end == "one")).any()]
@@ -151,7 +156,7 @@ class Model:
 
     def __reduce__(self) -> tuple:
         # Compiled code is reached by address, which means nothing in another process.
-        masses = tuple(end for end in self.family.masses if end in self.family.names)
+        masses = self.family.added_masses
         return _rebuilt, (self.frame, self.family.name, masses, self.formulas, self.link.name, self.bounds, self.priors)
 
 

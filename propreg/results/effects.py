@@ -153,7 +153,7 @@ class _Averager:
 
     def __init__(self, fit: Estimated, codes: np.ndarray, population: bool) -> None:
         self.fit, self.population, self.base = fit, population, Rows.of(fit.model)
-        weights = np.ones(fit.nobs) if fit.model.weights is None else fit.model.weights
+        weights = fit.model.copies
         self.shares = sparse.csc_array((weights / np.bincount(codes, weights)[codes], (codes, np.arange(fit.nobs))))
         if fit.bayesian:
             self.thetas = thinned(fit.thetas, max(400, (500_000 if population else 8_000_000) // fit.nobs))

@@ -10,7 +10,7 @@ from propreg.results.rows import Rows, in_parallel, thinned
 
 def r2(fit: Estimated) -> float:
     """See `Fit.r2`."""
-    weights = np.ones(fit.nobs) if fit.model.weights is None else fit.model.weights
+    weights = fit.model.copies
     return _bayesian(fit, weights / weights.sum()) if fit.bayesian else _pseudo(fit, weights)
 
 

@@ -120,7 +120,7 @@ def _same_support(a: Any, b: Any) -> bool:
 
 def _rebuilt(model: Model, name: str, change: str, frame: ModelFrame) -> Model:
     """The model under a family, with those of its formulas and priors that the family has a use for."""
-    masses = tuple(end for end in ("zero", "one") if end in model.family.names and name in INFLATABLE)
+    masses = model.family.added_masses if name in INFLATABLE else ()
     family = find_family(name, masses)
     regressed = [each.name for each in family.parameters if each.takes_formula]
     frame = _with_designs(frame, regressed)

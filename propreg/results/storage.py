@@ -81,7 +81,7 @@ def write(fit: Estimated, file: IO[bytes]) -> None:
     content = {
         "frame": parts,
         "family": model.family.name,
-        "masses": tuple(end for end in model.family.masses if end in model.family.names),
+        "masses": model.family.added_masses,
         "formulas": model.formulas,
         "link": model.link.name,
         "bounds": model.bounds,

@@ -30,7 +30,7 @@ class _FamilyOp(Op):
     __props__: tuple[str, ...] = ("family_name", "masses")
 
     def __init__(self, family: Family) -> None:
-        self.family_name, self.masses = family.name, tuple(end for end in family.masses if end in family.names)
+        self.family_name, self.masses = family.name, family.added_masses
 
     @property
     def family(self) -> Family:
