@@ -13,7 +13,7 @@ from common import in_new_process, quiet, report, seconds, simulate
 from matplotlib.figure import Figure
 
 import propreg as pr
-from propreg.results.plots import KINDS
+from propreg.report.plots import KINDS
 
 # Each call with the most that it may take, in fits.
 CALLS = {

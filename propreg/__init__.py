@@ -9,12 +9,12 @@ from propreg.version import __version__ as __version__
 if TYPE_CHECKING:
     from propreg import bridges, distributions, priors, robustness
     from propreg.api import propreg
+    from propreg.assess.comparison import compare
     from propreg.datasets import load_dataset
+    from propreg.fit import Fit
     from propreg.loading import load
     from propreg.many import fit_many
-    from propreg.results.comparison import compare
-    from propreg.results.fit import Fit
-    from propreg.results.plots import plot_curves
+    from propreg.report.plots import plot_curves
 
 __all__ = [
     "ConvergenceWarning",
@@ -35,12 +35,12 @@ __all__ = [
 
 # Names load at first use, so that `propreg --help` does not wait for numba and pandas.
 _HOMES = {
-    "Fit": "results.fit",
-    "compare": "results.comparison",
+    "Fit": "fit",
+    "compare": "assess.comparison",
     "fit_many": "many",
     "load": "loading",
     "load_dataset": "datasets",
-    "plot_curves": "results.plots",
+    "plot_curves": "report.plots",
     "propreg": "api",
 }
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from propreg.engines.options import Options
 from propreg.errors import DataWarning, PropregError, unknown, warn
 from propreg.families import FAMILIES, INFLATABLE, find_family
 from propreg.families.base import Family
 from propreg.families.supports import Bounds
+from propreg.fit import Fit
 from propreg.formula import build_frame
+from propreg.inference.options import Options
 from propreg.model.model import Model
 from propreg.priors import KINDS, Priors, Published
-from propreg.results.fit import Fit
 
 
 def propreg(

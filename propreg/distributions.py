@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from propreg.engines.options import whole_number
+from propreg.checks import whole_number
 from propreg.errors import PropregError, unknown
 from propreg.families import FAMILIES, INFLATABLE
 from propreg.families.base import Family, Parameter

@@ -3,8 +3,8 @@
 import os
 
 from propreg.errors import PropregError
-from propreg.results import storage
-from propreg.results.fit import Fit
+from propreg.fit import Fit
+from propreg.io import storage
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from propreg.api import propreg
-from propreg.engines.options import Options
 from propreg.errors import ConvergenceWarning, DataWarning, PropregError, listed, unknown, warn
 from propreg.families import find_family
+from propreg.fit import Fit
 from propreg.formula.plan import has_dot, make_plan, names_of
 from propreg.formula.table import Table
-from propreg.results.fit import Fit
+from propreg.inference.options import Options
 from propreg.workers import checked_jobs, in_parallel, isolated, portable, seed_for
 
 MOST_FITS = 10_000_000

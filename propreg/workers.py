@@ -10,9 +10,9 @@ from typing import Any
 import joblib
 from tqdm import tqdm
 
-from propreg.engines.options import shows_progress, whole_number
+from propreg.checks import whole_number
 from propreg.errors import PropregError
-from propreg.results.rows import libraries
+from propreg.parallel import libraries, shows_progress
 
 _lock, _shared = threading.Lock(), ExitStack()
 _logs: dict[int, list[Warning]] = {}

@@ -16,11 +16,11 @@ import pandas as pd
 from scipy import stats
 
 from propreg import PropregError
-from propreg.engines.options import Options
-from propreg.engines.run import estimate
 from propreg.families import FAMILIES, find_family
 from propreg.families.base import Pilot
 from propreg.formula import build_frame
+from propreg.inference.options import Options
+from propreg.inference.run import estimate
 from propreg.model.model import Model
 from propreg.numerics.links import Link
 

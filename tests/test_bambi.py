@@ -12,9 +12,9 @@ from simulated import beta_draws, grouped, line
 
 import propreg as pr
 from propreg import bridges
-from propreg.engines.convergence import measure
-from propreg.model.symbolic import require
+from propreg.inference.mcmc.convergence import measure
 from propreg.priors import Gamma, Normal
+from propreg.symbolic import require
 
 if importlib.util.find_spec("bambi") is None:
     pytest.skip("The bambi extra is not installed.", allow_module_level=True)

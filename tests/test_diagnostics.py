@@ -9,7 +9,7 @@ from brute_force import MODELS, data, fitted, quick
 from numpy.testing import assert_allclose
 
 import propreg as pr
-from propreg.results import classical
+from propreg.assess import classical
 
 REFERENCE = Path(__file__).parent / "reference" / "coda"
 CHAINS, ANSWERS = (pd.read_csv(REFERENCE / f"{name}.csv") for name in ("chains", "answers"))

@@ -9,7 +9,7 @@ from arviz_stats import loo, summary
 from scipy import special, stats
 
 import propreg as pr
-from propreg.results import export
+from propreg.io import arviz as export
 
 
 @pytest.fixture(scope="module")

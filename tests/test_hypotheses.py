@@ -13,7 +13,7 @@ from statsmodels.othermod.betareg import BetaModel
 from statsmodels.regression.linear_model import OLS
 
 import propreg as pr
-from propreg.results.constraints import constraints
+from propreg.assess.constraints import constraints
 
 
 @pytest.fixture(scope="module")

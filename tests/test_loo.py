@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import propreg as pr
-from propreg.results.loo import importance
+from propreg.assess.loo import importance
 
 
 @pytest.mark.parametrize("name", [name for name, method in EXACT_CASES if method == "nuts"])

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import propreg as pr
-from propreg.results.plots import KINDS
+from propreg.report.plots import KINDS
 
 matplotlib.use("agg")
 

@@ -6,9 +6,9 @@ from scipy import special, stats
 from simulated import line
 
 import propreg as pr
-from propreg.engines.modes import find_modes
 from propreg.families import find_family
 from propreg.formula import build_frame
+from propreg.inference.mcmc.modes import find_modes
 from propreg.model.model import Model
 from propreg.model.posterior import Posterior
 from propreg.priors import Beta, Gamma, LogNormal, Normal, StudentT, Uniform, published

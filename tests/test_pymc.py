@@ -14,15 +14,15 @@ from simulated import grouped, line
 
 import propreg as pr
 from propreg import bridges
-from propreg.engines.convergence import measure
-from propreg.engines.modes import find_modes
 from propreg.families import FAMILIES, find_family
 from propreg.formula import build_frame
+from propreg.inference.mcmc.convergence import measure
+from propreg.inference.mcmc.modes import find_modes
 from propreg.model.effects import approximate_effects
 from propreg.model.model import Model
 from propreg.model.posterior import Posterior
-from propreg.model.symbolic import require
 from propreg.priors import Beta, Gamma, LogNormal, Normal, StudentT, Uniform, published
+from propreg.symbolic import require
 
 if importlib.util.find_spec("pymc") is None:
     pytest.skip("The pymc extra is not installed.", allow_module_level=True)
@@ -33,7 +33,7 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.utils import ParameterValueError
 
-from propreg.model.symbolic.sampling import at_point
+from propreg.symbolic.sampling import at_point
 
 
 @pytest.fixture(autouse=True)

@@ -11,9 +11,9 @@ from arviz_stats.base import array_stats
 from simulated import line
 
 import propreg as pr
-from propreg.engines.convergence import measure
-from propreg.engines.modes import find_modes
-from propreg.engines.nutpie_door import Chain
+from propreg.inference.mcmc.convergence import measure
+from propreg.inference.mcmc.modes import find_modes
+from propreg.inference.mcmc.nutpie_adapter import Chain
 from propreg.model.posterior import Posterior
 
 

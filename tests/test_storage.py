@@ -19,9 +19,9 @@ import pytest
 
 import propreg as pr
 from propreg.families import FAMILIES
+from propreg.io import archive, storage
 from propreg.model import predictors
 from propreg.model.basis import Basis
-from propreg.results import archive, storage
 
 SAVED = Path(__file__).parent / "reference" / "saved"
 N = 40

@@ -14,8 +14,8 @@ from statsmodels.iolib.summary import Summary
 
 import propreg as pr
 from propreg.families import FAMILIES
-from propreg.results.escaping import csv_safe, latex_safe
-from propreg.results.summary import number
+from propreg.report.escaping import csv_safe, latex_safe
+from propreg.report.summary import number
 
 
 @pytest.fixture(scope="module")

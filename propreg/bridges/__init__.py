@@ -6,7 +6,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from propreg.model.symbolic import require
+from propreg.symbolic import require
 
 if TYPE_CHECKING:
     from propreg.bridges.bambi_families import bambi_family

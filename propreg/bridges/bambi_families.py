@@ -9,8 +9,8 @@ from bambi.families.univariate import Gaussian
 from propreg.bridges.pymc_distributions import BR, FB, VIB, Stable
 from propreg.errors import unknown
 from propreg.families.base import Default, Parameter, Pilot
-from propreg.model.symbolic.parts import LogNormal, inverse_link
 from propreg.numerics.links import Link
+from propreg.symbolic.parts import LogNormal, inverse_link
 
 _DISTRIBUTIONS = {each.family.name: each for each in (VIB, FB, BR, Stable)}
 #: A family is made before there are data, so its defaults are those of data without ties or gross outliers.

@@ -11,8 +11,8 @@ from propreg.errors import PropregError
 from propreg.families import FAMILIES
 from propreg.families.base import Family
 from propreg.families.supports import Response
-from propreg.model.symbolic.ops import Tensor
-from propreg.model.symbolic.variable import family_variable
+from propreg.symbolic.ops import Tensor
+from propreg.symbolic.variable import family_variable
 
 
 class _Distribution(pm.distributions.Continuous):

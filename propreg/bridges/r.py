@@ -13,16 +13,16 @@ import numpy as np
 import pandas as pd
 
 from propreg.api import checked_bounds, propreg
-from propreg.engines.estimates import Maximum
-from propreg.engines.run import MOST_NUMBERS_DRAWN
+from propreg.assess.criteria import over_rows
 from propreg.errors import PropregError, unknown
 from propreg.families import find_family
+from propreg.fit import Fit
 from propreg.formula import Design, build_frame
 from propreg.formula.text import sort_key
+from propreg.inference.estimates import Maximum
+from propreg.inference.run import MOST_NUMBERS_DRAWN
+from propreg.io import storage
 from propreg.model.model import Model
-from propreg.results import storage
-from propreg.results.criteria import over_rows
-from propreg.results.fit import Fit
 
 _ACTIONS: dict[str, Callable[..., Any]] = {}
 

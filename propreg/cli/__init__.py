@@ -37,6 +37,6 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _say(kind: str, message: object) -> None:
-    from propreg.results.escaping import one_line
+    from propreg.report.escaping import one_line
 
     print(f"propreg: {kind}: {one_line(str(message))}", file=sys.stderr)

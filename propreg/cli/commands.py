@@ -10,14 +10,14 @@ from typing import Any
 import pandas as pd
 
 import propreg as pr
+from propreg.checks import probability
 from propreg.cli.arguments import MODEL, READING, SAMPLER, STUDY
 from propreg.cli.reading import Source
 from propreg.cli.writing import as_json, check_targets, chosen_format, emit, plain, records, rendered
-from propreg.engines.options import probability
 from propreg.errors import PropregError, unknown
 from propreg.formula.plan import has_dot, make_plan, names_of
+from propreg.io.storage import PRIORS
 from propreg.priors import Priors, Published
-from propreg.results.storage import PRIORS
 
 _PRIORS = {name.lower(): kind for name, kind in PRIORS.items()}
 # The name may hold "=" itself, as in I(x == 1).

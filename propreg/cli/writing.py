@@ -12,8 +12,8 @@ from typing import Any
 import pandas as pd
 
 from propreg.errors import PropregError
-from propreg.results.escaping import csv_safe, one_line
-from propreg.results.storage import checked_path, replacing
+from propreg.io.storage import checked_path, replacing
+from propreg.report.escaping import csv_safe, one_line
 
 
 def check_targets(targets: Iterable[str | None], inputs: Iterable[str | None]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from propreg.families.base import Family
 from propreg.families.supports import Response
-from propreg.model import rows
+from propreg.model.kernels import rows
 from propreg.model.predictors import Predictor
 from propreg.numerics.block import ETA, LOGP, OUTLIER, ROWS, SCORE, SPARE, STRIP
 from propreg.numerics.compiled import Compiled

@@ -16,9 +16,9 @@ from propreg.formula import ModelFrame
 from propreg.model.likelihood import Likelihood
 from propreg.model.pilot import run_pilot
 from propreg.model.predictors import Grouping, Predictor, build_predictors
-from propreg.model.symbolic import require
 from propreg.numerics.links import Link
 from propreg.priors import Priors
+from propreg.symbolic import require
 
 
 class Model:
@@ -150,7 +150,7 @@ class Model:
         """
         require("pymc", "to_pymc()")
         from propreg.model.prior import JointPrior
-        from propreg.model.symbolic.graph import Graph
+        from propreg.symbolic.graph import Graph
 
         return Graph(self, JointPrior(self)).pymc
 

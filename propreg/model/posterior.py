@@ -6,15 +6,15 @@ from dataclasses import astuple
 import numpy as np
 from scipy import special
 
-from propreg.model import density, rows
 from propreg.model.effects import approximate_effects
+from propreg.model.kernels import density, rows
 from propreg.model.model import Model
 from propreg.model.prior import JointPrior
 from propreg.numerics.memory import Arena
 
 
 class Posterior:
-    """The log-posterior over points u of `model.size` unbounded numbers: see `propreg.model.density`.
+    """The log-posterior over points u of `model.size` unbounded numbers: see `propreg.model.kernels.density`.
 
     The first `reported` of them belong to `model.names`, and the rest to the group effects. With `shear`, the
     family's own is used where it applies.

@@ -1,12 +1,12 @@
 """Tools that measure what outliers do to a fit, and the simulation study of Di Brisco and others (2020)."""
 
-from propreg.results.contamination import perturb
-from propreg.results.distances import curve_distance, posterior_shift
-from propreg.results.divergence import kl_divergence
 from propreg.robustness.measures import criteria, predictive_intervals, variance_ratio
 from propreg.robustness.report import Study
 from propreg.robustness.scenarios import SCENARIOS, contaminate, scenario_rows
 from propreg.robustness.simulation import study
+from propreg.sensitivity.contamination import perturb
+from propreg.sensitivity.distances import curve_distance, posterior_shift
+from propreg.sensitivity.divergence import kl_divergence
 
 __all__ = [
     "SCENARIOS",

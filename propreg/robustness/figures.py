@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from propreg.engines.options import choice
+from propreg.checks import choice
 from propreg.errors import PropregError
 from propreg.families import FAMILIES
 from propreg.robustness.scenarios import SCENARIOS

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from propreg.engines.options import checked_seed, probability
+from propreg.assess.criteria import moments
+from propreg.checks import checked_seed, probability
 from propreg.errors import PropregError
 from propreg.families.laws import Beta, Law, Mixture
-from propreg.results.contamination import positions_of
-from propreg.results.criteria import moments
-from propreg.results.distances import at_centre, check_fits
-from propreg.results.estimated import Estimated
-from propreg.results.prediction import tail_quantiles
-from propreg.results.rows import Rows
+from propreg.inference.estimated import Estimated
+from propreg.predict.prediction import tail_quantiles
+from propreg.predict.rows import Rows
+from propreg.sensitivity.contamination import positions_of
+from propreg.sensitivity.distances import at_centre, check_fits
 
 
 def criteria(fit: Estimated) -> dict[str, float]:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from propreg.api import propreg
-from propreg.results.distances import at_centre, curve_distance
-from propreg.results.divergence import coefficient_draws, divergence_from
-from propreg.results.fit import Fit
-from propreg.results.prediction import tail_quantiles
+from propreg.fit import Fit
+from propreg.predict.prediction import tail_quantiles
 from propreg.robustness.measures import criteria, replicated
 from propreg.robustness.scenarios import contaminate, scenario_rows
 from propreg.robustness.settings import CLEAN, GRID, TERMS, Settings
+from propreg.sensitivity.distances import at_centre, curve_distance
+from propreg.sensitivity.divergence import coefficient_draws, divergence_from
 from propreg.workers import isolated, portable, seed_for
 
 # The averages over replicates need less precision from each fit than a single comparison would.

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from propreg.engines.options import choice, probability, whole_number
+from propreg.arguments import as_numbers
+from propreg.checks import choice, probability, whole_number
 from propreg.errors import PropregError
-from propreg.results.arguments import as_numbers
-from propreg.results.contamination import perturb
+from propreg.sensitivity.contamination import perturb
 
 SCENARIOS = ("I", "II", "III")
 

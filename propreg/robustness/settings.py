@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from propreg.engines.options import Options, choice, probability, whole_number
+from propreg.arguments import several
+from propreg.checks import choice, probability, whole_number
 from propreg.errors import PropregError
 from propreg.families import INFLATABLE
 from propreg.families.laws import Beta
-from propreg.results.arguments import several
+from propreg.inference.options import Options
 from propreg.robustness.scenarios import SCENARIOS
 from propreg.workers import seed_for
 

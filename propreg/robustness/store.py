@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from propreg.errors import PropregError
-from propreg.results.storage import checked_path
+from propreg.io.storage import checked_path
 from propreg.robustness.settings import Settings
 from propreg.version import __version__
 

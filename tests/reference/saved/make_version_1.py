@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 import propreg as pr
+from propreg.io.storage import VERSION
 from propreg.priors import Gamma, Normal
-from propreg.results.storage import VERSION
 
 NEW = {"x": [-0.5, 0.25, 1.0], "dose": ["high", "low", "mid"], "site": ["b", "a", "f"], "flag": [True, False, True]}
 

@@ -1,0 +1,245 @@
+"""Wald and likelihood-ratio tests of a maximum-likelihood fit.
+
+Wald tests work in theta. The covariance of the reported coefficients can have lost all its digits, as it has
+for a calendar year and its square.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, special
+from statsmodels.stats.contrast import ContrastResults, WaldTestResults
+
+from propreg.arguments import several
+from propreg.assess.constraints import constraints
+from propreg.errors import ConvergenceWarning, DataWarning, PropregError, listed, unknown, warn
+from propreg.inference.estimated import Estimated
+from propreg.model.model import Model
+from propreg.model.predictors import Predictor
+
+
+class LikelihoodRatio(NamedTuple):
+    """A likelihood-ratio test, in the order of statsmodels' `compare_lr_test`."""
+
+    statistic: float
+    pvalue: float
+    df: int
+
+
+class _NoTest(PropregError):
+    """A well-formed hypothesis whose Wald statistic is not chi-square."""
+
+
+def t_test(fit: Estimated, hypotheses: Any) -> ContrastResults:
+    """See `Fit.t_test`."""
+    maximum = fit.maximum_for("`t_test`")
+    matrix, values = constraints(hypotheses, fit.model.names)
+    slopes, shifts = _in_theta(fit, matrix)
+    effects = slopes @ maximum.theta + shifts
+    sds = np.sqrt(np.maximum(np.sum(slopes @ maximum.covariance * slopes, axis=1), 0))
+    sds[matrix[:, ~maximum.regular].any(axis=1) | (sds == 0)] = np.nan
+    z = np.where(_out_of_range(fit.model, matrix, values), np.nan, (effects - values) / sds)
+    return ContrastResults(effect=effects, statistic=z, sd=sds, df_denom=fit.df_resid, distribution="norm")
+
+
+def wald_test(fit: Estimated, hypotheses: Any, use_f: bool | None = False, scalar: bool = True) -> ContrastResults:
+    """See `Fit.wald_test`."""
+    fit.maximum_for("`wald_test`")
+    chi2, df = _wald(fit, *constraints(hypotheses, fit.model.names))
+    statistic: Any = chi2 if scalar else np.full((1, 1), chi2)
+    if not use_f:
+        return ContrastResults(statistic=statistic, df_denom=df, distribution="chi2", dist_args=(df,))
+    clusters = fit.model.frame.clusters
+    return ContrastResults(F=statistic / df, df_num=df, df_denom=fit.df_resid if clusters is None else clusters.max())
+
+
+def wald_test_terms(
+    fit: Estimated,
+    skip_single: bool = False,
+    extra_constraints: Iterable[tuple[str, Any]] | None = None,
+    combine_terms: Sequence[str] | None = None,
+    scalar: bool = True,
+) -> WaldTestResults:
+    """See `Fit.wald_test_terms`. The table holds scalars whatever `scalar` is."""
+    fit.maximum_for("`wald_test_terms`")
+    terms = _terms(fit.model)
+    tests: list[tuple[str, Any]] = [(name, rows) for name, rows in terms if len(rows) > 1 or not skip_single]
+    for part in () if combine_terms is None else several(combine_terms):
+        if not (found := [rows for name, rows in terms if str(part) in name]):
+            raise unknown("term in `combine_terms`", part, dict(terms))
+        tests.append((part, np.vstack(found)))
+    for extra in () if extra_constraints is None else several(extra_constraints):
+        if not isinstance(extra, tuple | list) or len(extra) != 2:
+            raise PropregError(f"`extra_constraints` must be a list of (label, hypotheses), but holds {extra!r:.200}.")
+        tests.append((extra[0], extra[1]))
+    results = []
+    for _, hypotheses in tests:
+        matrix, values = constraints(hypotheses, fit.model.names)
+        try:
+            chi2, df = _wald(fit, matrix, values)
+        except _NoTest:
+            chi2, df = math.nan, len(matrix)
+        results.append((chi2, special.chdtrc(df, chi2), df))
+    table = pd.DataFrame(results, [name for name, _ in tests], ["statistic", "pvalue", "df_constraint"])
+    return WaldTestResults(None, "chi2", None, table=table)
+
+
+def _terms(model: Model) -> list[tuple[str, np.ndarray]]:
+    """Each term of each formula, with the rows of R that pick its coefficients."""
+    identity, terms = np.eye(model.size), []
+    for slot, predictor in enumerate(model.predictors):
+        if (design := predictor.design) is not None:
+            for term, columns in design.terms.items():
+                name = f"{predictor.name}_{term}" if slot else term
+                name = predictor.names[columns][0] if design.names[columns] == (term,) else name
+                terms.append((name, identity[predictor.span][columns]))
+    return terms
+
+
+def _in_theta(fit: Estimated, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """R params as slopes @ theta + shifts: exact for coefficients, and the delta method for a natural scale."""
+    slopes, shifts, theta = np.empty_like(matrix), np.zeros(len(matrix)), fit.maximum.theta
+    for predictor in fit.model.predictors:
+        span, jacobian = predictor.span, predictor.basis.inverse
+        if predictor.design is None:
+            jacobian = jacobian * predictor.link.rate(theta[span])
+            # A boundary estimate can be infinite, and must not spoil the rows that leave it out.
+            used = matrix[:, span.start] != 0
+            shifts[used] += matrix[used, span] @ (predictor.reported(theta) - jacobian @ theta[span])
+        slopes[:, span] = matrix[:, span] @ jacobian
+    return slopes, shifts
+
+
+def _out_of_range(model: Model, matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Which hypotheses put a constant at or past an end of its range, as "p = 0" does."""
+    found = np.zeros(len(matrix), dtype=bool)
+    for predictor in model.predictors:
+        if predictor.design is None:
+            column, parameter = matrix[:, predictor.span.start], predictor.parameter
+            alone = (column != 0) & (np.count_nonzero(matrix, axis=1) == 1)
+            asked = values[alone] / column[alone]
+            found[alone] = (asked <= parameter.low) | (asked >= parameter.high)
+    return found
+
+
+def _independent(matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The places of hypotheses that imply all the others."""
+    scaled = matrix / np.where(matrix.any(axis=0), np.abs(matrix).max(axis=0), 1)
+    sizes = np.linalg.norm(scaled, axis=1)
+    root, order = linalg.qr(scaled.T / sizes, mode="r", pivoting=True)
+    rank = np.count_nonzero(np.abs(np.diag(root)) > 1e-13)
+    mixing = linalg.solve_triangular(root[:rank, :rank], root[:rank, rank:])
+    kept, implied = np.split((values / sizes)[order], [rank])
+    if (np.abs(kept @ mixing - implied) > 1e-9 * np.abs(values / sizes).max()).any():
+        raise PropregError("The hypotheses contradict one another, so no parameters meet them all. Leave one out.")
+    return np.sort(order[:rank])
+
+
+def _wald(fit: Estimated, matrix: np.ndarray, values: np.ndarray) -> tuple[float, int]:
+    """The chi-square statistic and its degrees of freedom."""
+    maximum, names = fit.maximum, np.array(fit.model.names)
+    if (lacking := matrix.any(axis=0) & ~maximum.regular).any():
+        raise _NoTest(
+            f"There is no standard error for {listed(names[lacking])}, so no Wald test can involve it: the summary "
+            "says why. Test the other parameters, or use `lr_test` or `compare`."
+        )
+    if (outside := _out_of_range(fit.model, matrix, values)).any():
+        raise _NoTest(
+            f"The hypothesis puts {listed(names[matrix[outside].any(axis=0)])} at or past an end of its range, where "
+            "the Wald statistic is not chi-square. Fit the simpler family and use `compare`."
+        )
+    kept = _independent(matrix, values)
+    slopes, shifts = _in_theta(fit, matrix[kept])
+    sds = np.sqrt(np.diag(maximum.covariance))
+    units = np.where(sds > 0, sds, 1)
+    # The same hypotheses along orthonormal directions, whose covariance is as well conditioned as theta's.
+    directions, root = np.linalg.qr((slopes * units).T)
+    gaps = directions.T @ (maximum.theta / units) + linalg.solve_triangular(root, shifts - values[kept], trans="T")
+    variances, axes = np.linalg.eigh(directions.T @ (maximum.covariance / np.outer(units, units)) @ directions)
+    if variances[0] < 1e-11:
+        raise _NoTest(
+            f"The covariance of these {len(kept)} hypotheses is singular, as it is with no more clusters than "
+            "hypotheses. Test fewer at once."
+        )
+    return float(np.sum((gaps @ axes) ** 2 / variances)), len(kept)
+
+
+def lr_test(fit: Estimated, smaller: Estimated) -> LikelihoodRatio:
+    """See `Fit.lr_test`."""
+    if not isinstance(smaller, Estimated):
+        raise PropregError(f"`smaller` must be a fit from `propreg`, not a {type(smaller).__name__}.")
+    peaks = fit.maximum_for("`lr_test`"), smaller.maximum_for("`lr_test`")
+    _check_alike(fit.model, smaller.model)
+    if outside := _not_nested(fit.model, smaller.model):
+        if not _not_nested(smaller.model, fit.model):
+            raise PropregError("`smaller` is the larger of the two nested fits. Call larger.lr_test(smaller).")
+        raise PropregError(
+            f"The fits are not nested: the terms or offsets for {listed(outside)} in `smaller` are no special case of "
+            "those in this fit, on the same rows. Use `compare`, which ranks any fits of one response by AIC."
+        )
+    if (df := fit.model.size - smaller.model.size) == 0:
+        raise PropregError("The two fits are the same model, so there is nothing to test. Drop a term from `smaller`.")
+    statistic = 2 * (peaks[0].llf - peaks[1].llf)
+    if statistic < -1e-4:
+        warn(
+            f"The larger fit's log-likelihood is {-statistic / 2:.3g} below the smaller's, so it is at a lesser peak "
+            "or on a guard, and the test means nothing. See its summary.",
+            ConvergenceWarning,
+        )
+    if any(peak.cov_type != "nonrobust" for peak in peaks):
+        warn("The likelihood ratio takes no account of `cov_type`. Use `wald_test` for a robust test.", DataWarning)
+    for big, small in zip(fit.model.predictors, smaller.model.predictors, strict=True):
+        if big.width > small.width and not (peaks[0].regular[big.span].all() and peaks[1].regular[small.span].all()):
+            warn(f"{big.name} is on a boundary, where the ratio is not chi-square. Prefer `compare`.", DataWarning)
+    return LikelihoodRatio(statistic, float(special.chdtrc(df, max(statistic, 0))), df)
+
+
+def _check_alike(large: Model, small: Model) -> None:
+    for what, one, other in (
+        ("families", large.family.title.lower(), small.family.title.lower()),
+        ("links", large.link.name, small.link.name),
+        ("bounds", large.bounds or (0, 1), small.bounds or (0, 1)),
+    ):
+        if one != other:
+            raise PropregError(
+                f"The fits have different {what}, {one} and {other}, so their likelihood ratio is not chi-square. "
+                "Use `compare`, which ranks them by AIC."
+            )
+    if large.nobs != small.nobs:
+        raise PropregError(
+            f"The fits use different rows: {large.nobs:,} and {small.nobs:,}. Fit both to the same data, with the "
+            "rows that have a missing value in either model dropped first."
+        )
+    if not np.array_equal(large.endog, small.endog):
+        raise PropregError(
+            f"The fits' responses, {large.endog_names} and {small.endog_names}, differ in their values or their order. "
+            "Fit both to the same rows of the same response."
+        )
+    ours, theirs = (1.0 if each.weights is None else each.weights for each in (large, small))
+    if np.any(ours != theirs):
+        raise PropregError("The fits have different `weights`. Give both the same.")
+
+
+def _not_nested(large: Model, small: Model) -> list[str]:
+    """The parameters for which `small` can have a linear predictor that `large` cannot."""
+    outside = []
+    for big, little in zip(large.predictors, small.predictors, strict=True):
+        (basis, offset), (columns, other_offset) = _spanned(big, large.nobs), _spanned(little, small.nobs)
+        columns = np.column_stack([columns, other_offset - offset])
+        left = columns - basis @ np.linalg.solve(basis.T @ basis, basis.T @ columns)
+        sizes = np.linalg.norm(columns, axis=0)
+        # Offsets that differ by rounding alone are the same.
+        sizes[-1] += 1e-6 * np.linalg.norm(offset)
+        if (np.linalg.norm(left, axis=0) > 1e-6 * sizes).any():
+            outside.append(big.name)
+    return outside
+
+
+def _spanned(predictor: Predictor, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """A predictor's orthonormal columns and its offset."""
+    if (design := predictor.design) is None:
+        return np.ones((rows, 1)), np.zeros(rows)
+    return design.matrix @ predictor.basis.inverse, np.zeros(rows) if design.offset is None else design.offset

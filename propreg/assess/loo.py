@@ -1,0 +1,103 @@
+"""Leave-one-out cross-validation, by ArviZ's Pareto-smoothed importance sampling."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from propreg.assess.criteria import Criterion, criterion, over_rows
+from propreg.errors import ConvergenceWarning, PropregError, listed, warn
+from propreg.inference.estimated import Estimated
+
+_FEWEST_DRAWS = 25
+# Weights whose largest is under this multiple of their mean have no tail to smooth, whatever its shape.
+_EVEN = 1.5
+
+
+def loo(fit: Estimated) -> Criterion:
+    """See `Fit.loo`. A few rows with a high k are the outliers themselves, and the record's text counts them."""
+    result = cross_validated(fit, every_k=True)
+    if len(result.unreliable) > max(3, fit.nobs / 10):
+        warn(f"LOO is unreliable: {high_k_text(result)}. Try a robust family or fewer terms.", ConvergenceWarning)
+    return result
+
+
+def high_k_text(result: Criterion) -> str:
+    rows = result.unreliable
+    return f"Pareto k is too high in {len(rows):,} of {len(result.pointwise):,} rows ({listed(rows)})"
+
+
+def cross_validated(fit: Estimated, every_k: bool) -> Criterion:
+    """LOO. Most of its cost is the k of rows with even weights, which is NaN without `every_k`."""
+    check_draws(fit, "LOO")
+
+    def reduce(logp: np.ndarray, chunk: slice) -> list[np.ndarray]:
+        weights, k, doubtful = importance(logp, left_out(fit, chunk), every_k)
+        top = logp.max(axis=0)
+        density = np.exp(logp - top)
+        with np.errstate(divide="ignore"):
+            # The weighted mean cannot be below the least density, though it can underflow.
+            elpd = np.maximum(top + np.log(np.einsum("sn,sn->n", weights, density)), logp.min(axis=0))
+        return [elpd, top + np.log(density.mean(axis=0)) - elpd, k, doubtful]
+
+    elpd, penalty, k, doubtful = over_rows(fit, reduce)
+    index, result = fit.model.frame.index, criterion(fit, "LOO", elpd, penalty)
+    return replace(result, pareto_k=pd.Series(k, index, name="pareto_k"), unreliable=index[doubtful > 0])
+
+
+def check_draws(fit: Estimated, what: str) -> None:
+    fit.samples_for(what)
+    if len(fit.thetas) < _FEWEST_DRAWS:
+        raise PropregError(
+            f"{what} needs at least {_FEWEST_DRAWS} draws, and this fit has {len(fit.thetas)}. Refit with more `draws`."
+        )
+
+
+def left_out(fit: Estimated, rows: slice | np.ndarray) -> np.ndarray | float:
+    """How much of each row is left out: one of its copies, or all of a row that weighs less than one."""
+    return 1.0 if fit.model.weights is None else np.minimum(fit.model.weights[rows], 1)
+
+
+def importance(logp: np.ndarray, share: np.ndarray | float, every_k: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Weights that take `share` of each row out of the posterior, each row's Pareto k, and whether it is too high.
+
+    `logp` and the weights are shaped (draw, row), and each row's weights add up to 1.
+    """
+    from arviz_stats.base import array_stats
+
+    draws, exponent = len(logp), logp * share
+    weights = np.exp(exponent.min(axis=0) - exponent)
+    total = weights.sum(axis=0)
+    weights /= total
+    uneven, k = total < draws / _EVEN, np.full(len(total), np.nan)
+    with np.errstate(all="ignore"):
+        for row in np.flatnonzero(uneven):
+            # Where nearly all the weights underflow beside the largest, ArviZ 0.8 would fit a light tail to zeros.
+            if _has_tail(-exponent[:, row]) and np.count_nonzero(weights[:, row] > 1e-280) > _tail_length(draws):
+                # ArviZ takes the log-likelihood, and negates it itself.
+                smoothed, k[row] = array_stats.psislw(exponent[:, row])
+                weights[:, row] = np.exp(smoothed) if np.isfinite(smoothed).all() else weights[:, row]
+            k[row] = np.nan_to_num(k[row], nan=np.inf, posinf=np.inf)
+        if every_k and not uneven.all():
+            k[~uneven] = _even_k(weights.T[~uneven])
+    return weights, k, uneven & (k > min(0.7, 1 - 1 / math.log10(draws)))
+
+
+def _tail_length(draws: int) -> int:
+    return min(draws // 5, int(3 * math.sqrt(draws)))
+
+
+def _has_tail(values: np.ndarray) -> np.ndarray:
+    """ArviZ refuses weights whose largest are all the same."""
+    return (values == values.max(axis=-1, keepdims=True)).sum(axis=-1) < _tail_length(values.shape[-1])
+
+
+def _even_k(weights: np.ndarray) -> np.ndarray:
+    """The k of even weights, shaped (row, draw), which need no smoothing; 0 where they have no tail at all."""
+    from arviz_stats.base import array_stats
+
+    k, usable = np.zeros(len(weights)), _has_tail(weights)
+    if usable.any():
+        k[usable] = array_stats.pareto_khat(weights[usable], chain_axis=None, r_eff=1, tail="right")
+    return np.where(np.isfinite(k), k, 0)

@@ -1,0 +1,38 @@
+"""How much of the response's variation a fit explains."""
+
+import numpy as np
+
+from propreg.assess.residuals import observed
+from propreg.inference.estimated import Estimated
+from propreg.predict.prediction import quantity
+from propreg.predict.rows import Rows, in_parallel, thinned
+
+
+def r2(fit: Estimated) -> float:
+    """See `Fit.r2`."""
+    weights = fit.model.copies
+    return _bayesian(fit, weights / weights.sum()) if fit.bayesian else _pseudo(fit, weights)
+
+
+def _bayesian(fit: Estimated, shares: np.ndarray) -> float:
+    rows, y, thetas = Rows.of(fit.model), observed(fit), thinned(fit.thetas, max(200, 4_000_000 // fit.nobs))
+    # Sums of squares about a value near the mean keep their digits.
+    origin = np.median(y)
+
+    def sums(chunk: slice) -> list[np.ndarray]:
+        fitted = quantity(rows, thetas, chunk, fit.model.family.prediction)
+        return [part**power @ shares[chunk] for power in (1, 2) for part in (fitted - origin, fitted - y[chunk])]
+
+    means, squares = np.sum(in_parallel(fit, sums, rows.chunks(len(thetas))), axis=0).reshape(2, 2, -1)
+    explained, residual = np.maximum(squares - means**2, 0)
+    return float(np.mean(explained / np.maximum(explained + residual, np.finfo(float).tiny)))
+
+
+def _pseudo(fit: Estimated, weights: np.ndarray) -> float:
+    model = fit.model
+    y, inside = model.family.support.working(model.response)
+    eta = Rows.of(model).etas(fit.centre[None], slice(0, fit.nobs))["mu"][0][inside]
+    if np.ptp(eta) <= 1e-13 * np.abs(eta).max():
+        return 0.0
+    covariance = np.cov(eta, model.link(y[inside]), aweights=weights[inside], ddof=0)
+    return float(covariance[0, 1] / covariance[0, 0] * covariance[0, 1] / covariance[1, 1])

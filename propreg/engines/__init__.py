@@ -1,1 +1,0 @@
-"""Ways to get from a model to estimates: NUTS and maximum likelihood."""

@@ -1,0 +1,274 @@
+"""The fit that users hold. Each method's work is done in a module of its own, loaded when first needed."""
+
+import math
+import os
+from typing import Any
+
+import pandas as pd
+
+from propreg.assess import criteria, residuals
+from propreg.assess.criteria import Criterion
+from propreg.errors import ConvergenceWarning, warn
+from propreg.inference.estimated import Estimated
+from propreg.inference.options import Options
+from propreg.inference.run import estimate
+from propreg.model.model import Model
+from propreg.predict import prediction
+from propreg.predict.random_effects import random_effects
+
+
+class Fit(Estimated):
+    """A fitted regression, with one interface for both methods. `print(fit)` shows its summary."""
+
+    @classmethod
+    def of(cls, model: Model, options: Options) -> "Fit":
+        """Fit a model, and warn if that has not converged."""
+        fit = cls(model, options, estimate(model, options))
+        if not fit.converged:
+            warn(fit.convergence_message, ConvergenceWarning)
+        return fit
+
+    def summary(self, alpha: float = 0.05) -> Any:
+        """A statsmodels `Summary`, with a block for each submodel and intervals of level 1 - alpha."""
+        from propreg.report.summary import summary
+
+        return summary(self, alpha)
+
+    def __str__(self) -> str:
+        return self.summary().as_text()
+
+    def __repr__(self) -> str:
+        return (
+            f"<propreg fit: {self.model.formulas['mu']}, {self.model.family.name} by {self.method}, {self.nobs:,} rows>"
+        )
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+    def predict(
+        self,
+        newdata: Any = None,
+        type: str | None = None,
+        interval: str | None = None,
+        level: float = 0.95,
+        population: bool = False,
+        q: float | None = None,
+    ) -> Any:
+        """Predictions on the response's scale, where counts are proportions.
+
+        Parameters
+        ----------
+        newdata
+            A frame with the covariates; by default the fitted rows. A row with a missing one gives NaN.
+        type
+            "mean" (masses included), "link", "variance", "quantile" (with `q`), or a parameter's name: "mu" is the
+            interior mean, and "zero" and "one" are the masses' probabilities. The default is the mean, but for
+            the stable family the location "mu".
+        interval, level
+            "mean" for the uncertainty of the prediction itself, or "prediction" for a new response.
+        population
+            Average over the group effects, instead of using those of each row's level.
+
+        Returns
+        -------
+        A Series on the rows' index; with `interval`, a DataFrame of `estimate`, `lower` and `upper`.
+        """
+        return prediction.predict(self, newdata, type, interval, level, population, q)
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """`predict()` on the fitted rows."""
+        return self.predict()
+
+    def residuals(self, type: str = "quantile", seed: int | None = 0) -> pd.Series:
+        """Residuals of the rows used.
+
+        "quantile" ones are standard normal under a true model, and are randomised by `seed` at a mass or a count.
+        "pearson" ones are at the posterior means or the estimates. "raw" ones are the response less `fittedvalues`.
+        """
+        return residuals.residuals(self, type, seed)
+
+    def sav(self, y: Any = None) -> float:
+        """The sum of absolute errors of `fittedvalues`, against the fitted response or a given clean one."""
+        return residuals.sum_of_absolute_errors(self, y)
+
+    def simulate(self, n: int = 1, newdata: Any = None, seed: int | None = None) -> pd.DataFrame:
+        """Replicated responses, a column for each: each from a posterior draw, or from the estimates.
+
+        For counts they are numbers of successes, and `newdata` must hold counts that add up to its trials.
+        """
+        return prediction.simulate(self, n, newdata, seed)
+
+    @property
+    def random_effects(self) -> dict[str, pd.DataFrame]:
+        """For each grouping, a table by level of `term`, `estimate`, `sd`, and the 95% `lower` and `upper`."""
+        return random_effects(self)
+
+    def waic(self, penalty: int = 2) -> Criterion:
+        """WAIC. Penalty 2 is the variance of each row's log-density; 1 is the paper's equation 4.3."""
+        return criteria.waic(self, penalty)
+
+    def loo(self) -> Criterion:
+        """Leave-one-out cross-validation by Pareto-smoothed importance sampling."""
+        from propreg.assess.loo import loo
+
+        return loo(self)
+
+    def dic(self) -> Criterion:
+        """The deviance information criterion, at the posterior means."""
+        return criteria.dic(self)
+
+    def eaic(self) -> Criterion:
+        """The posterior mean deviance, plus 2 for each parameter."""
+        return criteria.expected(self, "EAIC", 2)
+
+    def ebic(self) -> Criterion:
+        """The posterior mean deviance, plus the log of the number of rows for each parameter."""
+        return criteria.expected(self, "EBIC", math.log(self.model.total_weight))
+
+    def t_test(self, hypotheses: Any) -> Any:
+        """Test linear hypotheses one by one, given as in statsmodels: "x = 0, x - z = 1", a matrix, or (R, q)."""
+        from propreg.assess.hypotheses import t_test
+
+        return t_test(self, hypotheses)
+
+    def wald_test(self, hypotheses: Any, use_f: bool | None = False, scalar: bool = True) -> Any:
+        """Test linear hypotheses jointly, by chi-square or F. One that the others imply adds no degree of freedom."""
+        from propreg.assess.hypotheses import wald_test
+
+        return wald_test(self, hypotheses, use_f, scalar)
+
+    def wald_test_terms(
+        self, skip_single: bool = False, extra_constraints: Any = None, combine_terms: Any = None, scalar: bool = True
+    ) -> Any:
+        """A Wald test for each term of each formula, with statsmodels' arguments. A term on a boundary gets NaN."""
+        from propreg.assess.hypotheses import wald_test_terms
+
+        return wald_test_terms(self, skip_single, extra_constraints, combine_terms, scalar)
+
+    def lr_test(self, smaller: "Fit") -> Any:
+        """The likelihood-ratio test against a nested fit of the same family and rows: (statistic, pvalue, df)."""
+        from propreg.assess.hypotheses import lr_test
+
+        return lr_test(self, smaller)
+
+    def outliers(self) -> pd.DataFrame:
+        """For each row used: how unusual and how influential it is.
+
+        Returns
+        -------
+        A DataFrame on the rows' index, with NaN in a column that the family has no use for.
+
+        - `probability`: that the row belongs to a mixture's outlier component.
+        - `tail_probability`: two-sided, under the fit without the row.
+        - `core_tail`: two-sided, under a robust family's estimates with its allowance for outliers taken away.
+        - `residual`: the quantile residual.
+        - `pareto_k`, or `cooks_distance` under "ml": the row's influence.
+        - `flag`: `tail_probability` is under 0.001; or `core_tail` is under 0.00001 and any `probability` over 0.9.
+          With under 50 rows, the second part is dropped if it picks more than a fifth of them.
+        """
+        from propreg.assess.outliers import outliers
+
+        return outliers(self)
+
+    def marginal_effects(
+        self, variables: Any = None, by: Any = None, at: Any = None, level: float = 0.95, population: bool = False
+    ) -> pd.DataFrame:
+        """Average slopes and contrasts of `predict()`, for each variable of the data.
+
+        Parameters
+        ----------
+        variables
+            A name or a list; by default all but offsets and groupings. A number gets its slope, a factor the
+            contrast of each level with the first, as `sex[T.male]`, and a column of 0s and 1s the change from 0 to 1.
+        by
+            Average within each group of rows: columns of the model, or a Series on the data's index.
+        at
+            A dict from variables to a value or a list. Every row is set to each combination in turn.
+        level, population
+            As in `predict`.
+
+        Returns
+        -------
+        A DataFrame of `estimate`, `lower` and `upper`, indexed by effect, and then by `at` and `by`.
+        """
+        from propreg.predict.effects import marginal_effects
+
+        return marginal_effects(self, variables, by, at, level, population)
+
+    def r2(self) -> float:
+        """Bayesian R squared, or betareg's pseudo R squared under "ml"."""
+        from propreg.assess.r2 import r2
+
+        return r2(self)
+
+    def diagnostics(self) -> Any:
+        """Modern and classical checks of the chains: a record of `table`, `chains`, `divergences` and `verdict`."""
+        from propreg.assess.diagnostics import diagnostics
+
+        return diagnostics(self)
+
+    def plot(self, kind: str = "fit", ax: Any = None, **options: Any) -> Any:
+        """Draw one picture on `ax`, or on a new figure, and return the matplotlib Axes.
+
+        Parameters
+        ----------
+        kind, **options
+            - "fit" (`x`, `by`, `level`): the curve and its bands over the data, with the outliers marked.
+            - "residuals" (`type`, `x`): residuals against the fitted values or a variable.
+            - "qq" (`level`, `seed`): quantile residuals against the normal's, with a simulated envelope.
+            - "intervals" (`level`): each row's predictive interval and response.
+            - "ppc" (`n`, `seed`): the response's distribution beside that of `n` replicates.
+            - "effects" (the arguments of `marginal_effects`): each effect with its interval.
+            - "trace" (`parameters`): the chains.
+
+        See Also
+        --------
+        propreg.plot_curves : several fits' curves in one picture.
+        """
+        from propreg.report.plots import plot
+
+        return plot(self, kind, ax, **options)
+
+    def sensitivity(
+        self, rows: Any, delta: Any = None, *, values: Any = None, families: Any = None, variable: str | None = None
+    ) -> Any:
+        """Drop or contaminate these rows, refit under several families, and report how far the fit moves.
+
+        Parameters
+        ----------
+        rows
+            Labels of the data's index, or a True or False for each row. Without `delta` or `values` they are dropped.
+        delta
+            One or several factors by which to move their responses: see `robustness.perturb`.
+        values
+            Responses to put in their place: one for all, or one for each.
+        families
+            By default all that take this kind of response.
+        variable
+            The covariate for the curve distance; by default the mean's numeric one, if there is only one.
+
+        Returns
+        -------
+        A record with a `table` by family and change, the shifts of the `coefficients`, and the `fits`.
+        """
+        from propreg.sensitivity.refits import sensitivity
+
+        return sensitivity(self, rows, delta, values, families, variable)
+
+    def to_arviz(self, log_likelihood: bool = True) -> Any:
+        """The draws, the sampler's statistics, the response and the pointwise log-likelihood, for ArviZ.
+
+        The result is an `xarray.DataTree`, or an `InferenceData` if the installed ArviZ is older than 1.0. In it a row
+        of whole weight w is w rows, and the effects of (1 | g) are `Intercept|g`. xarray forbids a slash in a name, so
+        U+2215 stands in. A log-likelihood over 2 GB is refused.
+        """
+        from propreg.io.arviz import to_arviz
+
+        return to_arviz(self, log_likelihood)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit to one file, for `propreg.load`."""
+        from propreg.io.storage import save
+
+        save(self, path)

@@ -1,0 +1,1 @@
+"""From a model to its estimate, by maximum likelihood or by sampling."""

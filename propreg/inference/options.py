@@ -1,0 +1,49 @@
+"""The arguments of `propreg` that say how to fit, checked."""
+
+from dataclasses import dataclass
+
+import joblib
+
+from propreg.checks import checked_seed, choice, probability, whole_number
+from propreg.errors import PropregError
+from propreg.inference.ml.sandwich import COV_TYPES
+
+MOST_ITERATIONS = 10_000_000
+MOST_CHAINS = 256
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `propreg`. None leaves a choice to the engine."""
+
+    method: str = "nuts"
+    backend: str = "nutpie"
+    cov_type: str | None = None
+    draws: int = 1000
+    tune: int | None = None
+    chains: int = 4
+    cores: int | None = None
+    target_accept: float | None = None
+    seed: int | None = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        choice("method", self.method, ("nuts", "ml"))
+        choice("backend", self.backend, ("nutpie", "pymc"))
+        limits = {"draws": (8, MOST_ITERATIONS), "tune": (10, MOST_ITERATIONS), "chains": (1, MOST_CHAINS)}
+        for name, limit in (limits | {"cores": (1, 4096)}).items():
+            if getattr(self, name) is not None or name in ("draws", "chains"):
+                object.__setattr__(self, name, whole_number(name, getattr(self, name), *limit))
+        object.__setattr__(self, "seed", checked_seed(self.seed))
+        if self.target_accept is not None:
+            object.__setattr__(self, "target_accept", probability("target_accept", self.target_accept))
+        if self.cov_type is not None and choice("cov_type", self.cov_type, COV_TYPES) and self.method != "ml":
+            raise PropregError(
+                "`cov_type` is for method='ml'. A Bayesian fit models clusters by a term such as (1 | g)."
+            )
+        if self.method == "ml" and self.backend != "nutpie":
+            raise PropregError("`backend` chooses the sampler, and method='ml' uses none. Leave one of the two out.")
+
+    @property
+    def threads(self) -> int:
+        return self.cores or joblib.cpu_count()

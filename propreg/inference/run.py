@@ -1,0 +1,34 @@
+"""From a model to its estimates, by the engine that the options name."""
+
+from propreg.errors import PropregError
+from propreg.inference.estimates import Maximum, Samples
+from propreg.inference.mcmc import nuts
+from propreg.inference.ml import maximum
+from propreg.inference.options import Options
+from propreg.model.model import Model
+
+#: Of chains x draws x (coefficients + group effects): 8 GB of draws.
+MOST_NUMBERS_DRAWN = 1_000_000_000
+
+
+def estimate(model: Model, options: Options) -> Samples | Maximum:
+    if options.method == "ml":
+        if model.groupings:
+            raise PropregError(
+                f"The formula has group effects for {model.groupings[0].term.name}, which method='ml' cannot fit. Use "
+                "method='nuts', or drop that term and allow for the groups with cov_type='cluster' and `groups`."
+            )
+        if model.priors:
+            raise PropregError("`priors` have no part in method='ml'. Leave them out, or use method='nuts'.")
+        return maximum.maximise(model, options.cov_type or "nonrobust", options.threads)
+    # nutpie keeps some twenty statistics of its own for each draw.
+    if options.chains * options.draws * (model.size + 20) > MOST_NUMBERS_DRAWN:
+        raise PropregError(
+            f"{options.chains} chains of {options.draws:,} draws of {model.size:,} unknowns pass the limit of "
+            f"{MOST_NUMBERS_DRAWN:,} stored numbers. Ask for fewer `draws` or `chains`."
+        )
+    if options.backend == "pymc":
+        from propreg.inference.mcmc.pymc_backend import sample
+
+        return sample(model, options)
+    return nuts.sample(model, options)

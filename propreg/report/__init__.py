@@ -1,0 +1,1 @@
+"""A fit for people to read: its summary, tables and plots."""

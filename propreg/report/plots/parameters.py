@@ -1,0 +1,74 @@
+"""Pictures of the effects and of the chains."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from propreg.arguments import several
+from propreg.errors import PropregError, unknown
+from propreg.inference.estimated import Estimated
+from propreg.predict.effects import marginal_effects
+from propreg.report.plots import canvas
+from propreg.report.plots.canvas import COLOURS, GREY, PLAIN
+
+_MOST_TRACES = 16
+
+
+def effects(
+    fit: Estimated,
+    ax: Any,
+    variables: Any = None,
+    by: Any = None,
+    at: Any = None,
+    level: float = 0.95,
+    population: bool = False,
+) -> Any:
+    table = marginal_effects(fit, variables, by, at, level, population)
+    if table.empty:
+        raise PropregError("The formulas have no variable, so there is no effect to draw. Try plot('fit').")
+    labels = list(table.index)
+    if isinstance(table.index, pd.MultiIndex):
+        names = table.index.names[1:]
+        labels = [f"{effect} | {', '.join(map('{} = {}'.format, names, values))}" for effect, *values in labels]
+    ax, heights = canvas.axes(ax, len(table)), -np.arange(len(table))
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.hlines(heights, table["lower"], table["upper"], COLOURS[0], linewidth=2)
+    ax.plot(table["estimate"], heights, "o", color=COLOURS[0])
+    ax.set_yticks(heights, labels, **PLAIN)
+    # Effects of different variables have different units, so that one can be too small to read off the axis.
+    ax.secondary_yaxis("right").set_yticks(heights, [f"{value:.3g}" for value in table["estimate"]], fontsize="small")
+    ax.set_ylim(0.4 - len(table), 0.6)
+    what = f"Average change in {canvas.response_label(fit)}, with its {canvas.percent(level)} interval"
+    return canvas.finish(ax, what, "Effect")
+
+
+def trace(fit: Estimated, ax: Any, parameters: Any = None) -> Any:
+    """One lane for each parameter, from its least draw to its greatest, which are written at the right."""
+    samples, known = fit.samples_for("plot('trace')"), list(fit.model.names)
+    if parameters is None:
+        names = [known[i] for i in np.sort(np.argsort(-samples.rhat)[:_MOST_TRACES])]
+    else:
+        names = several(parameters)
+    for name in names or [parameters]:
+        if name not in known:
+            raise unknown("parameter", name, known)
+    draws, diverging = fit.model.report(samples.thetas), samples.statistics["diverging"]
+    ax, ticks, ends = canvas.axes(ax, 2 * len(names)), [], []
+    ax.set_prop_cycle(color=COLOURS[: len(draws)] if len(draws) <= len(COLOURS) else COLOURS)
+    for lane, name in enumerate(names):
+        values = draws[:, :, known.index(name)].T
+        scaled = 0.76 * (values - values.min()) / (np.ptp(values) or 1) - 0.38 - lane
+        lines = ax.plot(scaled, linewidth=0.5, alpha=0.75)
+        ticks += [-0.38 - lane, 0.38 - lane]
+        ends += [f"{values.min():.4g}", f"{values.max():.4g}"]
+    ax.set_yticks(-np.arange(len(names)), names, **PLAIN)
+    ax.secondary_yaxis("right").set_yticks(ticks, ends, fontsize="x-small")
+    ax.set(xlim=(0, draws.shape[1] - 1), ylim=(0.45 - len(names), 0.5))
+    legend = [(line, f"Chain {chain}") for chain, line in enumerate(lines[: len(COLOURS)])]
+    if (where := np.nonzero(diverging)[1]).size:
+        legend.append(
+            (ax.plot(where, np.full(len(where), 0.52 - len(names)), "|", color=canvas.OUTLIER)[0], "Divergence")
+        )
+    some = f" (the {len(names)} with the highest R-hat)" if parameters is None and len(names) < len(known) else ""
+    return canvas.finish(ax, "Draw", f"Parameter{some}", legend)

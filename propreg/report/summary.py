@@ -1,0 +1,126 @@
+"""What the summary of a fit says."""
+
+import math
+from collections.abc import Iterator
+from itertools import zip_longest
+
+import numpy as np
+
+from propreg.inference.estimated import Estimated
+from propreg.inference.estimates import Samples
+from propreg.model.model import Model
+from propreg.report.tables import Report, Table
+
+Pairs = list[tuple[str, str]]
+
+
+def summary(fit: Estimated, alpha: float = 0.05) -> Report:
+    """See `Fit.summary`."""
+    heads, rows = _estimates(fit, alpha)
+    pairs = zip_longest(_about_data(fit.model), _about_method(fit), fillvalue=("", ""))
+    title = f"{fit.model.family.title} regression"
+    tables = [Table([[*left, *right] for left, right in pairs], title, labels=(0, 2), headed=False)]
+    for title, places in _blocks(fit.model):
+        if places:
+            tables.append(Table([heads, *(rows[place] for place in places)], title, labels=(0,), headed=True))
+    return Report(tables, _remarks(fit))
+
+
+def number(value: float, error: float = math.nan) -> str:
+    """At least three significant digits, and enough to show a change of a tenth of `error`. NaN is left blank."""
+    if math.isnan(value):
+        return ""
+    if value == 0 or math.isinf(value):
+        return f"{value + 0.0:g}"
+    power = math.floor(math.log10(abs(value)))
+    resolved = min(power - math.floor(math.log10(error)) + 2, 15) if 0 < error < math.inf else 0
+    if not -4 <= power < 7:
+        return f"{value:.{max(4, resolved) - 1}e}"
+    usual = max(4, 2 - power) if power < 2 else max(0, 4 - power)
+    return f"{value:.{max(usual, resolved - power - 1)}f}"
+
+
+def _fixed(value: float, decimals: int) -> str:
+    return "" if math.isnan(value) else f"{value:.{decimals}f}" if abs(value) < 1e9 else f"{value:.3e}"
+
+
+def _estimates(fit: Estimated, alpha: float) -> tuple[list[str], list[list[str]]]:
+    """The columns' heads, and a row for each parameter."""
+    (lower, upper), errors = fit.conf_int(alpha).to_numpy().T, fit.bse.to_numpy()
+    values, lower, upper = (list(map(number, each, errors)) for each in (fit.params, lower, upper))
+    tail = float(f"{float(alpha) / 2:g}")
+    interval = {f"[{tail:g}": lower, f"{1 - tail:.12g}]": upper}
+    if isinstance(fit.estimate, Samples):
+        rhat, ess = [_fixed(each, 3) for each in fit.estimate.rhat], [_fixed(each, 0) for each in fit.estimate.ess]
+        columns = {"mean": values, "sd": list(map(number, errors)), **interval, "R-hat": rhat, "ESS": ess}
+    else:
+        z, p = ([_fixed(each, 3) for each in series] for series in (fit.tvalues, fit.pvalues))
+        columns = {"coef": values, "std err": list(map(number, errors)), "z": z, "P>|z|": p, **interval}
+    return ["", *columns], [list(row) for row in zip(fit.model.names, *columns.values(), strict=True)]
+
+
+def _about_data(model: Model) -> Pairs:
+    pairs = [
+        ("Dep. Variable:", model.endog_names),
+        ("Family:", model.family.name),
+        ("Link:", model.link.name),
+        ("No. Observations:", str(model.nobs)),
+        ("Dropped (missing):", str(model.frame.n_missing)),
+    ]
+    if model.weights is not None:
+        pairs.append(("Sum of weights:", f"{model.total_weight:.10g}"))
+    if model.bounds is not None:
+        pairs.append(("Bounds:", "{:.10g} to {:.10g}".format(*model.bounds)))
+    return pairs
+
+
+def _about_method(fit: Estimated) -> Pairs:
+    if isinstance(fit.estimate, Samples):
+        chains, draws = fit.estimate.thetas.shape[:2]
+        pairs = [
+            ("Method:", f"NUTS ({fit.options.backend})"),
+            ("Chains:", str(chains)),
+            ("Draws per chain:", str(draws)),
+            ("Divergences:", str(np.count_nonzero(fit.estimate.statistics["diverging"]))),
+        ]
+    else:
+        pairs = [
+            ("Method:", "Maximum Likelihood"),
+            ("Log-Likelihood:", _fixed(fit.llf, 3)),
+            ("AIC:", _fixed(fit.aic, 3)),
+            ("BIC:", _fixed(fit.bic, 3)),
+            ("Df Residuals:", f"{fit.df_resid:.10g}"),
+            ("Covariance Type:", fit.estimate.cov_type),
+        ]
+        if (clusters := fit.model.frame.clusters) is not None:
+            pairs.append(("No. Clusters:", str(clusters.max() + 1)))
+    return [*pairs, ("Converged:", "yes" if fit.converged else "NO")]
+
+
+def _blocks(model: Model) -> Iterator[tuple[str, list[int]]]:
+    """Each block's title, and the places of its rows among the parameters."""
+    constants = []
+    for predictor in model.predictors:
+        name, places = predictor.name, list(range(predictor.span.start, predictor.span.stop))
+        if predictor.design is None:
+            constants += places
+            continue
+        scale = "log-odds against the interior" if name in model.family.masses else f"{predictor.link.name} link"
+        formula = " ".join(model.formulas.get(name, "").split())
+        yield f"{name} ({scale})" + (f": {formula}" if formula else ""), places
+    yield "Constant parameters (natural scale)", constants
+    by_grouping: dict[tuple[str, int], list[int]] = {}
+    for grouping in model.groupings:
+        key = grouping.term.name, len(grouping.term.levels)
+        by_grouping.setdefault(key, []).extend(range(grouping.hyper.start, grouping.hyper.stop))
+    for (name, levels), places in by_grouping.items():
+        yield f"Group effects: {name} ({levels} levels)", places
+
+
+def _remarks(fit: Estimated) -> Iterator[str]:
+    if isinstance(fit.estimate, Samples):
+        yield "Priors:"
+        yield from (f"  {subject} ~ {prior}" for subject, prior in fit.estimate.priors)
+    yield from (f"Note: {note}" for note in fit.estimate.notes)
+    if not fit.converged:
+        yield f"Warning: {fit.convergence_message}"

@@ -1,1 +1,0 @@
-"""The fit, and all that is computed from it."""

@@ -1,0 +1,1 @@
+"""How far a fit moves when its rows are dropped or contaminated."""

@@ -1,0 +1,199 @@
+"""A model as a `pymc.Model`, with the priors of `JointPrior` as its free variables."""
+
+import math
+from dataclasses import astuple, dataclass
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from propreg.model.kernels.rows import GUARD_STIFFNESS
+from propreg.model.model import Model
+from propreg.model.predictors import Grouping, Predictor
+from propreg.model.prior import Factor, JointPrior
+from propreg.priors import Published
+from propreg.symbolic.ops import Tensor
+from propreg.symbolic.parts import inverse_link, linked, prior_variable
+from propreg.symbolic.variable import family_variable
+
+
+@dataclass(frozen=True)
+class Free:
+    """A free variable, which is `weights @ coordinates[span]`: a scalar, or a vector if `weights` is a matrix."""
+
+    variable: Tensor
+    span: slice
+    weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class Effects:
+    """A group term's effects in its own basis are `standard @ root.T`; `root` lists a lower triangle row by row."""
+
+    grouping: Grouping
+    standard: Tensor
+    root: list[list[Tensor]]
+
+
+class Graph:
+    """A `pymc.Model`, and how its variables stand to the model's coordinates.
+
+    Attributes
+    ----------
+    pymc
+        See `Model.to_pymc`.
+    free, effects
+        Between them, all its free variables.
+    theta
+        The model's theta, as a function of those.
+    """
+
+    def __init__(self, model: Model, prior: JointPrior) -> None:
+        self._model, self._prior = model, prior
+        self.free: list[Free] = []
+        self.effects: list[Effects] = []
+        self._taken: set[str] = set()
+        self._reported = {name: self._fresh(name) for name in model.names}
+        self._response, self._row = self._fresh(model.endog_names), self._fresh("row")
+        self._levels: dict[str, str] = {}
+        self._theta: dict[int, Tensor] = {}
+        index = model.frame.index
+        self.pymc = pm.Model(coords={self._row: index if index.nlevels == 1 else [*map(str, index)]}, model=None)
+        with self.pymc:
+            self._observe()
+        self.theta = pt.concatenate([self._theta[start] for start in sorted(self._theta)])
+
+    def _fresh(self, name: str) -> str:
+        """A name that PyMC accepts and that nothing else has."""
+        name = name.replace("/", "÷")
+        while name in self._taken or name in ("chain", "draw") or name.endswith(("__", ":")):
+            name += "'"
+        self._taken.add(name)
+        return name
+
+    def _observe(self) -> None:
+        model, given, penalties = self._model, {}, []
+        for predictor in model.predictors:
+            if predictor.design is None:
+                value = self._single(self._reported[predictor.names[0]], predictor.span.start)
+                self._theta[predictor.span.start] = linked(predictor.link, value)[None]
+                given[predictor.name] = value
+                continue
+            eta = self._eta(predictor)
+            given[predictor.name] = pm.Deterministic(
+                self._fresh(predictor.name), inverse_link(predictor.link, eta), dims=self._row
+            )
+            if predictor is model.predictors[0]:
+                given["eta"] = eta
+            limits = predictor.linked(self._prior.guards.get(predictor.name, (-math.inf, math.inf)))
+            if np.isfinite(limits).any():
+                penalties.append(0.5 * GUARD_STIFFNESS * (eta - pt.clip(eta, *limits)) ** 2)
+        response, (low, high) = model.response, np.array(model.bounds) if model.bounds else (None, None)
+        extras = {"trials": response.trials, "low": low, "high": high, "weight": model.weights}
+        given |= {name: each for name, each in extras.items() if each is not None}
+        # In the observed variable, since PyMC warns of any Potential when it draws from the predictive distribution.
+        given |= {"penalty": sum(penalties)} if penalties else {}
+        variable = family_variable(model.family, given, size=(model.nobs,))
+        observed = np.array(model.endog if model.bounds else response.y, dtype=variable.dtype)
+        self.pymc.register_rv(variable, self._response, observed=observed, dims=(self._row,))
+
+    def _single(self, name: str, index: int) -> Tensor:
+        factor = next(each for each in self._prior.factors if each.start == index)
+        return self._variable(name, factor)
+
+    def _variable(self, name: str, factor: Factor) -> Tensor:
+        alone = len(factor.weights) == 1
+        low, high = self._prior.ranges[factor.start] if alone else factor.prior.support
+        variable = prior_variable(name, factor.prior, (float(low), float(high)))
+        self.free.append(Free(variable, slice(factor.start, factor.start + len(factor.weights)), factor.weights))
+        return variable
+
+    def _eta(self, predictor: Predictor) -> Tensor:
+        design = predictor.design
+        assert design is not None
+        eta = pt.as_tensor(np.zeros(self._model.nobs) if design.offset is None else design.offset)
+        if predictor.width:
+            variables, to_theta = self._coefficients(predictor)
+            self._theta[predictor.span.start] = _times(to_theta, variables)
+            rows = _times(design.matrix @ predictor.basis.inverse @ to_theta, variables)
+            eta = rows if design.offset is None else rows + eta
+        for grouping in predictor.groupings:
+            for effects, column in zip(self._group(grouping), grouping.term.values.T, strict=True):
+                own = effects[grouping.term.index]
+                eta = eta + (own if (column == 1).all() else own * column)
+        return eta
+
+    def _coefficients(self, predictor: Predictor) -> tuple[Tensor, np.ndarray]:
+        """A vector with an entry for each of the predictor's priors, and the matrix from it to theta."""
+        span, to_theta = predictor.span, self._prior.maps.get(predictor.name, np.eye(predictor.width))
+        factors = [each for each in self._prior.factors if span.start <= each.start < span.stop]
+        matrix = np.zeros((len(factors), predictor.width))
+        for row, factor in zip(matrix, factors, strict=True):
+            row[factor.start - span.start :][: len(factor.weights)] = factor.weights
+        to_theta = to_theta @ np.linalg.inv(matrix)
+        reports = predictor.basis.inverse @ to_theta
+
+        # A coefficient with a prior of its own is that prior's variable, so its row of `reports` is 1 there, else 0.
+        priors = self._model.priors
+        stated = {
+            int(np.abs(row - 1).argmin()): name
+            for row, name in zip(reports, predictor.names, strict=True)
+            if isinstance(priors, Published) or name in priors
+        }
+        parts = [self._variable(self._reported[name], factors[i])[None] for i, name in stated.items()]
+        if rest := [i for i in range(len(factors)) if i not in stated]:
+            means, sds = np.array([astuple(factors[i].prior) for i in rest]).T
+            variable = pm.Normal(self._fresh(f"{predictor.name}_orthonormal"), means, sds)
+            self.free.append(Free(variable, span, matrix[rest]))
+            parts.append(variable)
+        variables, order = pt.concatenate(parts), [*stated, *rest]
+        coefficients = _times(reports[:, order], variables)
+        for j, name in enumerate(predictor.names):
+            self._report(name, coefficients[j])
+        return variables, to_theta[:, order]
+
+    def _report(self, name: str, value: Tensor) -> None:
+        if self._reported[name] not in self.pymc.named_vars:
+            pm.Deterministic(self._reported[name], value)
+
+    def _group(self, grouping: Grouping) -> list[Tensor]:
+        """Each column's effects, by level."""
+        term, rank = grouping.term, grouping.rank
+        basis = self._prior.group_bases[[each.hyper for each in self._model.groupings].index(grouping.hyper)]
+        rotated = not np.allclose(basis, np.eye(rank), rtol=0, atol=1e-12)
+        own = [not rotated] * rank + [not rotated and j == 0 for _, j in grouping.pairs]
+        hyper = [
+            self._single(self._reported[name] if is_own else self._fresh(f"{name}_basis"), grouping.hyper.start + i)
+            for i, (name, is_own) in enumerate(zip(grouping.names, own, strict=True))
+        ]
+        root = [[*[pt.zeros((), "float64")] * k, hyper[k]] for k in range(rank)]
+        for partial, (k, j) in zip(hyper[rank:], grouping.pairs, strict=True):
+            root[k][j], root[k][k] = root[k][k] * partial, root[k][k] * pt.sqrt(1 - partial**2)
+
+        turned = [[sum(basis[i, k] * root[k][j] for k in range(j, rank)) for j in range(rank)] for i in range(rank)]
+        sds = [pt.sqrt(sum(each**2 for each in row)) for row in turned]
+        correlations = [sum(map(pt.mul, turned[k], turned[j])) / (sds[k] * sds[j]) for k, j in grouping.pairs]
+        for name, value in zip(grouping.names, sds + correlations, strict=True):
+            self._report(name, value)
+
+        if term.name not in self._levels:
+            self._levels[term.name] = self._fresh(term.name)
+            self.pymc.add_coord(self._levels[term.name], [str(level) for level in term.levels])
+        label = f"({' + '.join(grouping.columns)}|{term.name})_standard"
+        standard = pm.Normal(self._fresh(label), shape=(rank, len(term.levels)))
+        self.effects.append(Effects(grouping, standard, root))
+        effects = [
+            pm.Deterministic(
+                self._fresh(f"{column}|{term.name}"),
+                sum(each * standard[j] for j, each in enumerate(row)),
+                dims=self._levels[term.name],
+            )
+            for column, row in zip(grouping.columns, turned, strict=True)
+        ]
+        self._theta[grouping.hyper.start] = pt.stack(sds + correlations)
+        self._theta[grouping.effects.start] = pt.stack(effects, axis=1).ravel()
+        return effects
+
+
+def _times(matrix: np.ndarray, vector: Tensor) -> Tensor:
+    return pt.dot(np.ascontiguousarray(matrix), vector)
