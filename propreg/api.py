@@ -10,7 +10,7 @@ from propreg.errors import DataWarning, PropregError, unknown, warn
 from propreg.families import FAMILIES, INFLATABLE, find_family
 from propreg.families.base import Family
 from propreg.families.supports import Bounds
-from propreg.fit import Fit
+from propreg.fit import Fit, fitted
 from propreg.formula import build_frame
 from propreg.inference.options import Options
 from propreg.model.model import Model
@@ -102,7 +102,7 @@ def propreg(
     model = Model(frame, chosen, {"mu": formula} | others, link, checked_bounds(bounds), _checked_priors(priors))
     _check_masses(model)
     _check_units(model)
-    return Fit.of(model, options)
+    return fitted(model, options)
 
 
 def _formula_arguments(family: Family) -> list[str]:

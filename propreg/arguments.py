@@ -1,12 +1,29 @@
 """Reading the arguments that several results take: one value or many, numbers, and a value for each row."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from propreg.errors import PropregError
 from propreg.formula import ModelFrame
+
+
+class ArrowStream(Protocol):
+    """A polars frame, an Arrow table, or any other table that speaks Arrow."""
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
+
+
+Data = pd.DataFrame | Mapping[str, ArrayLike] | ArrowStream
+#: One column's name, or several.
+Names = str | Sequence[str]
+#: For each variable, a value or several.
+At = Mapping[str, ArrayLike]
+#: Linear hypotheses as statsmodels takes them: text, a matrix R, or (R, q).
+Hypotheses = str | Sequence[str] | ArrayLike | tuple[ArrayLike, ArrayLike]
 
 
 def several(given: Any) -> list[Any]:

@@ -1,8 +1,11 @@
 """The fit that users hold. Each method's work is done in a module of its own, loaded when first needed."""
 
+from __future__ import annotations
+
 import math
 import os
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -16,19 +19,23 @@ from propreg.model.model import Model
 from propreg.predict import prediction
 from propreg.predict.random_effects import random_effects
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from numpy.typing import ArrayLike
+    from statsmodels.stats.contrast import ContrastResults, WaldTestResults
+    from xarray import DataTree
+
+    from propreg.arguments import At, Data, Hypotheses, Names
+    from propreg.assess.diagnostics import Diagnostics
+    from propreg.assess.hypotheses import LikelihoodRatio
+    from propreg.report.tables import Report
+    from propreg.sensitivity.refits import Sensitivity
+
 
 class Fit(Estimated):
     """A fitted regression, with one interface for both methods. `print(fit)` shows its summary."""
 
-    @classmethod
-    def of(cls, model: Model, options: Options) -> "Fit":
-        """Fit a model, and warn if that has not converged."""
-        fit = cls(model, options, estimate(model, options))
-        if not fit.converged:
-            warn(fit.convergence_message, ConvergenceWarning)
-        return fit
-
-    def summary(self, alpha: float = 0.05) -> Any:
+    def summary(self, alpha: float = 0.05) -> Report:
         """A statsmodels `Summary`, with a block for each submodel and intervals of level 1 - alpha."""
         from propreg.report.summary import summary
 
@@ -47,13 +54,13 @@ class Fit(Estimated):
 
     def predict(
         self,
-        newdata: Any = None,
+        newdata: Data | None = None,
         type: str | None = None,
         interval: str | None = None,
         level: float = 0.95,
         population: bool = False,
         q: float | None = None,
-    ) -> Any:
+    ) -> pd.Series | pd.DataFrame:
         """Predictions on the response's scale, where counts are proportions.
 
         Parameters
@@ -88,11 +95,11 @@ class Fit(Estimated):
         """
         return residuals.residuals(self, type, seed)
 
-    def sav(self, y: Any = None) -> float:
+    def sav(self, y: ArrayLike | None = None) -> float:
         """The sum of absolute errors of `fittedvalues`, against the fitted response or a given clean one."""
         return residuals.sum_of_absolute_errors(self, y)
 
-    def simulate(self, n: int = 1, newdata: Any = None, seed: int | None = None) -> pd.DataFrame:
+    def simulate(self, n: int = 1, newdata: Data | None = None, seed: int | None = None) -> pd.DataFrame:
         """Replicated responses, a column for each: each from a posterior draw, or from the estimates.
 
         For counts they are numbers of successes, and `newdata` must hold counts that add up to its trials.
@@ -126,27 +133,31 @@ class Fit(Estimated):
         """The posterior mean deviance, plus the log of the number of rows for each parameter."""
         return criteria.expected(self, "EBIC", math.log(self.model.total_weight))
 
-    def t_test(self, hypotheses: Any) -> Any:
+    def t_test(self, hypotheses: Hypotheses) -> ContrastResults:
         """Test linear hypotheses one by one, given as in statsmodels: "x = 0, x - z = 1", a matrix, or (R, q)."""
         from propreg.assess.hypotheses import t_test
 
         return t_test(self, hypotheses)
 
-    def wald_test(self, hypotheses: Any, use_f: bool | None = False, scalar: bool = True) -> Any:
+    def wald_test(self, hypotheses: Hypotheses, use_f: bool | None = False, scalar: bool = True) -> ContrastResults:
         """Test linear hypotheses jointly, by chi-square or F. One that the others imply adds no degree of freedom."""
         from propreg.assess.hypotheses import wald_test
 
         return wald_test(self, hypotheses, use_f, scalar)
 
     def wald_test_terms(
-        self, skip_single: bool = False, extra_constraints: Any = None, combine_terms: Any = None, scalar: bool = True
-    ) -> Any:
+        self,
+        skip_single: bool = False,
+        extra_constraints: Iterable[tuple[str, Hypotheses]] | None = None,
+        combine_terms: Sequence[str] | None = None,
+        scalar: bool = True,
+    ) -> WaldTestResults:
         """A Wald test for each term of each formula, with statsmodels' arguments. A term on a boundary gets NaN."""
         from propreg.assess.hypotheses import wald_test_terms
 
         return wald_test_terms(self, skip_single, extra_constraints, combine_terms, scalar)
 
-    def lr_test(self, smaller: "Fit") -> Any:
+    def lr_test(self, smaller: Fit) -> LikelihoodRatio:
         """The likelihood-ratio test against a nested fit of the same family and rows: (statistic, pvalue, df)."""
         from propreg.assess.hypotheses import lr_test
 
@@ -172,7 +183,12 @@ class Fit(Estimated):
         return outliers(self)
 
     def marginal_effects(
-        self, variables: Any = None, by: Any = None, at: Any = None, level: float = 0.95, population: bool = False
+        self,
+        variables: Names | None = None,
+        by: Names | pd.Series | None = None,
+        at: At | None = None,
+        level: float = 0.95,
+        population: bool = False,
     ) -> pd.DataFrame:
         """Average slopes and contrasts of `predict()`, for each variable of the data.
 
@@ -202,13 +218,13 @@ class Fit(Estimated):
 
         return r2(self)
 
-    def diagnostics(self) -> Any:
+    def diagnostics(self) -> Diagnostics:
         """Modern and classical checks of the chains: a record of `table`, `chains`, `divergences` and `verdict`."""
         from propreg.assess.diagnostics import diagnostics
 
         return diagnostics(self)
 
-    def plot(self, kind: str = "fit", ax: Any = None, **options: Any) -> Any:
+    def plot(self, kind: str = "fit", ax: Axes | None = None, **options: Any) -> Axes:
         """Draw one picture on `ax`, or on a new figure, and return the matplotlib Axes.
 
         Parameters
@@ -231,8 +247,14 @@ class Fit(Estimated):
         return plot(self, kind, ax, **options)
 
     def sensitivity(
-        self, rows: Any, delta: Any = None, *, values: Any = None, families: Any = None, variable: str | None = None
-    ) -> Any:
+        self,
+        rows: ArrayLike,
+        delta: ArrayLike | None = None,
+        *,
+        values: ArrayLike | None = None,
+        families: Names | None = None,
+        variable: str | None = None,
+    ) -> Sensitivity:
         """Drop or contaminate these rows, refit under several families, and report how far the fit moves.
 
         Parameters
@@ -256,7 +278,7 @@ class Fit(Estimated):
 
         return sensitivity(self, rows, delta, values, families, variable)
 
-    def to_arviz(self, log_likelihood: bool = True) -> Any:
+    def to_arviz(self, log_likelihood: bool = True) -> DataTree:
         """The draws, the sampler's statistics, the response and the pointwise log-likelihood, for ArviZ.
 
         The result is an `xarray.DataTree`, or an `InferenceData` if the installed ArviZ is older than 1.0. In it a row
@@ -272,3 +294,11 @@ class Fit(Estimated):
         from propreg.io.storage import save
 
         save(self, path)
+
+
+def fitted(model: Model, options: Options) -> Fit:
+    """Fit a model, and warn if that has not converged."""
+    fit = Fit(model, options, estimate(model, options))
+    if not fit.converged:
+        warn(fit.convergence_message, ConvergenceWarning)
+    return fit

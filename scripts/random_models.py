@@ -194,7 +194,7 @@ def silent_gaps(fit):
     results = {"params": fit.params, "bse": fit.bse, "predict": fit.predict(), "residuals": fit.residuals()}
     results["criterion"] = float(fit.waic()) if fit.bayesian else fit.aic
     if not fit.bayesian and ("no standard error" in text or not fit.converged):
-        results |= {name: results[name][fit.maximum.regular] for name in ("params", "bse")}
+        results |= {name: results[name][fit.theta.maximum().regular] for name in ("params", "bse")}
         results["params on a boundary"] = np.arctan(fit.params)
     return [name for name, values in results.items() if not np.isfinite(values).all()]
 
@@ -215,7 +215,7 @@ def against_truth(fit, case):
         theta = np.concatenate(
             [each.link(own) if each.design is None else each.basis.root @ own for each, own in parts]
         )
-        totals = model.likelihood.each_row(np.vstack([theta, fit.fitted_thetas[::40]]), "logp") @ weights
+        totals = model.likelihood.each_row(np.vstack([theta, fit.theta.points[::40]]), "logp") @ weights
         found["shortfall"] = totals[0] - totals[1:].max()
     return found
 

@@ -154,7 +154,7 @@ class Brute:
 
 def level_effects(fit):
     """Of the grouped model, shaped (draw, level). They follow the reported parameters in the sampler's draws."""
-    return fit.thetas[:, len(fit.params) :]
+    return fit.theta.draws[:, len(fit.params) :]
 
 
 def response(name):

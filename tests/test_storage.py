@@ -19,6 +19,7 @@ import pytest
 
 import propreg as pr
 from propreg.families import FAMILIES
+from propreg.fit import fitted
 from propreg.io import archive, storage
 from propreg.model import predictors
 from propreg.model.basis import Basis
@@ -102,7 +103,7 @@ def test_masses_bounds_clusters_and_missing_rows_come_back(path):
     pd.testing.assert_frame_equal(loaded.model.frame.data, fit.model.frame.data)
     pd.testing.assert_series_equal(loaded.predict(data), fit.predict(data), check_exact=True)
     assert loaded.sav(data["y"].to_numpy()) == fit.sav()
-    assert type(loaded).of(loaded.model, loaded.options).bse.equals(fit.bse)
+    assert fitted(loaded.model, loaded.options).bse.equals(fit.bse)
 
 
 DAYS = pd.date_range("2021-03-01", periods=N, name="day")
@@ -174,7 +175,7 @@ def test_a_release_with_another_basis_gives_the_same_results(name, request, path
 
     monkeypatch.setattr(predictors, "orthonormal_basis", rotated)
     loaded = pr.load(path)
-    assert not np.allclose(loaded.centre, fit.centre)
+    assert not np.allclose(loaded.theta.point, fit.theta.point)
     np.testing.assert_allclose(loaded.cov_params(), fit.cov_params(), rtol=1e-9)
     np.testing.assert_allclose(loaded.predict(interval="mean"), fit.predict(interval="mean"), rtol=1e-10)
 

@@ -55,7 +55,7 @@ def over_rows(
     The log-likelihood is on the law's scale: add `model.log_jacobian` for the user's. It is at all
     the draws, unless `thetas` gives others.
     """
-    likelihood, thetas = fit.model.likelihood, fit.thetas if thetas is None else thetas
+    likelihood, thetas = fit.model.likelihood, fit.theta.draws if thetas is None else thetas
 
     def one(chunk: slice) -> list[np.ndarray]:
         return reduce(likelihood.each_row(thetas, "logp", chunk), chunk)
@@ -88,7 +88,7 @@ def log_mean_exp(values: np.ndarray) -> np.ndarray:
 
 def moments(fit: Estimated, what: str) -> np.ndarray:
     """For each row: the log of its mean density, and the mean and variance of its log-density."""
-    fit.samples_for(what)
+    fit.theta.samples(what)
     return over_rows(fit, lambda logp, _: [log_mean_exp(logp), logp.mean(axis=0), logp.var(axis=0, ddof=1)])
 
 
@@ -102,18 +102,18 @@ def waic(fit: Estimated, penalty: int) -> Criterion:
 
 def dic(fit: Estimated) -> Criterion:
     mean = moments(fit, "DIC")[1]
-    at_centre = fit.model.likelihood.each_row(fit.centre, "logp")[0]
+    at_centre = fit.model.likelihood.each_row(fit.theta.point, "logp")[0]
     return criterion(fit, "DIC", 2 * mean - at_centre, 2 * (at_centre - mean))
 
 
 def penalised(fit: Estimated, name: str, cost: float) -> Criterion:
     """The posterior mean deviance, or the least one under "ml", plus `cost` for each reported parameter."""
     share = np.full(fit.nobs, len(fit.model.names) / fit.model.total_weight)
-    logp = moments(fit, name)[1] if fit.bayesian else fit.model.likelihood.each_row(fit.centre, "logp")[0]
+    logp = moments(fit, name)[1] if fit.bayesian else fit.model.likelihood.each_row(fit.theta.point, "logp")[0]
     return criterion(fit, name, logp - cost / 2 * share, share)
 
 
 def expected(fit: Estimated, name: str, cost: float) -> Criterion:
     """EAIC or EBIC."""
-    fit.samples_for(name)
+    fit.theta.samples(name)
     return penalised(fit, name, cost)

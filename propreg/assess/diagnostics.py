@@ -47,7 +47,7 @@ def diagnostics(fit: Estimated) -> Diagnostics:
     """See `Fit.diagnostics`."""
     from arviz_stats.base import array_stats
 
-    samples, names = fit.samples_for("diagnostics()"), list(fit.model.names)
+    samples, names = fit.theta.samples("diagnostics()"), list(fit.model.names)
     draws = np.ascontiguousarray(np.moveaxis(fit.model.report(samples.thetas), 2, 0))
     index = pd.MultiIndex.from_product([names, range(draws.shape[1])], names=["parameter", "chain"])
     with np.errstate(all="ignore"):

@@ -35,7 +35,7 @@ class _NoTest(PropregError):
 
 def t_test(fit: Estimated, hypotheses: Any) -> ContrastResults:
     """See `Fit.t_test`."""
-    maximum = fit.maximum_for("`t_test`")
+    maximum = fit.theta.maximum("`t_test`")
     matrix, values = constraints(hypotheses, fit.model.names)
     slopes, shifts = _in_theta(fit, matrix)
     effects = slopes @ maximum.theta + shifts
@@ -47,7 +47,7 @@ def t_test(fit: Estimated, hypotheses: Any) -> ContrastResults:
 
 def wald_test(fit: Estimated, hypotheses: Any, use_f: bool | None = False, scalar: bool = True) -> ContrastResults:
     """See `Fit.wald_test`."""
-    fit.maximum_for("`wald_test`")
+    fit.theta.maximum("`wald_test`")
     chi2, df = _wald(fit, *constraints(hypotheses, fit.model.names))
     statistic: Any = chi2 if scalar else np.full((1, 1), chi2)
     if not use_f:
@@ -64,7 +64,7 @@ def wald_test_terms(
     scalar: bool = True,
 ) -> WaldTestResults:
     """See `Fit.wald_test_terms`. The table holds scalars whatever `scalar` is."""
-    fit.maximum_for("`wald_test_terms`")
+    fit.theta.maximum("`wald_test_terms`")
     terms = _terms(fit.model)
     tests: list[tuple[str, Any]] = [(name, rows) for name, rows in terms if len(rows) > 1 or not skip_single]
     for part in () if combine_terms is None else several(combine_terms):
@@ -101,7 +101,7 @@ def _terms(model: Model) -> list[tuple[str, np.ndarray]]:
 
 def _in_theta(fit: Estimated, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """R params as slopes @ theta + shifts: exact for coefficients, and the delta method for a natural scale."""
-    slopes, shifts, theta = np.empty_like(matrix), np.zeros(len(matrix)), fit.maximum.theta
+    slopes, shifts, theta = np.empty_like(matrix), np.zeros(len(matrix)), fit.theta.maximum().theta
     for predictor in fit.model.predictors:
         span, jacobian = predictor.span, predictor.basis.inverse
         if predictor.design is None:
@@ -140,7 +140,7 @@ def _independent(matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 def _wald(fit: Estimated, matrix: np.ndarray, values: np.ndarray) -> tuple[float, int]:
     """The chi-square statistic and its degrees of freedom."""
-    maximum, names = fit.maximum, np.array(fit.model.names)
+    maximum, names = fit.theta.maximum(), np.array(fit.model.names)
     if (lacking := matrix.any(axis=0) & ~maximum.regular).any():
         raise _NoTest(
             f"There is no standard error for {listed(names[lacking])}, so no Wald test can involve it: the summary "
@@ -171,7 +171,7 @@ def lr_test(fit: Estimated, smaller: Estimated) -> LikelihoodRatio:
     """See `Fit.lr_test`."""
     if not isinstance(smaller, Estimated):
         raise PropregError(f"`smaller` must be a fit from `propreg`, not a {type(smaller).__name__}.")
-    peaks = fit.maximum_for("`lr_test`"), smaller.maximum_for("`lr_test`")
+    peaks = fit.theta.maximum("`lr_test`"), smaller.theta.maximum("`lr_test`")
     _check_alike(fit.model, smaller.model)
     if outside := _not_nested(fit.model, smaller.model):
         if not _not_nested(smaller.model, fit.model):

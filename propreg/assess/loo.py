@@ -47,10 +47,10 @@ def cross_validated(fit: Estimated, every_k: bool) -> Criterion:
 
 
 def check_draws(fit: Estimated, what: str) -> None:
-    fit.samples_for(what)
-    if len(fit.thetas) < _FEWEST_DRAWS:
+    fit.theta.samples(what)
+    if (count := len(fit.theta.draws)) < _FEWEST_DRAWS:
         raise PropregError(
-            f"{what} needs at least {_FEWEST_DRAWS} draws, and this fit has {len(fit.thetas)}. Refit with more `draws`."
+            f"{what} needs at least {_FEWEST_DRAWS} draws, and this fit has {count}. Refit with more `draws`."
         )
 
 

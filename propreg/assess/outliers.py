@@ -10,8 +10,9 @@ from propreg.assess.loo import check_draws, importance, left_out
 from propreg.assess.residuals import residuals
 from propreg.inference.estimated import Estimated
 from propreg.inference.run import estimate
-from propreg.predict.predictive import Predictive, draws_a_row, interior, over_predictives, predictive_thetas
-from propreg.predict.rows import Etas, Rows, in_parallel, thinned
+from propreg.inference.theta import evenly_spaced, thinned
+from propreg.predict.predictive import Predictive, draws_a_row, interior, over_predictives
+from propreg.predict.rows import Etas, Rows, in_parallel
 
 #: A row is flagged below either tail probability; below the second, in a mixture, only above this `probability`.
 TAIL, CORE_TAIL, PROBABILITY = 1e-3, 1e-5, 0.9
@@ -42,7 +43,7 @@ def unusual(fit: Estimated, every_k: bool = False) -> pd.DataFrame:
 
 
 def _probability(fit: Estimated) -> np.ndarray:
-    likelihood, thetas = fit.model.likelihood, thinned(fit.fitted_thetas, max(200, 4_000_000 // fit.nobs))
+    likelihood, thetas = fit.model.likelihood, thinned(fit.theta.points, fit.nobs)
 
     def mean(chunk: slice) -> np.ndarray:
         return likelihood.each_row(thetas, "outlier", chunk).mean(axis=0)
@@ -70,15 +71,15 @@ def _core_tail(fit: Estimated, rows: Rows) -> np.ndarray:
         for each in fit.model.predictors
         if each.parameter.reduced is not None
     }
-    centre = fit.centre[None]
+    centre = fit.theta.point[None]
     return over_predictives(fit, rows, centre, lambda each: _two_sided(replace(each, etas=each.etas | plain)), 1)[0]
 
 
 def _reweighted(fit: Estimated, rows: Rows, every_k: bool) -> np.ndarray:
     """Each row's tail probability under the posterior without it, and its Pareto k."""
     check_draws(fit, "outliers()")
-    pool = thinned(fit.thetas, max(1000, 10_000_000 // fit.nobs))
-    picks = thinned(np.arange(len(pool)), draws_a_row(rows))
+    pool = thinned(fit.theta.draws, fit.nobs)
+    picks = evenly_spaced(np.arange(len(pool)), draws_a_row(rows))
     thetas = pool[picks]
 
     def reduce(logp: np.ndarray, chunk: slice) -> list[np.ndarray]:
@@ -93,10 +94,10 @@ def _reweighted(fit: Estimated, rows: Rows, every_k: bool) -> np.ndarray:
 
 def _stepped(fit: Estimated, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """Under "ml": each row's tail probability after one Newton step away from it, and its Cook's distance."""
-    if fit.maximum.cov_type != "nonrobust":
+    if fit.theta.maximum().cov_type != "nonrobust":
         options = replace(fit.options, cov_type=None)
         fit = Estimated(fit.model, options, estimate(fit.model, options))
-    thetas, chunks = predictive_thetas(fit), fit.model.likelihood.chunks(fit.model.size)
+    thetas, chunks = fit.theta.predictive_draws, fit.model.likelihood.chunks(fit.model.size)
     # The step keeps the parameters that shape the tails at their estimates, as a prediction does.
     covariance = np.atleast_2d(np.cov(thetas.T))
     parts = in_parallel(fit, lambda chunk: _deletion(fit, rows, chunk, covariance), chunks)
@@ -115,10 +116,10 @@ def _deletion(fit: Estimated, rows: Rows, chunk: slice, covariance: np.ndarray) 
     likelihood, predictors, share = fit.model.likelihood, fit.model.predictors, left_out(fit, chunk)
     designs = [rows.basis_rows(each, chunk) for each in predictors]
     scores = np.hstack(
-        [x * (share * likelihood.each_row(fit.centre, "score", chunk, slot)).T for slot, x in enumerate(designs)]
+        [x * (share * likelihood.each_row(fit.theta.point, "score", chunk, slot)).T for slot, x in enumerate(designs)]
     )
-    whole, mean = fit.maximum.covariance, predictors[0].span
-    curvature = -share * likelihood.each_row(fit.centre, "curvature", chunk)[0]
+    whole, mean = fit.theta.maximum().covariance, predictors[0].span
+    curvature = -share * likelihood.each_row(fit.theta.point, "curvature", chunk)[0]
     leverage = np.clip(curvature * ((designs[0] @ whole[mean, mean]) * designs[0]).sum(axis=1), 0, 0.9)
     cook = ((scores @ whole) * scores).sum(axis=1) / (1 - leverage) ** 2 / fit.model.size
     steps = -scores @ covariance

@@ -4,8 +4,9 @@ import numpy as np
 
 from propreg.assess.residuals import observed
 from propreg.inference.estimated import Estimated
+from propreg.inference.theta import thinned
 from propreg.predict.prediction import quantity
-from propreg.predict.rows import Rows, in_parallel, thinned
+from propreg.predict.rows import Rows, in_parallel
 
 
 def r2(fit: Estimated) -> float:
@@ -15,7 +16,7 @@ def r2(fit: Estimated) -> float:
 
 
 def _bayesian(fit: Estimated, shares: np.ndarray) -> float:
-    rows, y, thetas = Rows.of(fit.model), observed(fit), thinned(fit.thetas, max(200, 4_000_000 // fit.nobs))
+    rows, y, thetas = Rows.of(fit.model), observed(fit), thinned(fit.theta.draws, fit.nobs)
     # Sums of squares about a value near the mean keep their digits.
     origin = np.median(y)
 
@@ -31,7 +32,7 @@ def _bayesian(fit: Estimated, shares: np.ndarray) -> float:
 def _pseudo(fit: Estimated, weights: np.ndarray) -> float:
     model = fit.model
     y, inside = model.family.support.working(model.response)
-    eta = Rows.of(model).etas(fit.centre[None], slice(0, fit.nobs))["mu"][0][inside]
+    eta = Rows.of(model).etas(fit.theta.point[None], slice(0, fit.nobs))["mu"][0][inside]
     if np.ptp(eta) <= 1e-13 * np.abs(eta).max():
         return 0.0
     covariance = np.cov(eta, model.link(y[inside]), aweights=weights[inside], ddof=0)

@@ -33,12 +33,12 @@ def residuals(fit: Estimated, kind: str, seed: int | None) -> pd.Series:
                 "Use residuals(type='quantile')."
             )
         mean, variance = (
-            quantity(rows, fit.centre[None], slice(0, len(rows)), each)[0] for each in ("mean", "variance")
+            quantity(rows, fit.theta.point[None], slice(0, len(rows)), each)[0] for each in ("mean", "variance")
         )
         values = (observed(fit) - mean) / np.sqrt(variance)
     else:
         y, seed = model.response.y, checked_seed(seed)
-        parts = over_predictives(fit, rows, fit.fitted_thetas, lambda each: each.tails(y[each.places]).mean(axis=1), 3)
+        parts = over_predictives(fit, rows, fit.theta.points, lambda each: each.tails(y[each.places]).mean(axis=1), 3)
         values = normal_scores(parts[0], parts[1], parts[2], seed)
     return pd.Series(values, rows.index, name=kind)
 

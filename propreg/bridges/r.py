@@ -178,15 +178,15 @@ def _loglik(fit: Fit) -> dict[str, float]:
 @_action
 def _draws(fit: Fit) -> np.ndarray:
     """Shaped (draw, chain, name), as the posterior package takes them."""
-    return fit.draws.to_numpy().reshape(*fit.samples_for("Draws").thetas.shape[:2], -1).swapaxes(0, 1).copy("F")
+    return fit.draws.to_numpy().reshape(*fit.theta.samples("Draws").thetas.shape[:2], -1).swapaxes(0, 1).copy("F")
 
 
 @_action
 def _pointwise(fit: Fit) -> np.ndarray:
     """The log-likelihood, shaped (draw, chain, row), with w copies of a row of weight w."""
-    shape, model = fit.samples_for("WAIC or LOO").thetas.shape[:2], fit.model
+    shape, model = fit.theta.samples("WAIC or LOO").thetas.shape[:2], fit.model
     copies = model.copies
-    if (copies % 1).any() or copies.sum() * len(fit.thetas) > MOST_NUMBERS_DRAWN:
+    if (copies % 1).any() or copies.sum() * len(fit.theta.draws) > MOST_NUMBERS_DRAWN:
         raise PropregError(
             f"The loo package needs whole weights, and at most {MOST_NUMBERS_DRAWN:,} draws times rows. "
             "Use as_python(fit)$waic() or as_python(fit)$loo(), which have neither limit."

@@ -34,9 +34,9 @@ class _Names:
 
 def to_arviz(fit: Estimated, log_likelihood: bool = True) -> Any:
     """See `Fit.to_arviz`."""
-    samples, model = fit.samples_for("`to_arviz`"), fit.model
+    samples, model = fit.theta.samples("`to_arviz`"), fit.model
     shape = samples.thetas.shape[:2]
-    copies = _copies(model, len(fit.thetas)) if log_likelihood else None
+    copies = _copies(model, len(fit.theta.draws)) if log_likelihood else None
     rows = np.arange(model.nobs) if copies is None else np.repeat(np.arange(model.nobs), copies)
     by_sample = {name: np.arange(length) for name, length in zip(_SAMPLE, shape, strict=True)}
     by_row, response = _row_coordinates(model, rows), _Names(*_SAMPLE, "row", "position")(model.endog_names)
@@ -74,12 +74,12 @@ def _container(groups: dict[str, xr.Dataset]) -> Any:
 
 
 def _posterior(fit: Estimated, shape: tuple[int, ...]) -> xr.Dataset:
-    name, reported = _Names(*_SAMPLE), fit.model.report(fit.thetas).reshape(*shape, -1)
+    name, reported = _Names(*_SAMPLE), fit.model.report(fit.theta.draws).reshape(*shape, -1)
     variables: dict[str, Any] = {name(each): (_SAMPLE, reported[..., j]) for j, each in enumerate(fit.model.names)}
     levels = {grouping.term.name: list(grouping.term.levels) for grouping in fit.model.groupings}
     dimensions = {each: name(f"{each}_level") for each in levels}
     for grouping in fit.model.groupings:
-        effects, term = grouping.by_level(fit.thetas), grouping.term
+        effects, term = grouping.by_level(fit.theta.draws), grouping.term
         for k, column in enumerate(grouping.columns):
             values = effects[:, :, k].reshape(*shape, -1).copy()
             variables[name(f"{column}|{term.name}")] = (*_SAMPLE, dimensions[term.name]), values
@@ -116,10 +116,10 @@ def _row_coordinates(model: Model, rows: np.ndarray) -> dict[str, Any]:
 
 def _log_likelihood(fit: Estimated, rows: np.ndarray, factors: Any) -> np.ndarray:
     """Shaped (draw, row), on the scale of the response as given. `rows` is sorted."""
-    model, values = fit.model, np.empty((len(fit.thetas), len(rows)))
+    model, values = fit.model, np.empty((len(fit.theta.draws), len(rows)))
     for chunk in model.likelihood.chunks(len(values)):
         start, stop = np.searchsorted(rows, [chunk.start, chunk.stop])
-        logp = model.likelihood.each_row(fit.thetas, "logp", chunk)
+        logp = model.likelihood.each_row(fit.theta.draws, "logp", chunk)
         # Repeated rows can make a chunk nearly the whole, so it is copied a few draws at a time.
         for first in range(0, len(values), 256):
             values[first : first + 256, start:stop] = logp[first : first + 256, rows[start:stop] - chunk.start]

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+from scipy import sparse
 
 from propreg.arguments import several
 from propreg.checks import probability
 from propreg.errors import PropregError, unknown
 from propreg.inference.estimated import Estimated
 from propreg.model.model import Model
-from propreg.predict.prediction import quantity, tail_quantiles
-from propreg.predict.rows import Rows, in_parallel, thinned
+from propreg.predict.prediction import quantity
+from propreg.predict.rows import Rows, in_parallel
 
 #: Of the combinations in `at` times the groups in `by`.
 MOST_CELLS = 10_000
@@ -27,7 +27,7 @@ def marginal_effects(
     fit: Estimated, variables: Any, by: Any, at: Any, level: float, population: bool = False
 ) -> pd.DataFrame:
     """See `Fit.marginal_effects`."""
-    model, tail = fit.model, (1 - probability("level", level)) / 2
+    model, level = fit.model, probability("level", level)
     names, grid, groups = _variables(model, variables), _grid(model, at), _groups(model, by)
     grouped = groups.groupby(list(groups), observed=True, dropna=False) if groups.shape[1] else None
     codes = np.zeros(model.nobs, int) if grouped is None else grouped.ngroup().to_numpy()
@@ -44,7 +44,7 @@ def marginal_effects(
         averager.base = Rows.of(model, data if grid else None, averager.population)
         for name in names:
             for label, values in _effects(averager, data, name):
-                lines = zip(keys, _summarised(fit, values, tail).T, strict=True)
+                lines = zip(keys, _summarised(fit, values, level).T, strict=True)
                 found.setdefault(label, {}).update({(*setting, *key): line for key, line in lines})
     labels = [(label, *key) for label, lines in found.items() for key in lines]
     levels = ["effect", *grid, *groups]
@@ -155,11 +155,7 @@ class _Averager:
         self.fit, self.population, self.base = fit, population, Rows.of(fit.model)
         weights = fit.model.copies
         self.shares = sparse.csc_array((weights / np.bincount(codes, weights)[codes], (codes, np.arange(fit.nobs))))
-        if fit.bayesian:
-            self.thetas = thinned(fit.thetas, max(400, (500_000 if population else 8_000_000) // fit.nobs))
-        else:
-            steps = np.diag(_delta_steps(fit))
-            self.thetas = fit.centre + np.vstack([np.zeros(fit.model.size), steps, -steps])
+        self.thetas = fit.theta.probes(fit.nobs, 2 if population else 1)
 
     def rows(self, data: pd.DataFrame, name: str, values: Any) -> Rows:
         """The rows with one variable changed. Each stays in its groups, even where that variable also names them."""
@@ -188,19 +184,9 @@ class _Averager:
         return np.transpose(sum(sum(in_parallel(self.fit, part, chunks[i : i + 8])) for i in range(0, len(chunks), 8)))
 
 
-def _delta_steps(fit: Estimated) -> np.ndarray:
-    """A hundredth of each standard error, but a small step even where that is huge."""
-    units = np.repeat(fit.model.units, [each.width for each in fit.model.predictors])
-    return np.minimum(np.sqrt(np.diag(fit.maximum.covariance)), units / 10) / 100
-
-
-def _summarised(fit: Estimated, values: np.ndarray, tail: float) -> np.ndarray:
-    if fit.bayesian:
-        return np.vstack([values.mean(axis=0), tail_quantiles(values, tail)])
-    steps, (up, down) = _delta_steps(fit), np.split(values[1:], 2)
-    gradient = (up - down) / np.where(steps > 0, 2 * steps, 1)[:, None]
-    se = np.sqrt(np.maximum((gradient * (fit.maximum.covariance @ gradient)).sum(axis=0), 0))
-    return values[0] + special.ndtri([[0.5], [tail], [1 - tail]]) * se
+def _summarised(fit: Estimated, values: np.ndarray, level: float) -> np.ndarray:
+    effects = fit.theta.uncertain(values)
+    return np.vstack([effects.estimate, effects.interval(level)])
 
 
 def _effects(averager: _Averager, data: pd.DataFrame, name: str) -> Iterator[tuple[str, np.ndarray]]:

@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from propreg.checks import checked_seed, choice, probability, whole_number
 from propreg.errors import PropregError
 from propreg.inference.estimated import Estimated
-from propreg.predict.predictive import Predictive, over_predictives, predictive_thetas
-from propreg.predict.rows import Etas, Rows, in_parallel, thinned
+from propreg.inference.theta import thinned
+from propreg.inference.uncertain import t_quantile, tail_quantiles
+from propreg.predict.predictive import Predictive, over_predictives
+from propreg.predict.rows import Etas, Rows, in_parallel
 
 MOST_SIMULATED = 1_000_000_000
-# Of rows times draws, in a population's average: each costs some twenty evaluations.
-_POPULATION_CELLS = 2_000_000
+# An interval's ends need some 200 draws whatever the rows, which is what `thinned` leaves at this cost.
+_BAND_COST = 2
 # Of replicates times unknowns, held at once: a few rows of a large model can ask for very many.
 _SIMULATION_CELLS = 2**22
 
@@ -44,14 +45,14 @@ def predict(
 def predict_rows(fit: Estimated, rows: Rows, kind: str, interval: str | None, tail: float, q: Any = None) -> Any:
     """`predict` for checked arguments, with the probability `tail` beyond each end of an interval."""
     if kind == "quantile":
-        estimate = _quantiles(fit, rows, fit.fitted_thetas, [q])[0]
+        estimate = _quantiles(fit, rows, fit.theta.points, [q])[0]
     else:
         _check_defined(fit, rows, kind)
         estimate, *bands = _summarised(fit, rows, kind, tail if interval == "mean" and fit.bayesian else None)
     if interval is None:
         return rows.labelled({kind: estimate})[kind]
     if interval == "prediction":
-        bands = list(_quantiles(fit, rows, predictive_thetas(fit), [tail, 1 - tail]))
+        bands = list(_quantiles(fit, rows, fit.theta.predictive_draws, [tail, 1 - tail]))
     elif kind == "quantile":
         bands = list(_quantile_bands(fit, rows, q, tail))
     elif not fit.bayesian:
@@ -61,9 +62,9 @@ def predict_rows(fit: Estimated, rows: Rows, kind: str, interval: str | None, ta
 
 def _summarised(fit: Estimated, rows: Rows, kind: str, tail: float | None) -> np.ndarray:
     """The mean over the draws and, given a tail, the two quantiles."""
-    thetas, result = fit.fitted_thetas, np.empty((1 if tail is None else 3, len(rows)))
+    thetas, result = fit.theta.points, np.empty((1 if tail is None else 3, len(rows)))
     if rows.population:
-        thetas = thinned(thetas, max(200, _POPULATION_CELLS // max(len(rows), 1)))
+        thetas = thinned(thetas, len(rows), rows.cost)
 
     def fill(chunk: slice) -> None:
         draws = quantity(rows, thetas, chunk, kind)
@@ -79,14 +80,6 @@ def _quantiles(fit: Estimated, rows: Rows, thetas: np.ndarray, qs: list[Any]) ->
     return over_predictives(
         fit, rows, thetas, lambda each: [rows.to_user(each.quantile(q), each.places) for q in qs], len(qs)
     )
-
-
-def tail_quantiles(draws: np.ndarray, tail: float) -> np.ndarray:
-    """The lower and upper quantile over the first axis. Sorting is the quicker way, and copes with infinities."""
-    ordered, place = np.sort(draws, axis=0), np.array([tail, 1 - tail]) * (len(draws) - 1)
-    below, above = ordered[np.floor(place).astype(int)], ordered[np.ceil(place).astype(int)]
-    with np.errstate(invalid="ignore"):
-        return np.where(below == above, below, below + (place % 1 * (above - below).T).T)
 
 
 def _sole_parameter(rows: Rows, kind: str) -> str | None:
@@ -137,8 +130,8 @@ def _check_defined(fit: Estimated, rows: Rows, kind: str) -> None:
     if kind != "mean" or fit.model.family.prediction == "mean":
         return
     # One such draw leaves a posterior mean undefined; under maximum likelihood the 95% interval decides.
-    for chunk in rows.chunks(len(fit.thetas)):
-        share = np.isnan(quantity(rows, fit.thetas, chunk, kind)).mean(axis=0).max()
+    for chunk in rows.chunks(len(fit.theta.draws)):
+        share = np.isnan(quantity(rows, fit.theta.draws, chunk, kind)).mean(axis=0).max()
         if share > (0 if fit.bayesian else 0.025):
             raise PropregError(
                 f"The mean may not exist: with probability {share:.2g} the tails are too heavy for it (alpha is 1 or "
@@ -151,7 +144,7 @@ def _wald_bands(fit: Estimated, rows: Rows, kind: str, tail: float) -> np.ndarra
     """Exact on the link's scale for one parameter; for a function of several, from their normal approximation."""
     bands, name = np.empty((2, len(rows))), "mu" if kind == "link" else _sole_parameter(rows, kind)
     if name is None:
-        thetas = thinned(fit.thetas, max(500, 10**7 // max(len(rows), 1)))
+        thetas = thinned(fit.theta.draws, len(rows))
 
         def fill(chunk: slice) -> None:
             bands[:, chunk] = tail_quantiles(quantity(rows, thetas, chunk, kind), tail)
@@ -159,20 +152,20 @@ def _wald_bands(fit: Estimated, rows: Rows, kind: str, tail: float) -> np.ndarra
         in_parallel(fit, fill, rows.chunks(len(thetas)))
         return bands
     predictor = fit.model.predictors[fit.model.family.names.index(name)]
-    if predictor.design is None and not fit.maximum.regular[predictor.span].all():
+    if predictor.design is None and not fit.theta.maximum().regular[predictor.span].all():
         return np.full_like(bands, np.nan)
-    covariance = fit.maximum.covariance[predictor.span, predictor.span]
+    covariance = fit.theta.maximum().covariance[predictor.span, predictor.span]
     for chunk in rows.chunks(fit.model.size):
         design = rows.basis_rows(predictor, chunk)
         se = np.sqrt(np.maximum(((design @ covariance) * design).sum(axis=1), 0))
-        eta = rows.etas(fit.fitted_thetas, chunk)[name] + special.ndtri([[tail], [1 - tail]]) * se
+        eta = rows.etas(fit.theta.points, chunk)[name] + np.outer([1, -1], t_quantile(fit.theta.df, tail) * se)
         bands[:, chunk] = _given_levels(rows, {name: eta}, chunk, kind)
     return bands
 
 
 def _quantile_bands(fit: Estimated, rows: Rows, q: float, tail: float) -> np.ndarray:
     """The spread of the quantile over a subset of the draws, each taken as the truth."""
-    thetas, bands = thinned(fit.thetas, min(1000, max(200, 100_000 // max(len(rows), 1)))), np.empty((2, len(rows)))
+    thetas, bands = thinned(fit.theta.draws, len(rows), _BAND_COST), np.empty((2, len(rows)))
 
     def fill(chunk: slice) -> None:
         etas = rows.etas(thetas, chunk)
@@ -191,7 +184,7 @@ def simulate(fit: Estimated, n: int, newdata: Any, seed: int | None) -> pd.DataF
     rows = Rows.of(model, newdata, trials=True, seed=int(rng.integers(2**32)))
     n = whole_number("n", n, 1, MOST_SIMULATED // max(len(rows.index), 1))
     table = np.full((len(rows.index), n), np.nan)
-    pool, width = fit.fitted_thetas, max(1, _SIMULATION_CELLS // model.size)
+    pool, width = fit.theta.points, max(1, _SIMULATION_CELLS // model.size)
     order = rng.choice(len(pool), n, replace=False) if n <= len(pool) else None
     for start in range(0, n, width):
         block = table[:, start : start + width]

@@ -10,11 +10,12 @@ from scipy.optimize import elementwise
 
 from propreg.families.laws import Law, search_quantile
 from propreg.inference.estimated import Estimated
-from propreg.predict.rows import Etas, Rows, in_parallel, thinned
+from propreg.inference.theta import draw_count, evenly_spaced
+from propreg.predict.rows import Etas, Rows, in_parallel
 
-_FEWEST_DRAWS, _MOST_DRAWS = 16, 1000
-# Cells are draws times rows: this many cost next to nothing, and this many about a second.
-_FREE_CELLS, _MOST_CELLS = 100_000, 2_000_000
+_MOST_DRAWS = 1000
+# Of a cdf beside a mean, for `draw_count`; and of one that sums over more than this many trials.
+_CDF_COST, _LONG_SUM_COST, _LONG_SUM = 40, 400, 500
 # A row whose mean is this uncertain, in sds of its own noise, takes at least this many draws.
 _RATIOS, _RATIO_DRAWS = (0.2, 0.6), (0, 64, 500)
 # The log-odds of the doubles nearest to 0 and to 1.
@@ -124,26 +125,10 @@ def interior(predictive: Predictive) -> Any:
     return law.parts[-1] if predictive.rows.model.family.masses else law
 
 
-def predictive_thetas(fit: Estimated) -> np.ndarray:
-    """The draws over which a new response is averaged.
-
-    Under "ml" they are the normal approximation's, given the estimates of the parameters that shape the tails. Those
-    are often barely identified, and their normal draws would reach values that the data rule out.
-    """
-    held = [each.span for each in fit.model.predictors if each.parameter.reduced is not None]
-    if fit.bayesian or not held:
-        return fit.thetas
-    moves = fit.thetas - fit.centre
-    shapes = np.hstack([moves[:, span] for span in held])
-    return fit.thetas - shapes @ np.linalg.lstsq(shapes, moves)[0]
-
-
 def draws_a_row(rows: Rows) -> int:
-    """How many draws a row's cdf takes: more, the more unknowns there are for each fitted row."""
-    count, wanted = max(len(rows), 1), 5000 * rows.model.size // rows.model.nobs
-    # The cdf of a large count is a long sum.
-    most = _MOST_DRAWS if rows.trials is None or rows.trials.max(initial=0) <= 500 else _MOST_DRAWS // 10
-    return min(most, max(_FEWEST_DRAWS, _FREE_CELLS // count, min(wanted, _MOST_CELLS // count)))
+    """How many draws a row's cdf takes."""
+    long_sum = rows.trials is not None and rows.trials.max(initial=0) > _LONG_SUM
+    return min(_MOST_DRAWS, draw_count(len(rows), _LONG_SUM_COST if long_sum else _CDF_COST))
 
 
 def over_predictives(
@@ -154,7 +139,7 @@ def over_predictives(
     A cdf is dear, so each row takes a subset of the draws, evenly spaced in the order of its own mean.
     """
     size, rng = draws_a_row(rows), np.random.default_rng(0)
-    thetas, result = thinned(thetas, max(_MOST_DRAWS, 20 * size)), np.empty((lines, len(rows)))
+    thetas, result = evenly_spaced(thetas, max(_MOST_DRAWS, 20 * size)), np.empty((lines, len(rows)))
     scores = special.ndtri((np.arange(len(thetas)) + 0.5) / len(thetas))
     normals = {name: rng.permutation(scores)[:, None] for name in rows.designs}
 

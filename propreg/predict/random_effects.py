@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 
 from propreg.inference.estimated import Estimated
-from propreg.predict.prediction import tail_quantiles
+from propreg.inference.uncertain import tail_quantiles
 
 
 def random_effects(fit: Estimated) -> dict[str, pd.DataFrame]:
     """See `Fit.random_effects`."""
     tables: dict[str, list[pd.DataFrame]] = {}
     for grouping in fit.model.groupings:
-        draws, levels = grouping.by_level(fit.thetas), pd.Index(grouping.term.levels, name=grouping.term.name)
+        draws, levels = grouping.by_level(fit.theta.draws), pd.Index(grouping.term.levels, name=grouping.term.name)
         for k, column in enumerate(grouping.columns):
             own = np.asfortranarray(draws[:, :, k])
             lower, upper = tail_quantiles(own, 0.025)

@@ -26,11 +26,6 @@ _MOST_THREADS = 4
 _BLAS_LIMITED = threading.Lock()
 
 
-def thinned(thetas: np.ndarray, most: int) -> np.ndarray:
-    """At most this many of the draws, evenly spaced through the chains."""
-    return thetas if len(thetas) <= most else thetas[np.arange(most) * len(thetas) // most]
-
-
 def in_parallel(fit: Estimated, function: Callable[[slice], Any], chunks: Iterable[slice]) -> list[Any]:
     """The function's result for each chunk. Each thread holds a chunk's arrays, so there are only a few."""
     chunks = list(chunks)
@@ -98,6 +93,11 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    @property
+    def cost(self) -> int:
+        """Of a row's mean at one draw, for `thinned`. A population's is an integral."""
+        return 2 if self.population else 1
 
     def chunks(self, draws: int, least: int = 1) -> Iterator[slice]:
         """Runs of rows small enough that an array over draws and rows fits the processor's cache."""

@@ -23,7 +23,7 @@ def criteria(fit: Estimated) -> dict[str, float]:
     check_fits(fit=fit)
     model, (lppd, means, variances) = fit.model, moments(fit, "`criteria`")
     weights = model.copies
-    logs = np.vstack([lppd, means, model.likelihood.each_row(fit.centre, "logp")]) + model.log_jacobian
+    logs = np.vstack([lppd, means, model.likelihood.each_row(fit.theta.point, "logp")]) + model.log_jacobian
     pointwise, mean, central = (-2 * logs @ weights).tolist()
     return {
         "waic1": 2 * mean - pointwise,
@@ -72,7 +72,7 @@ def predictive_intervals(
     positions = np.arange(fit.nobs) if rows is None else positions_of(fit.model, rows)
     tail, rng = (1 - probability("level", level)) / 2, np.random.default_rng(checked_seed(seed))
     chunks = np.array_split(positions, math.ceil(len(positions) / 128))
-    table = np.hstack([replicated(fit, fit.thetas, chunk, tail, own_component, rng) for chunk in chunks])
+    table = np.hstack([replicated(fit, fit.theta.draws, chunk, tail, own_component, rng) for chunk in chunks])
     return pd.DataFrame(table.T, fit.model.frame.index[positions], ["estimate", "lower", "upper"])
 
 

@@ -49,7 +49,7 @@ def run_unit(settings: Settings, replicate: int, family: str) -> tuple[int, str,
 
 
 def _of_fit(fit: Fit, settings: Settings) -> dict[str, Any]:
-    samples, draws = fit.samples_for("A study"), coefficient_draws(fit)
+    samples, draws = fit.theta.samples("A study"), coefficient_draws(fit)
     record = {
         "converged": fit.converged,
         "rhat": float(samples.rhat.max()),
@@ -84,7 +84,10 @@ def _of_rows(fit: Fit, rows: np.ndarray, seed: int) -> dict[str, float]:
     record = {"others_beyond_2": np.delete(sizes, rows) > 2}
     if len(rows):
         record |= {"residual": sizes[rows], "beyond_2": sizes[rows] > 2, "beyond_3": sizes[rows] > 3}
-        thetas, rng = fit.thetas[:: max(1, len(fit.thetas) // _PREDICTIVE_DRAWS)], np.random.default_rng([seed, 1])
+        thetas, rng = (
+            fit.theta.draws[:: max(1, len(fit.theta.draws) // _PREDICTIVE_DRAWS)],
+            np.random.default_rng([seed, 1]),
+        )
         for name, own_component in (("own", True), ("new", False)):
             mean, lower, upper = replicated(fit, thetas, rows, 0.05, own_component, rng)
             record[f"{name}_width"], record[f"{name}_error"] = upper - lower, np.abs(mean - y)

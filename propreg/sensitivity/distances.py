@@ -26,7 +26,7 @@ def at_centre(fit: Estimated, kind: str, newdata: Any = None, population: bool =
     """A kind of prediction at the parameters' posterior means, or at their estimates; NaN in an incomplete row."""
     rows = Rows.of(fit.model, newdata, population and bool(fit.model.groupings))
     result = np.full(len(rows.index), np.nan)
-    result[rows.positions] = quantity(rows, fit.centre[None], slice(0, len(rows)), kind)[0]
+    result[rows.positions] = quantity(rows, fit.theta.point[None], slice(0, len(rows)), kind)[0]
     return result
 
 

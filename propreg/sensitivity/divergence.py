@@ -82,7 +82,7 @@ def divergence_from(draws: np.ndarray, points: int = 2000) -> Callable[[np.ndarr
 
 def coefficient_draws(fit: Estimated) -> np.ndarray:
     """Of the mean's coefficients, shaped (draw, coefficient)."""
-    return fit.model.predictors[0].coefficients(fit.thetas)
+    return fit.model.predictors[0].coefficients(fit.theta.draws)
 
 
 def kl_divergence(fit_a: Any, fit_b: Any) -> float:

@@ -8,8 +8,9 @@ from scipy import special
 from propreg.assess.residuals import observed, residuals
 from propreg.checks import checked_seed, probability, whole_number
 from propreg.inference.estimated import Estimated
+from propreg.inference.theta import evenly_spaced
 from propreg.predict.prediction import predict_rows, quantity, simulate
-from propreg.predict.rows import Rows, thinned
+from propreg.predict.rows import Rows
 from propreg.report.plots import canvas
 from propreg.report.plots.canvas import COLOURS, GREY
 from propreg.report.plots.curves import Abscissa
@@ -20,7 +21,7 @@ _MOST_INTERVALS, _ENVELOPE_SAMPLES = 200, 2000
 def residual_plot(fit: Estimated, ax: Any, type: str = "quantile", x: Any = None) -> Any:
     axis, values = None if x is None else Abscissa.of(fit.model, x), residuals(fit, type, 0).to_numpy()
     if axis is None:
-        across = quantity(Rows.of(fit.model), fit.centre[None], slice(0, fit.nobs), fit.model.family.prediction)[0]
+        across = quantity(Rows.of(fit.model), fit.theta.point[None], slice(0, fit.nobs), fit.model.family.prediction)[0]
     else:
         across = axis.of_rows(fit.model)
     ax = canvas.axes(ax)
@@ -48,7 +49,7 @@ def qq(fit: Estimated, ax: Any, level: float = 0.95, seed: int | None = 0) -> An
 
 def intervals(fit: Estimated, ax: Any, level: float = 0.95) -> Any:
     model, tail = fit.model, (1 - probability("level", level)) / 2
-    shown = thinned(np.arange(fit.nobs), _MOST_INTERVALS)
+    shown = evenly_spaced(np.arange(fit.nobs), _MOST_INTERVALS)
     rows = Rows.of(model, model.frame.data.iloc[shown] if len(shown) < fit.nobs else None, trials=True)
     table = predict_rows(fit, rows, model.family.prediction, "prediction", tail)
     ax, across, y = canvas.axes(ax), shown + 1, observed(fit)[shown]
@@ -69,7 +70,7 @@ def predictive_check(fit: Estimated, ax: Any, n: int = 50, seed: int | None = 0)
         replicates = replicates / model.response.trials
     margin = np.ptp(y) / 20
     grid = np.linspace(y.min() - margin, y.max() + margin, 400)
-    grid = np.union1d(grid, [*thinned(np.unique(y), 600), y.max()])
+    grid = np.union1d(grid, [*evenly_spaced(np.unique(y), 600), y.max()])
 
     def shares(values: np.ndarray) -> np.ndarray:
         counts = np.bincount(np.searchsorted(grid, values), model.weights, len(grid) + 1)

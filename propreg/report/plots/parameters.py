@@ -45,7 +45,7 @@ def effects(
 
 def trace(fit: Estimated, ax: Any, parameters: Any = None) -> Any:
     """One lane for each parameter, from its least draw to its greatest, which are written at the right."""
-    samples, known = fit.samples_for("plot('trace')"), list(fit.model.names)
+    samples, known = fit.theta.samples("plot('trace')"), list(fit.model.names)
     if parameters is None:
         names = [known[i] for i in np.sort(np.argsort(-samples.rhat)[:_MOST_TRACES])]
     else:

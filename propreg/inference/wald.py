@@ -1,0 +1,134 @@
+"""Theta as a maximum of the likelihood, with the normal approximation around it."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from propreg.inference.estimates import Maximum
+from propreg.inference.theta import ThetaEstimate
+from propreg.inference.uncertain import Linearised, Uncertain, t_quantile, two_sided_pvalue
+from propreg.model.model import Model
+from propreg.numerics.frozen import frozen
+
+_NORMAL_DRAWS = 4000
+# The delta method's step, in standard errors. Its error goes as the square of this, and rounding as the inverse.
+_STEP = 1e-3
+
+
+class _OnLinkScale(NamedTuple):
+    """The reported parameters where they are nearest to normal, and the derivative of `params` in each."""
+
+    values: np.ndarray
+    covariance: np.ndarray
+    rates: np.ndarray
+
+
+class WaldEstimate(ThetaEstimate):
+    """The maximum's covariance is that of theta's leading entries. Any later ones are latent effects."""
+
+    def __init__(self, model: Model, maximum: Maximum) -> None:
+        self.model, self._maximum = model, maximum
+
+    def maximum(self, what: str = "This") -> Maximum:
+        return self._maximum
+
+    @property
+    def df(self) -> float:
+        """The degrees of freedom of every Wald interval and test, which are normal when it is infinite."""
+        return math.inf
+
+    @property
+    def point(self) -> np.ndarray:
+        return self._maximum.theta
+
+    @property
+    def points(self) -> np.ndarray:
+        return self.point[None]
+
+    @cached_property
+    def draws(self) -> np.ndarray:
+        covariance = self._maximum.covariance
+        sds = np.sqrt(np.diag(covariance))
+        values, vectors = np.linalg.eigh(covariance / np.outer(*[np.where(sds > 0, sds, 1)] * 2))
+        # The symmetric root does not depend on the signs that the library gives the eigenvectors.
+        root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T * sds
+        half = np.random.default_rng(0).standard_normal((_NORMAL_DRAWS // 2, len(root))) @ root
+        half = np.hstack([half, self._latent_draws(half)])
+        return frozen(self.point + np.vstack([half, -half]))
+
+    def _latent_draws(self, moves: np.ndarray) -> np.ndarray:
+        """How far the latent effects lie from their estimates, for each of these moves of the leading entries."""
+        return np.zeros((len(moves), self.model.size - moves.shape[1]))
+
+    @cached_property
+    def predictive_draws(self) -> np.ndarray:
+        """The normal approximation's, given the estimates of the parameters that shape the tails.
+
+        Those are often barely identified, and their normal draws would reach values that the data rule out.
+        """
+        held = [each.span for each in self.model.predictors if each.parameter.reduced is not None]
+        if not held:
+            return self.draws
+        moves = self.draws - self.point
+        shapes = np.hstack([moves[:, span] for span in held])
+        return frozen(self.draws - shapes @ np.linalg.lstsq(shapes, moves)[0])
+
+    @cached_property
+    def _steps(self) -> np.ndarray:
+        """For each leading entry, a small part of its standard error, or of its unit where that error is huge."""
+        sds = np.sqrt(np.diag(self._maximum.covariance))
+        units = np.full(len(sds), self.model.units[0])
+        for predictor, unit in zip(self.model.predictors, self.model.units, strict=True):
+            units[predictor.span] = unit
+        return _STEP * np.minimum(sds, units)
+
+    def probes(self, rows: int = 1, cost: int = 1) -> np.ndarray:
+        free = np.flatnonzero(self._steps)
+        moves = np.zeros((len(free), self.model.size))
+        moves[np.arange(len(free)), free] = self._steps[free]
+        return self.point + np.vstack([np.zeros(self.model.size), moves, -moves])
+
+    def uncertain(self, values: np.ndarray) -> Uncertain:
+        free = np.flatnonzero(self._steps)
+        return Linearised(values, self._steps[free], self._maximum.covariance[np.ix_(free, free)], self.df)
+
+    @cached_property
+    def _on_link_scale(self) -> _OnLinkScale:
+        maximum, predictors = self._maximum, self.model.predictors
+        inverse = linalg.block_diag(*(each.basis.inverse for each in predictors))
+        covariance = np.where(
+            np.outer(maximum.regular, maximum.regular), inverse @ maximum.covariance @ inverse.T, np.nan
+        )
+        values, rates = inverse @ maximum.theta, np.ones(len(inverse))
+        for predictor in predictors:
+            if predictor.design is None:
+                rates[predictor.span] = predictor.link.rate(values[predictor.span])
+        return _OnLinkScale(values, covariance, rates)
+
+    def reported_covariance(self) -> np.ndarray:
+        linked = self._on_link_scale
+        return linked.covariance * np.outer(linked.rates, linked.rates)
+
+    def reported_se(self) -> np.ndarray:
+        linked = self._on_link_scale
+        return np.sqrt(np.diag(linked.covariance)) * linked.rates
+
+    def reported_interval(self, tail: float) -> np.ndarray:
+        linked = self._on_link_scale
+        ends = linked.values[:, None] + np.outer(
+            np.sqrt(np.diag(linked.covariance)) * t_quantile(self.df, tail), [1, -1]
+        )
+        for predictor in self.model.predictors:
+            if predictor.design is None:
+                ends[predictor.span] = predictor.link.inverse(ends[predictor.span])
+        return ends
+
+    def pvalues(self, statistics: np.ndarray) -> np.ndarray:
+        return two_sided_pvalue(self.df, statistics)
+
+    @property
+    def advice(self) -> str:
+        return "Try fewer terms for the parameters other than the mean, a simpler family, or method='nuts'."
