@@ -1,5 +1,6 @@
 """A model's data laid out for the compiled passes, and those passes as methods."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,11 +11,11 @@ from propreg.families.base import Family
 from propreg.families.supports import Response
 from propreg.model.kernels import rows
 from propreg.model.predictors import Predictor
-from propreg.numerics.block import ETA, LOGP, OUTLIER, ROWS, SCORE, SPARE, STRIP
+from propreg.numerics.block import ETA, LOGP, OUTLIER, ROWS, SCORE, SPARE, STRAY, STRIP
 from propreg.numerics.compiled import Compiled
 from propreg.numerics.memory import Arena
 
-_STRIPS = {"logp": LOGP, "outlier": OUTLIER, "eta": ETA, "score": SCORE, "curvature": SPARE}
+_STRIPS = {"logp": LOGP, "outlier": OUTLIER, "stray": STRAY, "eta": ETA, "score": SCORE, "curvature": SPARE}
 
 
 class Likelihood:
@@ -36,6 +37,8 @@ class Likelihood:
     ) -> None:
         self.rows, self.fixed = len(response.y), predictors[-1].span.stop
         self.blocks = -(-self.rows // ROWS)
+        #: For a likelihood with strays, the one without, which owns the memory that they share.
+        self._regular: Likelihood | None = None
         self._arena, self._predictors, self._used = Arena(), predictors, 0
         strips = family.support.strips(response)
         width = len(strips) + 2 + sum(predictor.columns for predictor in predictors)
@@ -70,8 +73,20 @@ class Likelihood:
             "n_terms": len(terms),
             "terms": self._arena.address(terms, rows.TERM),
             "fixed": self.fixed,
+            "strays": 0,
         }
         self._plain = self.guarded({})
+
+    def with_strays(self, log_regular: np.ndarray, log_stray: np.ndarray) -> "Likelihood":
+        """The likelihood exp(log_regular) f + exp(log_stray) in each row, on the same table: see `model.strays`."""
+        padded = np.zeros((2, self.blocks * ROWS))
+        padded[0, : self.rows], padded[1, : self.rows] = log_regular, log_stray
+        mixed = copy.copy(self)
+        mixed._arena, mixed._regular = Arena(), self
+        by_block = padded.reshape(2, self.blocks, ROWS).transpose(1, 0, 2)
+        mixed._fields = self._fields | {"strays": mixed._arena.address(by_block)}
+        mixed._plain = mixed.guarded({})
+        return mixed
 
     def _append(self, matrix: np.ndarray, mixing: np.ndarray | None = None) -> int:
         """Add the columns of `matrix @ mixing` to the table, and return the first one's offset."""
@@ -127,8 +142,9 @@ class Likelihood:
     def each_row(self, thetas: np.ndarray, what: str, chunk: slice | None = None, slot: int = 0) -> np.ndarray:
         """An unweighted quantity, shaped (draw, row), on all rows or on one of `chunks`.
 
-        `what` is "logp"; "outlier", the probability of a mixture's outlier component; or, for the predictor in
-        `slot`, its "eta", the derivative of logp in it ("score"), or the second derivative ("curvature").
+        `what` is "logp"; "stray", the probability that the row is one; "outlier", the probability of a mixture's
+        outlier component if it is not; or, for the predictor in `slot`, its "eta", the derivative of logp in it
+        ("score"), or the second derivative ("curvature").
         """
         start, stop = (0, self.rows) if chunk is None else (chunk.start, chunk.stop)
         thetas = np.ascontiguousarray(np.atleast_2d(thetas), dtype=float)

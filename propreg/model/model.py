@@ -13,9 +13,11 @@ from propreg.families import find_family
 from propreg.families.base import Default, Family, Pilot
 from propreg.families.supports import Bounds
 from propreg.formula import ModelFrame
+from propreg.model.allowance import NO_ALLOWANCE, Allowance
 from propreg.model.likelihood import Likelihood
 from propreg.model.pilot import run_pilot
 from propreg.model.predictors import Grouping, Predictor, build_predictors
+from propreg.model.strays import stray_terms
 from propreg.numerics.links import Link
 from propreg.priors import Priors
 from propreg.symbolic import require
@@ -32,6 +34,8 @@ class Model:
         Each formula's text by parameter; that of "mu" is the main one.
     names
         The reported parameters, which are functions of the first entries of theta: see `report`.
+    allowance
+        How far a robust family may discount rows.
     size
         The length of theta: see `propreg.model.predictors`.
     """
@@ -44,7 +48,9 @@ class Model:
         link: str | None = None,
         bounds: Bounds = None,
         priors: Priors | None = None,
+        allowance: Allowance = NO_ALLOWANCE,
     ) -> None:
+        self.allowance = allowance
         self.frame, self.family, self.formulas = frame, family, dict(formulas)
         self.bounds, self.priors = bounds, priors or {}
         if link is not None and link not in family.support.links:
@@ -102,7 +108,7 @@ class Model:
     @cached_property
     def defaults(self) -> dict[str, Default]:
         """Each parameter's default prior and guard, which follow the data."""
-        return self.family.defaults(self.pilot)
+        return self.allowance.narrowed(self.family, self.family.defaults(self.pilot))
 
     @cached_property
     def starts(self) -> list[np.ndarray]:
@@ -126,9 +132,27 @@ class Model:
         return [own] + [1.0] * (len(self.predictors) - 1)
 
     @cached_property
-    def likelihood(self) -> Likelihood:
+    def regular_likelihood(self) -> Likelihood:
+        """The family's own likelihood, without strays."""
         steps = [1e-6 * unit for unit in self.units]
         return Likelihood(self.family, self.response, self.predictors, self.weights, steps)
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        if self.allowance.strays is None:
+            return self.regular_likelihood
+        return self.regular_likelihood.with_strays(
+            *stray_terms(self.allowance.strays, self.family.support, self.response)
+        )
+
+    def with_allowance(self, allowance: Allowance) -> "Model":
+        """The same model under another allowance. It shares the pilot and the table of rows with this one."""
+        other = object.__new__(Model)
+        other.allowance, other.regular_likelihood = allowance, self.regular_likelihood
+        other.__dict__ = vars(self) | vars(other)
+        for stale in ("likelihood", "defaults"):
+            vars(other).pop(stale, None)
+        return other
 
     @property
     def log_jacobian(self) -> Any:
@@ -157,7 +181,8 @@ class Model:
     def __reduce__(self) -> tuple:
         # Compiled code is reached by address, which means nothing in another process.
         masses = self.family.added_masses
-        return _rebuilt, (self.frame, self.family.name, masses, self.formulas, self.link.name, self.bounds, self.priors)
+        settings = (self.formulas, self.link.name, self.bounds, self.priors, self.allowance)
+        return _rebuilt, (self.frame, self.family.name, masses, *settings)
 
 
 def _rebuilt(frame: ModelFrame, family: str, masses: tuple[str, ...], *rest: Any) -> Model:

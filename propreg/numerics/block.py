@@ -27,7 +27,11 @@ DIRECT = SLOPE + _EACH  # from a kernel that reads the first ETA itself: the der
 OUTLIER = DIRECT + STRIP  # from a mixture's kernel: the probability that the row is from the outlier component
 SIDE = OUTLIER + STRIP  # kept by a kernel with a kink: which side of it the row is on
 
-SCORE = SIDE + STRIP  # each: the derivative of LOGP in ETA
+STRAY = SIDE + STRIP  # from the model: the probability that the row is a stray (see `model.strays`)
+LOG_REGULAR = STRAY + STRIP  # from the model: the log of the prior probability that it is not
+LOG_STRAY = LOG_REGULAR + STRIP  # from the model: the log of the joint density of being a stray and of its response
+
+SCORE = LOG_STRAY + STRIP  # each: the derivative of LOGP in ETA
 SPARE = SCORE + _EACH  # each, and two more: the model's own
 NUDGED = SPARE + _EACH + 2 * STRIP  # one number: 1 while the model differences the scores, else 0
 SCRATCH = NUDGED + 8  # 2,048 doubles that a kernel may keep between the blocks of one evaluation; the first starts NaN

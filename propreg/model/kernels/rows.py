@@ -12,6 +12,8 @@ from propreg.numerics.block import (
     DATA,
     DIRECT,
     ETA,
+    LOG_REGULAR,
+    LOG_STRAY,
     LOGP,
     NUDGED,
     OUTLIER,
@@ -22,13 +24,16 @@ from propreg.numerics.block import (
     SIZE,
     SLOPE,
     SPARE,
+    STRAY,
     STRIP,
 )
 from propreg.numerics.compiled import compiled, inlined
 from propreg.numerics.lanes import WIDTH, load, maximum, minimum, spread, store, total, where
 from propreg.numerics.memory import DOUBLES, Pointer, Record, at, call, doubles, layout, on_stack, record_reader
+from propreg.numerics.special import log_sum
 
-MODEL = layout("table stride rows strips weight kernel context slots predictors n_terms terms fixed")
+#: `strays` is 0, or the address of LOG_REGULAR and LOG_STRAY for all rows, shaped (blocks, 2, ROWS).
+MODEL = layout("table stride rows strips weight kernel context slots predictors n_terms terms fixed strays")
 #: `column` is the first of `width` columns, whose coefficients begin at theta[start]; `offset` is -1 for none.
 #: Beyond `floor` and `ceiling` the linear predictor meets a guard. `step` is for differences.
 PREDICTOR = layout("link column width start offset constant", "low high floor ceiling step")
@@ -38,6 +43,8 @@ _model, _predictor, _term = (record_reader(each) for each in (MODEL, PREDICTOR, 
 
 # A row can gain at most 1 for each unit that a log-scale passes its guard, so this stops it within half a unit.
 GUARD_STIFFNESS = 2.0
+# A row that is regular with less than this probability has no pull, even where its own slopes have overflowed.
+_NO_PULL = 1e-250
 _PRODUCT, _STEPS = SPARE + 6 * STRIP, SPARE + 7 * STRIP
 
 
@@ -47,6 +54,7 @@ def _begin(block: Pointer) -> None:
     for i in range(0, ROWS, WIDTH):
         store(block, DIRECT + i, 0.0)
         store(block, OUTLIER + i, 0.0)
+        store(block, STRAY + i, 0.0)
 
 
 @inlined
@@ -71,8 +79,14 @@ def _link(model: Record, block: Pointer, slot: int, count: int) -> None:
 
 
 @inlined
-def _fill(model: Record, theta: Pointer, table: Pointer, block: Pointer, count: int, fresh: bool) -> None:
+def _fill(model: Record, theta: Pointer, number: int, block: Pointer, fresh: bool) -> None:
     """Put the response and the parameters in the block. A constant is there already unless the block is fresh."""
+    table, count = _part(model, number)
+    if model.strays:
+        strays = at(doubles(model.strays), number * 2 * ROWS)
+        for i in range(0, count, WIDTH):
+            store(block, LOG_REGULAR + i, load(strays, i))
+            store(block, LOG_STRAY + i, load(strays, ROWS + i))
     for j in range(model.strips):
         for i in range(0, count, WIDTH):
             store(block, DATA + j * STRIP + i, load(table, j * ROWS + i))
@@ -98,9 +112,31 @@ def _fill(model: Record, theta: Pointer, table: Pointer, block: Pointer, count: 
 
 
 @inlined
+def _run_kernel(model: Record, block: Pointer, count: int) -> None:
+    """Run the family's kernel, and mix in the strays.
+
+    With L = (1 - e) f + e g, and g free of the parameters, d log L = r d log f, where r = (1 - e) f / L is the
+    probability that the row is regular.
+    """
+    call(model.kernel, (block, count, model.context))
+    if not model.strays:
+        return
+    for i in range(0, count, WIDTH):
+        log_regular = load(block, LOG_REGULAR + i) + load(block, LOGP + i)
+        logp, regular, stray = log_sum(log_regular, load(block, LOG_STRAY + i))
+        store(block, LOGP + i, logp)
+        store(block, STRAY + i, stray)
+        pulls = regular > _NO_PULL
+        store(block, DIRECT + i, where(pulls, regular * load(block, DIRECT + i), 0.0))
+        for slot in range(model.slots):
+            place = SLOPE + slot * STRIP + i
+            store(block, place, where(pulls, regular * load(block, place), 0.0))
+
+
+@inlined
 def _score(model: Record, block: Pointer, weight: Pointer, count: int, into: int) -> float:
     """Run the kernel, and write each row's weighted derivative in each eta. Returns the rows' weighted sum."""
-    call(model.kernel, (block, count, model.context))
+    _run_kernel(model, block, count)
     lanes = spread(0.0)
     for slot in range(model.slots):
         predictor, here = _predictor(model.predictors, slot), at(block, slot * STRIP)
@@ -169,7 +205,7 @@ def add_rows(address: int, theta: Pointer, first: int, last: int, gradient: Poin
     _begin(block)
     for number in range(first, last):
         table, count = _part(model, number)
-        _fill(model, theta, table, block, count, number == first)
+        _fill(model, theta, number, block, number == first)
         result += _score(model, block, at(table, model.weight), count, SCORE)
         _add_gradient(model, table, block, count, gradient)
     return result
@@ -183,7 +219,7 @@ def add_rows_twice(address: int, theta: Pointer, first: int, last: int, out: Poi
     for number in range(first, last):
         table, count = _part(model, number)
         weight, product = at(table, model.weight), at(block, _PRODUCT)
-        _fill(model, theta, table, block, count, number == first)
+        _fill(model, theta, number, block, number == first)
         result += _score(model, block, weight, count, SCORE)
         _add_gradient(model, table, block, count, out)
         for slot in range(model.slots):
@@ -215,12 +251,12 @@ def each_row(
     for draw in range(draws):
         _begin(block)
         for number in range(first, last):
-            table, count = _part(model, number)
-            _fill(model, at(thetas, draw * size), table, block, count, number == first)
+            count = _part(model, number)[1]
+            _fill(model, at(thetas, draw * size), number, block, number == first)
             if strip >= SCORE:
                 _score(model, block, ones, count, SCORE)
             elif strip >= LOGP:
-                call(model.kernel, (block, count, model.context))
+                _run_kernel(model, block, count)
             if strip >= SPARE:
                 _curve(model, block, ones, count, (strip - SPARE) // STRIP)
             done = (number - first) * ROWS
