@@ -1,7 +1,7 @@
 """The fixed list of functions, and R's rules for matching a call's arguments to them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
@@ -140,16 +140,19 @@ def storable(items: Any) -> list[Any]:
 class Function(NamedTuple):
     parameters: tuple[str, ...]
     apply: Callable[[Call], Value]
+    lacking: Mapping[str, str]  # R's parameters that we do not have, each with what to do instead
 
 
 FUNCTIONS: dict[str, Function] = {}
 
 
-def function(names: str, parameters: str) -> Callable[[Callable[[Call], Value]], Callable[[Call], Value]]:
+def function(
+    names: str, parameters: str, lacking: Mapping[str, str] | None = None
+) -> Callable[[Callable[[Call], Value]], Callable[[Call], Value]]:
     """Add a function to the list, under each of `names`, with R's parameters in R's order."""
 
     def register(apply: Callable[[Call], Value]) -> Callable[[Call], Value]:
-        FUNCTIONS.update(dict.fromkeys(names.split(), Function(tuple(parameters.split()), apply)))
+        FUNCTIONS.update(dict.fromkeys(names.split(), Function(tuple(parameters.split()), apply, lacking or {})))
         return apply
 
     return register
@@ -160,6 +163,9 @@ def bind(node: Node) -> tuple[dict[str, Node], tuple[Node, ...]]:
     """A call's arguments by parameter, and those that fall to the dots."""
     if node.value not in FUNCTIONS:
         raise unknown("function", node.value, sorted(FUNCTIONS, key=str.lower))
+    for tag in node.tags:
+        if remedy := FUNCTIONS[node.value].lacking.get(tag):
+            raise PropregError(f"In {node.text[:200]}: the argument {tag!r} is not supported. Leave it out. {remedy}")
     return match_arguments(node, FUNCTIONS[node.value].parameters)
 
 

@@ -46,6 +46,44 @@ class GroupTerm:
 
 
 @dataclass(frozen=True, eq=False)
+class SmoothTerm:
+    """One smooth, or its curve for one level of `by`.
+
+    Attributes
+    ----------
+    name : str
+        As in mgcv: "s(x)", "s(x):gb", "te(x,z)".
+    call : str
+        The call as written, under which the encoder keeps its basis.
+    variables : tuple of str
+        What it is a function of.
+    free, penalised : slice
+        Its columns in the design: those that no penalty touches, and the others.
+    functions : ndarray
+        Which function of the basis each of those columns holds.
+    penalties : ndarray of shape (variable, penalised column)
+        Penalised coefficient j is normal about 0, with the precision sum_m penalties[m, j] / sd[m]^2.
+    covariates : ndarray of shape (n, variable)
+    multiplier : ndarray of shape (n,) or None
+        A numeric `by`, or the indicator of a level.
+    """
+
+    name: str
+    call: str
+    variables: tuple[str, ...]
+    free: slice
+    penalised: slice
+    functions: np.ndarray
+    penalties: np.ndarray
+    covariates: np.ndarray
+    multiplier: np.ndarray | None
+
+    @property
+    def columns(self) -> np.ndarray:
+        return np.r_[self.free, self.penalised]
+
+
+@dataclass(frozen=True, eq=False)
 class Design:
     """The right side of one parameter's formula.
 
@@ -61,6 +99,8 @@ class Design:
         The sum of the offsets.
     groups : tuple of GroupTerm
         The group effects.
+    smooths : tuple of SmoothTerm
+        The smooths. Their columns end `matrix`, and belong to none of `terms`.
     """
 
     matrix: np.ndarray
@@ -69,6 +109,7 @@ class Design:
     terms: dict[str, slice]
     offset: np.ndarray | None = None
     groups: tuple[GroupTerm, ...] = ()
+    smooths: tuple[SmoothTerm, ...] = ()
 
 
 class Coding(NamedTuple):

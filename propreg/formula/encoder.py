@@ -11,9 +11,10 @@ import pandas as pd
 
 from propreg.errors import PropregError, listed
 from propreg.formula.calls import storable
-from propreg.formula.design import Coding, Design, GroupTerm, Layout
+from propreg.formula.design import Coding, Design, GroupTerm, Layout, SmoothTerm
 from propreg.formula.evaluate import Evaluation
 from propreg.formula.plan import Bar, Plan, Side, label, make_plan, names_of
+from propreg.formula.smooths import SmoothBasis, Smoother
 from propreg.formula.syntax import Node
 from propreg.formula.table import Table
 from propreg.formula.values import Contrast, Value, as_factor, combine, drop_unused, with_fitted_levels
@@ -135,7 +136,8 @@ class Encoder:
             else:
                 memberships[bar.name] = np.zeros(len(index), dtype=np.int64), fitted
         assembly = Assembly(self.codings, evaluation.variables, codes, memberships, rows, len(index))
-        designs = {name: assembly.design(side) for name, side in plan.sides.items()}
+        smoother = Smoother(evaluation, evaluation.variables, self.codings, codes, rows)
+        designs = {name: smoother.extended(name, assembly.design(s), s.smooths) for name, s in plan.sides.items()}
         return Encoded(designs, np.arange(len(index)) if rows is None else rows, evaluation.index)
 
     @np.errstate(all="ignore")
@@ -144,6 +146,11 @@ class Encoder:
         evaluation = self._evaluation(newdata)
         evaluation.complete_rows([self._plan.response])
         return evaluation.variable(self._plan.response).data.astype(np.float64)
+
+    def smooth_columns(self, term: SmoothTerm, covariates: np.ndarray) -> np.ndarray:
+        """A smooth's columns at these values of its variables, shaped (row, variable), and with `by` at 1."""
+        basis = SmoothBasis.from_state(self.state[term.call])
+        return basis(covariates)[:, term.functions] / basis.unit
 
     def to_dict(self) -> dict[str, Any]:
         """The encoder in types that strict JSON holds exactly."""

@@ -15,6 +15,7 @@ from propreg.formula.encoder import Assembly, Combinations, Encoder, membership
 from propreg.formula.evaluate import CONSTANTS, Evaluation
 from propreg.formula.factors import relabelled
 from propreg.formula.plan import Plan, has_dot, label, make_plan
+from propreg.formula.smooths import Smoother
 from propreg.formula.syntax import Node
 from propreg.formula.table import Table, stored, too_long_for_float
 from propreg.formula.values import Contrast, Value, as_factor, drop_unused, name_rows
@@ -43,6 +44,8 @@ class ModelFrame:
         The columns that the formulas use, independent of the user's frame. A column that is also the response or a
         column of a design shares that memory, so none of these may be written to.
     encoder : Encoder
+    remarks : tuple of str
+        Sentences for the summary on what was done to the data.
     """
 
     response: np.ndarray
@@ -56,6 +59,7 @@ class ModelFrame:
     n_missing: int
     data: pd.DataFrame
     encoder: Encoder
+    remarks: tuple[str, ...] = ()
 
 
 @np.errstate(all="ignore")
@@ -110,7 +114,9 @@ def build_frame(
             codings[node.text], codes[node.text] = _coding(node, value.take(rows))
     memberships = _memberships(plan, evaluation, rows)
     assembly = Assembly(codings, evaluation.variables, codes, memberships, rows, len(index))
-    designs = {name: assembly.design(side) for name, side in plan.sides.items()}
+    kept_weights = all_weights if all_weights is None or rows is None else all_weights[rows]
+    smoother = Smoother(evaluation, evaluation.variables, codings, codes, rows, kept_weights)
+    designs = {name: smoother.extended(name, assembly.design(side), side.smooths) for name, side in plan.sides.items()}
 
     kinds = {name: "ordered" if value.ordered else value.kind for name, value in columns.items()}
     group_levels = {name: combinations for name, (_, combinations) in memberships.items()}
@@ -119,7 +125,7 @@ def build_frame(
         response=response,
         response_name=label(plan.response),
         designs=designs,
-        weights=None if all_weights is None else all_weights if rows is None else all_weights[rows],
+        weights=kept_weights,
         clusters=None if clusters is None else _clusters(table, clusters, rows, index),
         rows=np.arange(len(index)) if rows is None else rows,
         index=index,

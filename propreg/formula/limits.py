@@ -16,6 +16,8 @@ LIMITS = {
     "constants in all": 300_000,
     "degrees of a polynomial or spline": 30,
     "columns of one spline": 1_000,
+    "basis functions in one smooth": 400,
+    "basis functions in all its smooths": 1_500,
     "levels under sum or Helmert contrasts": 2_000,
     "levels under polynomial contrasts": 20,
 }

@@ -8,6 +8,7 @@ from propreg.errors import PropregError
 from propreg.formula import algebra, limits
 from propreg.formula.algebra import Terms
 from propreg.formula.evaluate import names_in
+from propreg.formula.smooth_calls import Smooth, is_smooth, read_smooth
 from propreg.formula.syntax import Node, name_node, parse
 
 _PRODUCTS = (":", "*", "/", "%in%")
@@ -22,11 +23,13 @@ class Side:
     offsets: tuple[Node, ...]
     groups: tuple["Bar", ...]
     removed: tuple[Node, ...]  # named, but in no term: R still drops the rows where these are missing
+    smooths: tuple[Smooth, ...] = ()
 
     @cached_property
     def variables(self) -> tuple[Node, ...]:
-        """The variables of the fixed terms and of the group slopes."""
+        """The variables of the fixed terms, the smooths and the group slopes."""
         nodes = [node for term in self.terms for node in term]
+        nodes += [node for smooth in self.smooths for node in smooth.variables]
         return _distinct(nodes + [node for bar in self.groups for node in bar.slopes.variables])
 
 
@@ -165,6 +168,7 @@ class _Expansion:
         self.nodes: list[Node] = []
         self.offsets: list[Node] = []
         self.groups: list[Bar] = []
+        self.smooths: dict[str, Smooth] = {}
         self.dot_terms: Terms | None = None
 
     def side(self, node: Node) -> Side:
@@ -177,6 +181,7 @@ class _Expansion:
             _distinct(self.offsets),
             tuple(self.groups),
             tuple(removed + [each for bar in self.groups for each in bar.slopes.removed]),
+            tuple(self.smooths.values()),
         )
 
     def expand(self, node: Node, adding: bool, alone: bool) -> Terms:
@@ -199,6 +204,14 @@ class _Expansion:
             if not alone:
                 raise PropregError(f"{node.text[:200]} can only be added to the other terms, with +.")
             self.set_aside(node)
+            return {}
+        if is_smooth(node):
+            if not alone:
+                raise PropregError(
+                    f"{node.text[:200]} can only be added to the other terms, with +. For a curve in each level of a "
+                    "factor, write g + s(x, by = g); for a surface, te(x, z)."
+                )
+            self.smooths[node.text] = read_smooth(node)
             return {}
         if node.kind == "chain" and node.tags[0] in "+-":
             return self.sum(node, adding, alone)
@@ -273,11 +286,11 @@ class _Expansion:
         if len(node.tags) > 1 or "." in names_in(node):
             raise PropregError(f"The group effect {shown} must have one bar and no dot, as in (1 + x | g).")
         slopes, by = (_Expansion([], self.products).side(child) for child in node.children)
-        if slopes.offsets or slopes.groups or not (slopes.intercept or slopes.terms):
+        if slopes.offsets or slopes.groups or slopes.smooths or not (slopes.intercept or slopes.terms):
             raise PropregError(
                 f"The group effect {shown} needs an intercept or slopes, and only those, before its bar."
             )
-        if by.offsets or by.groups or not by.terms:
+        if by.offsets or by.groups or by.smooths or not by.terms:
             raise PropregError(f"The group effect {shown} needs a grouping after its bar, such as g, a:b or a/b.")
         for term in by.terms:
             self.products.count(1 + len(slopes.terms))

@@ -42,7 +42,7 @@ _BINARY = {
 }
 _UNARY = {"~": 1, "!": 4, "+": 10, "-": 10}
 _PRINTED_TIGHT = {"/", "^", ":", "%%", "%/%"}
-_PACKAGES = ("base", "stats", "splines")
+_PACKAGES = ("base", "stats", "splines", "mgcv")
 _HINTS = {
     "$": "Name a column alone, without its data frame.",
     "[": "Formulas have no subscripts; make the column in the data.",
