@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from propreg.families.base import Family
 from propreg.families.supports import Bounds
 from propreg.fit import Fit, fitted
 from propreg.formula import build_frame
-from propreg.inference.options import Options
+from propreg.inference.options import CLUSTERED, Options, chosen_method
+from propreg.inference.weights import weighted
 from propreg.model.model import Model
 from propreg.priors import KINDS, Priors, Published
 
@@ -23,10 +25,11 @@ def propreg(
     family: str = "vib",
     *,
     link: str | None = None,
-    method: str = "nuts",
+    method: str | None = None,
     backend: str = "nutpie",
     priors: str | Priors | None = None,
     weights: Any = None,
+    weight_type: str | None = None,
     bounds: tuple[float, float] | None = None,
     cov_type: str | None = None,
     groups: Any = None,
@@ -51,21 +54,25 @@ def propreg(
     family
         "vib", "fb", "br" or "beta" for a proportion; "ordbeta" for one with exact 0s and 1s; "binomial",
         "betabinomial" or "fbb" for `cbind(successes, failures)`; "stable" or "normal" for any real number.
+        "fractional" models only the mean, of any proportion or of counts.
     link
         Of the mean: "logit" (the default), "probit", "cloglog", "loglog" or "cauchit".
     method
-        "nuts" for a Bayesian fit, or "ml" for maximum likelihood.
+        "nuts" for a Bayesian fit, or "ml" for maximum likelihood. By default "nuts", except for what only "ml" can
+        do: the fractional family, sampling weights and `cov_type`.
     backend
         The sampler: "nutpie", or "pymc" if that extra is installed.
     priors
         None for weak defaults that do not depend on units; "published" or `priors.published(g=...)` for the
         paper's; or a dict from reported names to those of `propreg.priors`.
-    weights
-        Frequency weights, as a column's name or an array: a row of weight w counts as w copies.
+    weights, weight_type
+        A column's name or an array, and its kind. A row of "frequency" weight w counts as w copies. The scale of
+        "sampling" weights does not matter, and errors allow for them. By default whole weights are frequencies.
     bounds
         The ends of the response's scale, such as (0, 100); by default (0, 1).
     cov_type, groups
-        Under "ml": "HC0" for sandwich errors, or "cluster" with `groups` a column's name or an array.
+        Under "ml": "nonrobust" or "expected" for the observed or the expected information; "HC0", "HC1" or "HC3" for
+        sandwich errors; "cluster" (a jackknife) or "CR1", with `groups` a column's name or an array, or two of them.
     draws, tune, chains, target_accept
         The kept and the warm-up iterations of each chain, their number, and NUTS's aim for its acceptance rate.
         With `tune` and `target_accept` left out, a fit that has not converged is run once more with smaller steps.
@@ -87,8 +94,9 @@ def propreg(
     >>> round(float(fit.params["LBM"]), 2)
     -0.04
     """
-    options = Options(method, backend, cov_type, draws, tune, chains, cores, target_accept, seed, progress)
-    if (cov_type == "cluster") != (groups is not None):
+    first_method = chosen_method(method, cov_type is not None)
+    options = Options(first_method, backend, cov_type, draws, tune, chains, cores, target_accept, seed, progress)
+    if (cov_type in CLUSTERED) != (groups is not None):
         raise PropregError(
             "cov_type='cluster' and `groups` go together, under method='ml': `groups` names each row's cluster. "
             "For group effects, put a term such as (1 | g) in the formula instead."
@@ -98,6 +106,9 @@ def propreg(
     chosen = find_family(family, tuple(end for end in ("zero", "one") if end in others))
     _check_parameters(chosen, others)
     frame = build_frame(formula, data, others, weights=weights, clusters=groups)
+    frame, weight_type = weighted(frame, weight_type)
+    method = chosen_method(method, cov_type, weight_type == "sampling", not chosen.density)
+    options = replace(options, method=method, weight_type=weight_type)
     _check_parameters(chosen, [name for name in frame.designs if name != "mu"])
     model = Model(frame, chosen, {"mu": formula} | others, link, checked_bounds(bounds), _checked_priors(priors))
     _check_masses(model)

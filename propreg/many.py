@@ -16,7 +16,7 @@ from propreg.families import find_family
 from propreg.fit import Fit
 from propreg.formula.plan import has_dot, make_plan, names_of
 from propreg.formula.table import Table
-from propreg.inference.options import Options
+from propreg.inference.options import Options, chosen_method
 from propreg.workers import checked_jobs, in_parallel, isolated, portable, seed_for
 
 MOST_FITS = 10_000_000
@@ -128,7 +128,9 @@ def _check_options(options: dict[str, Any]) -> Options:
     for name in options:
         if name not in known and not name.endswith("_formula"):
             raise unknown("argument", name, [*known, "by", "n_jobs", "keep_fits"])
-    return Options(**{each.name: options[each.name] for each in fields(Options) if each.name in options})
+    given = {each.name: options[each.name] for each in fields(Options) if each.name in options}
+    method = chosen_method(given.get("method"), given.get("cov_type"), given.get("weight_type") == "sampling")
+    return Options(**given | {"method": method})
 
 
 def _holds_frames(data: Any) -> bool:

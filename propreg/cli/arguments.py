@@ -13,8 +13,9 @@ _FORMULA_OPTION = re.compile(r"--([a-z0-9]+)-formula(?==|$)")
 MODEL = {
     "link": (str, "of the mean: logit (default), probit, cloglog, loglog or cauchit"),
     "method": (str, "nuts (default) for a Bayesian fit, or ml for maximum likelihood"),
-    "weights": (str, "the column of frequency weights"),
-    "cov_type": (str, "under ml: HC0, or cluster with --groups"),
+    "weights": (str, "the column of weights"),
+    "weight_type": (str, "frequency or sampling; by default frequency if the weights are whole"),
+    "cov_type": (str, "under ml: expected, HC0, HC1, HC3, or with --groups cluster or CR1"),
     "groups": (str, "the column that names each row's cluster"),
 }
 SAMPLER = {

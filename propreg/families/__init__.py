@@ -8,6 +8,7 @@ from propreg.families.binomial import BINOMIAL
 from propreg.families.br import BR
 from propreg.families.fb import FB
 from propreg.families.fbb import FBB
+from propreg.families.fractional import FRACTIONAL
 from propreg.families.masses import with_masses
 from propreg.families.normal import NORMAL
 from propreg.families.ordbeta import ORDBETA
@@ -30,15 +31,17 @@ FAMILIES = {
         NORMAL,
     )
 }
+#: What `family=` can name: the distributions above, and the quasi-likelihoods, which have no density.
+FITTABLE = FAMILIES | {FRACTIONAL.name: FRACTIONAL}
 #: The families to which `zero_formula` and `one_formula` add masses.
 INFLATABLE = tuple(name for name, family in FAMILIES.items() if family.support == Proportion())
 
 
 def find_family(name: object, masses: tuple[str, ...] = ()) -> Family:
     """The family of that name, with masses at the named ends ("zero", "one")."""
-    if not isinstance(name, str) or name not in FAMILIES:
-        raise unknown("family", name, FAMILIES)
-    family = FAMILIES[name]
+    if not isinstance(name, str) or name not in FITTABLE:
+        raise unknown("family", name, FITTABLE)
+    family = FITTABLE[name]
     if masses and name not in INFLATABLE:
         raise PropregError(
             f"{masses[0]}_formula adds a mass to the families {', '.join(INFLATABLE)}, not to {name!r}, "

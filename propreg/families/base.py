@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from propreg.errors import PropregError
+from propreg.families.information import Information
 from propreg.families.laws import Law
 from propreg.families.supports import Support
 from propreg.numerics.compiled import Compiled
@@ -146,6 +148,11 @@ class Family:
         The attributes of its law that are probabilities of a bound: "zero", "one".
     prediction
         What `predict` gives by default.
+    density
+        False for a quasi-likelihood, which describes the mean alone and has no `law`.
+    information
+        Fisher's information at the parameters' values, if it has a closed form. `cov_type="expected"` and `bias`
+        need it.
     """
 
     name: str
@@ -162,6 +169,15 @@ class Family:
     shear: Shear | None = None
     masses: tuple[str, ...] = ()
     prediction: str = "mean"
+    density: bool = True
+    information: Callable[[Values], Information] | None = field(default=None, repr=False)
+
+    def lacks_density(self, what: str) -> PropregError:
+        """The error for asking `what` of a quasi-likelihood."""
+        return PropregError(
+            f"{what} needs the response's distribution, and the {self.name} family has no density: it describes the "
+            "mean alone. Its means, effects and Wald tests are valid. For more, fit a family such as 'ordbeta'."
+        )
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -6,7 +6,11 @@ Its variance is mu (1 - mu) / (1 + phi). Ferrari and Cribari-Neto (2004). The mi
 import math
 from dataclasses import replace
 
-from propreg.families.base import Default, Family, Parameter, Pilot
+import numpy as np
+from scipy import special
+
+from propreg.families.base import Default, Family, Parameter, Pilot, Values
+from propreg.families.information import Information
 from propreg.families.kernel_tools import data, put, share, value
 from propreg.families.laws import Beta
 from propreg.families.supports import Proportion
@@ -91,6 +95,24 @@ def guarded_defaults(pilot: Pilot) -> dict[str, Default]:
     return plain | {"phi": replace(plain["phi"], guard=(0, most))}
 
 
+def information(values: Values) -> Information:
+    """From the cumulant function lgamma(a) + lgamma(b) - lgamma(a + b) of the shapes a = mu phi, b = (1 - mu) phi.
+
+    Each term lgamma(m) adds psi'(m) m_r m_s to the information, and psi''(m) m_r m_s m_t + psi'(m) m_rs m_t to the
+    skew, where subscripts are derivatives in mu and phi.
+    """
+    mu, phi = np.broadcast_arrays(values["mu"], values["phi"])
+    shapes = np.array([mu * phi, (1 - mu) * phi, phi])
+    first = np.array([[phi, mu], [-phi, 1 - mu], [np.zeros_like(phi), np.ones_like(phi)]])
+    second = np.array([[[0, 1], [1, 0]], [[0, -1], [-1, 0]], [[0, 0], [0, 0]]])
+    trigamma, tetragamma = (special.polygamma(order, shapes) * [[1], [1], [-1]] for order in (1, 2))
+    return Information(
+        np.einsum("mi,mri,msi->rsi", trigamma, first, first),
+        np.einsum("mi,mri,msi,mti->rsti", tetragamma, first, first, first)
+        + np.einsum("mi,mrs,mti->rsti", trigamma, second, first),
+    )
+
+
 BETA = Family(
     "beta",
     "Beta",
@@ -100,4 +122,5 @@ BETA = Family(
     law=lambda values: Beta(values["mu"], values["phi"]),
     defaults=defaults,
     starts=lambda pilot: [{"phi": precision_at(pilot.rms)}],
+    information=information,
 )

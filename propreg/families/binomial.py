@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from propreg.families.base import Family
+from propreg.families.base import Family, Values
 from propreg.families.beta import MU, mean_default
+from propreg.families.information import Information
 from propreg.families.kernel_tools import data, put, share
 from propreg.families.laws import Law, search_quantile, upper_beta_tail
 from propreg.families.supports import Counts
@@ -84,6 +85,14 @@ class Binomial(Law):
         return np.exp(special.xlog1py(self.trials, self.mu * np.expm1(t)))
 
 
+def information(values: Values) -> Information:
+    """n / (mu (1 - mu)). The estimate of mu is a plain average, so it has no skew term."""
+    # A mean that has been rounded to 0 or 1 is one that its eta no longer moves.
+    variance = values["mu"] * (1 - values["mu"])
+    expected = values["trials"] / np.where(variance > 1e-300, variance, np.inf)
+    return Information(expected[None, None], np.zeros((1, 1, 1, len(expected))))
+
+
 BINOMIAL = Family(
     "binomial",
     "Binomial",
@@ -93,4 +102,5 @@ BINOMIAL = Family(
     lambda values: Binomial(values["trials"], values["mu"]),
     lambda pilot: {"mu": mean_default(pilot)},
     lambda pilot: [{}],
+    information=information,
 )

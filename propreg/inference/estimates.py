@@ -1,5 +1,6 @@
 """What an engine hands to the results."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,6 +51,8 @@ class Maximum:
         The log-likelihood, on the scale of the response as given.
     problems, notes
         As in `Samples`.
+    df
+        The degrees of freedom of the t distribution for intervals and tests; infinite for the normal.
     """
 
     theta: np.ndarray
@@ -59,3 +62,4 @@ class Maximum:
     cov_type: str
     problems: tuple[str, ...]
     notes: tuple[str, ...]
+    df: float = math.inf

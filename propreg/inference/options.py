@@ -6,10 +6,17 @@ import joblib
 
 from propreg.checks import checked_seed, choice, probability, whole_number
 from propreg.errors import PropregError
-from propreg.inference.ml.sandwich import COV_TYPES
 
 MOST_ITERATIONS = 10_000_000
 MOST_CHAINS = 256
+#: The covariances that trust the family, those that allow for clusters, and all of them.
+MODEL_BASED, CLUSTERED = ("nonrobust", "expected"), ("cluster", "CR1")
+COV_TYPES = (*MODEL_BASED, "HC0", "HC1", "HC3", *CLUSTERED)
+
+
+def chosen_method(method: str | None, *needs_ml: object) -> str:
+    """The method that was asked for; or else "nuts", unless something is asked that only "ml" can do."""
+    return method if method is not None else "ml" if any(needs_ml) else "nuts"
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,7 @@ class Options:
     target_accept: float | None = None
     seed: int | None = None
     progress: bool | None = None
+    weight_type: str | None = None
 
     def __post_init__(self) -> None:
         choice("method", self.method, ("nuts", "ml"))
@@ -40,6 +48,14 @@ class Options:
         if self.cov_type is not None and choice("cov_type", self.cov_type, COV_TYPES) and self.method != "ml":
             raise PropregError(
                 "`cov_type` is for method='ml'. A Bayesian fit models clusters by a term such as (1 | g)."
+            )
+        if self.weight_type is not None:
+            choice("weight_type", self.weight_type, ("frequency", "sampling"))
+        if self.weight_type == "sampling" and self.method != "ml":
+            raise PropregError(
+                "These are sampling weights, as weights that are not whole are by default, and a posterior under them "
+                "would be too narrow. Use method='ml', whose errors allow for them; or weight_type='frequency' if a "
+                "row of weight w does count as w rows."
             )
         if self.method == "ml" and self.backend != "nutpie":
             raise PropregError("`backend` chooses the sampler, and method='ml' uses none. Leave one of the two out.")

@@ -20,7 +20,9 @@ def estimate(model: Model, options: Options) -> Samples | Maximum:
             )
         if model.priors:
             raise PropregError("`priors` have no part in method='ml'. Leave them out, or use method='nuts'.")
-        return maximum.maximise(model, options.cov_type or "nonrobust", options.threads)
+        return maximum.maximise(model, options)
+    if not model.family.density:
+        raise model.family.lacks_density("method='nuts'")
     # nutpie keeps some twenty statistics of its own for each draw.
     if options.chains * options.draws * (model.size + 20) > MOST_NUMBERS_DRAWN:
         raise PropregError(

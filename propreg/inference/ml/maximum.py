@@ -7,22 +7,24 @@ from scipy import linalg
 
 from propreg.errors import PropregError, listed
 from propreg.inference.estimates import Maximum
+from propreg.inference.ml.covariance import chosen_cov_type, covariance_of, information_for, inverse_information
 from propreg.inference.ml.flatness import flat_directions, involved, refuse_exact_fit, separation_error
 from propreg.inference.ml.optima import CONVERGED, best_peak
-from propreg.inference.ml.sandwich import score_variance
 from propreg.inference.optimise import Peak
+from propreg.inference.options import Options
 from propreg.model.model import Model
 from propreg.model.predictors import EDGE
 
 
-def maximise(model: Model, cov_type: str, cores: int) -> Maximum:
+def maximise(model: Model, options: Options) -> Maximum:
     """The highest proper peak of the likelihood, with the covariance of the estimate."""
     if model.total_weight < model.size:
         raise PropregError(
             f"The model has {model.size} parameters, but there are only {model.total_weight:g} rows, counting weights. "
             "Use fewer terms, a simpler family or more data."
         )
-    with ThreadPoolExecutor(cores) as pool:
+    cov_type = chosen_cov_type(model, options)
+    with ThreadPoolExecutor(options.threads) as pool:
         choice = best_peak(model, pool)
     peak, reduced, notes = choice.peak, choice.reduced, list(choice.notes)
     low, high, settled = np.asarray(choice.box.low), np.asarray(choice.box.high), peak.gain < CONVERGED
@@ -48,19 +50,15 @@ def maximise(model: Model, cov_type: str, cores: int) -> Maximum:
     problems = []
     if not settled:
         problems.append(f"the optimiser stopped about {np.sqrt(peak.gain):.2g} standard errors short of a peak")
-    free = linalg.block_diag(*frees)
-    information = -free.T @ peak.hessian @ free
-    root, failed = linalg.lapack.dpotrf(information)
-    if failed:
+    bread = inverse_information(information_for(model, theta, peak.hessian, cov_type), linalg.block_diag(*frees))
+    if bread is None:
         problems.append("the likelihood does not curve down in every direction, so there are no standard errors")
-        covariance, regular = np.zeros_like(peak.hessian), [False] * model.size
-    else:
-        half = free @ linalg.lapack.dtrtri(root)[0] if root.size else free
-        covariance = half @ half.T
-    if cov_type != "nonrobust":
-        covariance = covariance @ score_variance(model, theta, cov_type) @ covariance
+        bread, regular = np.zeros_like(peak.hessian), [False] * model.size
+    covariance = covariance_of(model, theta, bread, cov_type, options.weight_type == "sampling")
     llf = _llf(model, theta, peak)
-    return Maximum(theta, covariance, np.array(regular), llf, cov_type, tuple(problems), tuple(notes))
+    return Maximum(
+        theta, covariance.matrix, np.array(regular), llf, cov_type, tuple(problems), tuple(notes), covariance.df
+    )
 
 
 def _boundary_note(model: Model, regular: np.ndarray, reduced: bool) -> str:

@@ -1,0 +1,22 @@
+"""Fisher's information of one row, for the families that have it in closed form."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Information(NamedTuple):
+    """Expectations of the log-density's derivatives l_r, l_rs in the parameters r, s, t on their natural scales.
+
+    The parameters run along the first axes, and the rows along the last.
+
+    Attributes
+    ----------
+    expected
+        E(l_r l_s).
+    skew
+        E(l_r l_s l_t) + E(l_rs l_t), from which the estimate's bias follows.
+    """
+
+    expected: np.ndarray
+    skew: np.ndarray

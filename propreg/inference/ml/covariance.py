@@ -1,0 +1,70 @@
+"""The covariance of an estimate, by each `cov_type`."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from propreg.errors import PropregError
+from propreg.inference.ml.information import require_information, row_information, summed_information
+from propreg.inference.ml.sandwich import between_clusters, between_rows
+from propreg.inference.options import CLUSTERED, MODEL_BASED, Options
+from propreg.model.model import Model
+
+
+class Covariance(NamedTuple):
+    """The covariance of theta. `df` and `lone` are those of `ScoreVariance`."""
+
+    matrix: np.ndarray
+    df: float = math.inf
+    lone: np.ndarray | None = None
+
+
+def chosen_cov_type(model: Model, options: Options) -> str:
+    """The `cov_type` that was asked for, if the model can have it; or else the default."""
+    sampling = options.weight_type == "sampling"
+    if options.cov_type is None:
+        return "HC0" if not model.family.density else "HC3" if sampling else "nonrobust"
+    if options.cov_type in MODEL_BASED and sampling:
+        raise PropregError(
+            f"cov_type={options.cov_type!r} would take the sampling weights for counts of rows, and give errors that "
+            "are too small. Leave it out, or pass weight_type='frequency' if the weights do count rows."
+        )
+    if options.cov_type == "expected":
+        require_information(model, "cov_type='expected'")
+    return options.cov_type
+
+
+def inverse_information(information: np.ndarray, free: np.ndarray) -> np.ndarray | None:
+    """The inverse within the directions `free`, and 0 across them; or None if it is not positive definite there."""
+    root, failed = linalg.lapack.dpotrf(free.T @ information @ free)
+    if failed:
+        return None
+    half = free @ linalg.lapack.dtrtri(root)[0] if root.size else free
+    return half @ half.T
+
+
+def information_for(model: Model, theta: np.ndarray, hessian: np.ndarray, cov_type: str) -> np.ndarray:
+    """The observed information, unless the expected is asked for. A quasi-likelihood takes the expected, as in R."""
+    if cov_type == "expected" or not model.family.density:
+        return summed_information(model, row_information(model, theta))
+    return -hessian
+
+
+def covariance_of(model: Model, theta: np.ndarray, bread: np.ndarray, cov_type: str, sampling: bool) -> Covariance:
+    """The covariance, given the inverse of the information: that itself, or the sandwich bread V(scores) bread."""
+    if cov_type in MODEL_BASED:
+        return Covariance(bread if model.family.density else bread * _dispersion(model, theta))
+    if cov_type in CLUSTERED:
+        middle = between_clusters(model, theta, cov_type, bread)
+    else:
+        middle = between_rows(model, theta, cov_type, sampling)
+    return Covariance(bread @ middle.matrix @ bread, middle.df, middle.lone)
+
+
+def _dispersion(model: Model, theta: np.ndarray) -> float:
+    """Pearson's estimate of a quasi-likelihood's scale. A row's squared residual is its score^2 / information."""
+    scores, information = model.likelihood.each_row(theta, "score")[0], row_information(model, theta)[0, 0]
+    squares = np.divide(scores**2, information, out=np.zeros(model.nobs), where=information > 0)
+    return float(model.copies @ squares) / max(model.total_weight - model.size, 1)

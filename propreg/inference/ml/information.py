@@ -1,0 +1,54 @@
+"""The expected information of a model."""
+
+import numpy as np
+
+from propreg.errors import PropregError
+from propreg.families.information import Information
+from propreg.model.model import Model
+from propreg.model.predictors import Predictor
+
+
+def columns(model: Model, predictor: Predictor, rows: slice = slice(None)) -> np.ndarray:
+    if predictor.design is None:
+        return np.ones((len(range(model.nobs)[rows]), 1))
+    return predictor.design.matrix[rows] @ predictor.basis.inverse
+
+
+def require_information(model: Model, what: str) -> None:
+    """Refuse `what` unless the family gives its information."""
+    if model.family.information is None:
+        raise PropregError(
+            f"{what} needs the expected information, which the family ({model.family.title}) does not have in closed "
+            "form. Leave it out, or use family='beta' or 'binomial' with no masses."
+        )
+
+
+def linear_predictors(model: Model, theta: np.ndarray) -> np.ndarray:
+    """Each parameter's eta, shaped (parameter, row)."""
+    return np.vstack([model.likelihood.each_row(theta, "eta", slot=slot) for slot in range(len(model.predictors))])
+
+
+def natural_information(model: Model, etas: np.ndarray) -> tuple[Information, np.ndarray]:
+    """One copy of each row's information about the parameters, and the rate at which each changes with its eta."""
+    assert model.family.information is not None
+    pairs = list(zip(model.predictors, etas, strict=True))
+    values = {predictor.name: predictor.link.inverse(eta) for predictor, eta in pairs}
+    values["trials"] = 1.0 if model.response.trials is None else model.response.trials
+    return model.family.information(values), np.array([predictor.link.rate(eta) for predictor, eta in pairs])
+
+
+def row_information(model: Model, theta: np.ndarray) -> np.ndarray:
+    """One copy of each row's information about its etas, shaped (parameter, parameter, row)."""
+    information, rates = natural_information(model, linear_predictors(model, theta))
+    return information.expected * rates * rates[:, None]
+
+
+def summed_information(model: Model, by_row: np.ndarray) -> np.ndarray:
+    """The information about theta. Its block for the parameters r and s is X_r' diag(w I_rs) X_s."""
+    total, weighted = np.zeros((model.size, model.size)), by_row * model.copies
+    for rows in model.likelihood.chunks(model.size):
+        designs = [(each.span, columns(model, each, rows)) for each in model.predictors]
+        for r, (own, left) in enumerate(designs):
+            for s, (other, right) in enumerate(designs):
+                total[own, other] += (left.T * weighted[r, s, rows]) @ right
+    return total

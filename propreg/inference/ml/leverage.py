@@ -1,0 +1,81 @@
+"""How much of a fit rests on each row or cluster, and what that does to its score.
+
+A fit bends towards each cluster, so that the cluster's score s_g is too small. One Newton step to the fit without
+the cluster is -(W - W_g)^-1 s_g, where W is the information and W_g the cluster's part of it. That is the plain step
+-W^-1 applied to the enlarged score W (W - W_g)^-1 s_g, and a sandwich of enlarged scores is the jackknife.
+
+Each parameter's formula is enlarged by itself, with weights that are never negative. The whole of a mixture's observed
+information can be indefinite without one cluster, and Newton's step then means nothing.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from propreg.inference.ml.information import columns, row_information
+from propreg.model.model import Model
+
+# A leverage this near to 1 is 1 but for rounding: no other row says anything about that direction.
+_WHOLE = 1 - 1e-7
+# Under this leverage h, 1 + h stands for 1 / (1 - h), with an error under 1e-4.
+_SLIGHT = 0.01
+# Directions with less than this share of the greatest information are not estimated, as under separation.
+_UNINFORMED = 1e-11
+
+
+@dataclass(frozen=True)
+class Leverage:
+    """One formula's design, in coordinates in which its information is the identity.
+
+    Attributes
+    ----------
+    rows
+        Z, with Z'Z = I. The hat matrix is Z Z'.
+    whiten, restore
+        A score in theta times `whiten` is a score in those coordinates, and `restore` takes it back.
+    """
+
+    rows: np.ndarray
+    whiten: np.ndarray
+    restore: np.ndarray
+
+    @classmethod
+    def of(cls, model: Model, theta: np.ndarray, slot: int = 0) -> "Leverage":
+        """For the mean, a row weighs what it tells about the mean. For another parameter, all rows weigh alike."""
+        weights = model.copies * (_mean_information(model, theta) if slot == 0 else 1.0)
+        weighted = columns(model, model.predictors[slot]) * np.sqrt(weights)[:, None]
+        values, vectors = np.linalg.eigh(weighted.T @ weighted)
+        informed = values > _UNINFORMED * values.max(initial=0)
+        roots, vectors = np.sqrt(values[informed]), vectors[:, informed]
+        return cls(weighted @ (vectors / roots), vectors / roots, (vectors * roots).T)
+
+    @property
+    def hat_values(self) -> np.ndarray:
+        """Each row's leverage, with all its weight."""
+        return np.einsum("ij,ij->i", self.rows, self.rows)
+
+    def enlarged(self, scores: np.ndarray, clusters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The clusters' enlarged scores; and, as columns, the directions of theta that rest on a single cluster."""
+        members = sparse.csr_array((np.ones(len(clusters)), (clusters, np.arange(len(clusters)))))
+        plain, alone = scores @ self.whiten, [np.empty((0, self.rows.shape[1]))]
+        # With A = Z_g'Z_g, the score u gains (I - A)^-1 u - u. To first order that is A u.
+        gains = members @ (self.rows * np.einsum("ij,ij->i", self.rows, plain[clusters])[:, None])
+        for cluster in np.flatnonzero(members @ self.hat_values > _SLIGHT):
+            own = self.rows[members.indices[members.indptr[cluster] : members.indptr[cluster + 1]]]
+            _, sizes, axes = np.linalg.svd(own, full_matrices=False)
+            gains[cluster] = (enlargement(sizes**2) - 1) * (axes @ plain[cluster]) @ axes
+            alone.append(axes[sizes**2 > _WHOLE])
+        return scores + gains @ self.restore, self.whiten @ np.vstack(alone).T
+
+
+def enlargement(leverages: np.ndarray) -> np.ndarray:
+    """1 / (1 - h). At a leverage of 1 the score is 0 but for rounding, and is left alone."""
+    return 1 / (1 - np.where(leverages > _WHOLE, 0.0, leverages))
+
+
+def _mean_information(model: Model, theta: np.ndarray) -> np.ndarray:
+    """What one copy of each row tells about its mean's eta: as expected, if the family gives that, or as observed."""
+    if model.family.information is not None:
+        return row_information(model, theta)[0, 0]
+    return np.maximum(-model.likelihood.each_row(theta, "curvature")[0], 0)
