@@ -139,8 +139,11 @@ class Fit(Estimated):
 
         return t_test(self, hypotheses)
 
-    def wald_test(self, hypotheses: Hypotheses, use_f: bool | None = False, scalar: bool = True) -> ContrastResults:
-        """Test linear hypotheses jointly, by chi-square or F. One that the others imply adds no degree of freedom."""
+    def wald_test(self, hypotheses: Hypotheses, use_f: bool | None = None, scalar: bool = True) -> ContrastResults:
+        """Test linear hypotheses jointly, by chi-square or F. One that the others imply adds no degree of freedom.
+
+        By default the test is F if the fit's intervals are from a t distribution, as with clusters.
+        """
         from propreg.assess.hypotheses import wald_test
 
         return wald_test(self, hypotheses, use_f, scalar)

@@ -61,7 +61,7 @@ DATA = line(60).assign(s=lambda rows: (rows.y * 20).round(), n=20)
         ("cbind(0 * s + 8.0000002, n) ~ x", {"family": "binomial"}, ["8.0000002 and 20", "round()"]),
         ("y ~ x", {"weights": np.full(60, 1e307)}, ["weights", "1e15"]),
         ("y ~ x", {"weights": "x"}, ["negative"]),
-        ("y ~ x", {"cov_type": "HC0"}, ["method='ml'"]),
+        ("y ~ x", {"cov_type": "HC0", "method": "nuts"}, ["method='ml'"]),
         ("y ~ x", {"method": "ml", "cov_type": "cluster"}, ["groups"]),
         ("y ~ x", {"method": "ml", "priors": "published"}, ["priors", "nuts"]),
         ("y ~ x", {"priors": "flat"}, ["published"]),

@@ -70,7 +70,7 @@ def test_whole_weights_become_repeated_rows(data):
 
 
 def test_fractional_weights_multiply_and_say_so(data):
-    fit = masses("y ~ x", data, weights=data.w / 2)
+    fit = masses("y ~ x", data, weights=data.w / 2, weight_type="frequency")
     with pytest.warns(pr.DataWarning, match="fractional"):
         total = fit.to_arviz().log_likelihood["y"].sum("row").mean()
     assert -2 * float(total) + 2 * len(fit.params) == pytest.approx(fit.eaic().value)

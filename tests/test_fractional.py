@@ -50,7 +50,7 @@ def test_whole_weights_equal_repeated_rows():
 
 @pytest.mark.parametrize("response", ["I(1 * (share > 0.5))", "I(share * 1e-9)", "I(1 - share * 1e-6)"])
 def test_a_factor_gets_the_plain_means_of_any_response(response):
-    fit = pr.propreg(f"{response} ~ g + offset(0 * x) + z", DATA, "fractional")
+    fit = pr.propreg(f"{response} ~ g + z", DATA, "fractional")
     residuals = fit.residuals("raw")
     assert fit.converged and (residuals.groupby(DATA.g).mean().abs() < 1e-6 * residuals.std()).all()
 
@@ -66,6 +66,10 @@ def test_it_survives_saving_and_pickling(fit, tmp_path):
     "ask",
     [
         lambda fit: fit.simulate(),
+        lambda fit: fit.llf,
+        lambda fit: fit.aic,
+        lambda fit: fit.lr_test(pr.propreg("share ~ x", DATA, "fractional")),
+        lambda fit: pr.compare({"fractional": fit}),
         lambda fit: fit.predict(interval="prediction"),
         lambda fit: fit.predict(type="variance"),
         lambda fit: fit.predict(type="quantile", q=0.5),

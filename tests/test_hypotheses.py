@@ -158,7 +158,7 @@ def test_a_boundary_spoils_only_its_own_tests(on_boundary):
 
 
 def test_too_few_clusters_give_no_joint_test(data):
-    fit = ml("y ~ x + z + year", data, cov_type="cluster", groups="g")
+    fit = ml("y ~ x + z + year", data, cov_type="CR1", groups="g")
     assert fit.wald_test("x, z", use_f=True).df_denom == 2
     with pytest.raises(pr.PropregError, match="singular"):
         fit.wald_test("x, z, year")
@@ -225,7 +225,7 @@ def test_the_normal_family_is_least_squares(data):
 
 
 def test_cluster_errors_have_the_small_sample_factor_of_statsmodels(data):
-    fit = ml("cbind(w, 3 - w) ~ x", data, "binomial", cov_type="cluster", groups="site")
+    fit = ml("cbind(w, 3 - w) ~ x", data, "binomial", cov_type="CR1", groups="site")
     glm = GLM(fit.model.endog, fit.model.exog, Binomial()).fit(cov_type="cluster", cov_kwds={"groups": data.site})
     np.testing.assert_allclose(fit.bse, glm.bse, rtol=1e-4)
     assert (fit.df_model, fit.df_resid) == (glm.df_model, glm.df_resid)

@@ -76,12 +76,13 @@ def test_an_offset_in_another_formula_shifts_its_coefficient():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("cov_type", ["HC0", "cluster"])
+@pytest.mark.parametrize("cov_type", ["HC0", "CR1"])
 def test_sandwiches_match_statsmodels(cov_type):
     data = line(200, inflated=0.2).assign(g=np.arange(200) % 17)
-    clustered = cov_type == "cluster"
+    clustered = cov_type == "CR1"
     peer = BetaModel.from_formula("y ~ x", data, exog_precision_formula="z")
-    peer = peer.fit(method="newton", disp=0, cov_type=cov_type, cov_kwds={"groups": data.g} if clustered else None)
+    theirs = {"cov_type": "cluster", "cov_kwds": {"groups": data.g}} if clustered else {"cov_type": cov_type}
+    peer = peer.fit(method="newton", disp=0, **theirs)
     fit = pr.propreg("y ~ x | z", data, "beta", method="ml", cov_type=cov_type, groups="g" if clustered else None)
     np.testing.assert_allclose(fit.cov_params(), peer.cov_params(), rtol=1e-3)
 

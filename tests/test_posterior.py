@@ -75,7 +75,15 @@ def test_without_data_the_posterior_is_the_stated_prior():
         "cor(Intercept,x|f)": (Uniform(-0.5, 1), stats.uniform(-0.5, 1.5)),
     }
     given = {name: prior for name, (prior, _) in priors.items()}
-    fit = pr.propreg("y ~ x + z + (1 + x | f)", line(30), priors=given, weights=np.full(30, 1e-9), draws=2000, seed=1)
+    fit = pr.propreg(
+        "y ~ x + z + (1 + x | f)",
+        line(30),
+        priors=given,
+        weights=np.full(30, 1e-9),
+        weight_type="frequency",
+        draws=2000,
+        seed=1,
+    )
     for name, (_, law) in priors.items():
         assert stats.kstest(fit.draws[name][::4], law.cdf).pvalue > 1e-3, name
 
@@ -88,6 +96,15 @@ def test_the_default_correlation_prior_is_lkj_2():
         "sd(z|g)": Normal(0, 0.1),
         "phi": Gamma(9, 1),
     }
-    fit = pr.propreg("y ~ (1 + x + z | g)", data, "beta", priors=priors, weights=np.full(60, 1e-9), draws=2000, seed=2)
+    fit = pr.propreg(
+        "y ~ (1 + x + z | g)",
+        data,
+        "beta",
+        priors=priors,
+        weights=np.full(60, 1e-9),
+        weight_type="frequency",
+        draws=2000,
+        seed=2,
+    )
     for name in fit.draws.filter(like="cor("):
         assert stats.kstest(fit.draws[name][::4], stats.beta(2.5, 2.5, -1, 2).cdf).pvalue > 1e-3, name

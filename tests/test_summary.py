@@ -37,13 +37,11 @@ def rows(summary):
 
 def test_a_maximum_likelihood_summary(data):
     frame = data.assign(y=100 * data.y, x=data.x.mask(data.index < 3))
-    fit = pr.propreg(
-        "y ~ x | x", frame, "beta", method="ml", weights="w", bounds=(0, 100), cov_type="cluster", groups="g"
-    )
+    fit = pr.propreg("y ~ x | x", frame, "beta", method="ml", weights="w", bounds=(0, 100), cov_type="CR1", groups="g")
     summary = fit.summary(alpha=0.1)
     assert isinstance(summary, Summary)
     expected = {"No. Observations:": "117", "Dropped (missing):": "3", "Sum of weights:": "292.5", "Link:": "logit"}
-    expected |= {"Bounds:": "0 to 100", "Covariance Type:": "cluster", "No. Clusters:": "8", "Converged:": "yes"}
+    expected |= {"Bounds:": "0 to 100", "Covariance Type:": "CR1", "No. Clusters:": "8", "Converged:": "yes"}
     assert expected.items() <= header(summary).items()
     assert float(header(summary)["BIC:"]) == pytest.approx(fit.bic, abs=1e-3)
     assert [table.title for table in summary.tables[1:]] == ["mu (logit link): y ~ x | x", "phi (log link)"]

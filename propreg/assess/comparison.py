@@ -13,7 +13,7 @@ from propreg.assess.criteria import Criterion
 from propreg.assess.loo import cross_validated, high_k_text
 from propreg.checks import choice
 from propreg.errors import ConvergenceWarning, PropregError, warn
-from propreg.inference.estimated import Estimated
+from propreg.inference.estimated import Estimated, log_likelihood
 
 _CRITERIA = {"nuts": ("waic", "loo", "dic"), "ml": ("aic", "bic")}
 
@@ -43,6 +43,9 @@ def compare(fits: Mapping[Any, Estimated], ic: str | None = None) -> pd.DataFram
     ['vib', 'beta']
     """
     (first_name, first), *others = checked_fits(fits).items()
+    for name, fit in fits.items():
+        if not fit.bayesian:
+            log_likelihood(fit, f"The comparison of {name!r}")
     for name, fit in others:
         _check_comparable(f"{first_name!r} and {name!r}", first, fit)
     allowed = _CRITERIA[first.method]

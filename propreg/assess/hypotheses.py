@@ -16,7 +16,8 @@ from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 from propreg.arguments import several
 from propreg.assess.constraints import constraints
 from propreg.errors import ConvergenceWarning, DataWarning, PropregError, listed, unknown, warn
-from propreg.inference.estimated import Estimated
+from propreg.inference.estimated import Estimated, log_likelihood
+from propreg.inference.options import MODEL_BASED
 from propreg.model.model import Model
 from propreg.model.predictors import Predictor
 
@@ -42,18 +43,22 @@ def t_test(fit: Estimated, hypotheses: Any) -> ContrastResults:
     sds = np.sqrt(np.maximum(np.sum(slopes @ maximum.covariance * slopes, axis=1), 0))
     sds[matrix[:, ~maximum.regular].any(axis=1) | (sds == 0)] = np.nan
     z = np.where(_out_of_range(fit.model, matrix, values), np.nan, (effects - values) / sds)
+    if math.isfinite(maximum.df):
+        return ContrastResults(effect=effects, t=z, sd=sds, df_denom=maximum.df)
     return ContrastResults(effect=effects, statistic=z, sd=sds, df_denom=fit.df_resid, distribution="norm")
 
 
-def wald_test(fit: Estimated, hypotheses: Any, use_f: bool | None = False, scalar: bool = True) -> ContrastResults:
+def wald_test(fit: Estimated, hypotheses: Any, use_f: bool | None = None, scalar: bool = True) -> ContrastResults:
     """See `Fit.wald_test`."""
     fit.theta.maximum("`wald_test`")
     chi2, df = _wald(fit, *constraints(hypotheses, fit.model.names))
     statistic: Any = chi2 if scalar else np.full((1, 1), chi2)
-    if not use_f:
+    few = math.isfinite(fit.theta.df)
+    if not (few if use_f is None else use_f):
         return ContrastResults(statistic=statistic, df_denom=df, distribution="chi2", dist_args=(df,))
     clusters = fit.model.frame.clusters
-    return ContrastResults(F=statistic / df, df_num=df, df_denom=fit.df_resid if clusters is None else clusters.max())
+    usual = fit.df_resid if clusters is None else clusters.max(axis=0).min()
+    return ContrastResults(F=statistic / df, df_num=df, df_denom=fit.theta.df if few else usual)
 
 
 def wald_test_terms(
@@ -84,7 +89,11 @@ def wald_test_terms(
             chi2, df = math.nan, len(matrix)
         results.append((chi2, special.chdtrc(df, chi2), df))
     table = pd.DataFrame(results, [name for name, _ in tests], ["statistic", "pvalue", "df_constraint"])
-    return WaldTestResults(None, "chi2", None, table=table)
+    if math.isinf(fit.theta.df):
+        return WaldTestResults(None, "chi2", None, table=table)
+    table["statistic"] /= table["df_constraint"]
+    table["pvalue"] = special.fdtrc(table["df_constraint"], fit.theta.df, table["statistic"])
+    return WaldTestResults(None, "F", None, table=table.assign(df_denom=fit.theta.df))
 
 
 def _terms(model: Model) -> list[tuple[str, np.ndarray]]:
@@ -172,6 +181,7 @@ def lr_test(fit: Estimated, smaller: Estimated) -> LikelihoodRatio:
     if not isinstance(smaller, Estimated):
         raise PropregError(f"`smaller` must be a fit from `propreg`, not a {type(smaller).__name__}.")
     peaks = fit.theta.maximum("`lr_test`"), smaller.theta.maximum("`lr_test`")
+    statistic = 2 * (log_likelihood(fit, "`lr_test`") - log_likelihood(smaller, "`lr_test`"))
     _check_alike(fit.model, smaller.model)
     if outside := _not_nested(fit.model, smaller.model):
         if not _not_nested(smaller.model, fit.model):
@@ -182,14 +192,13 @@ def lr_test(fit: Estimated, smaller: Estimated) -> LikelihoodRatio:
         )
     if (df := fit.model.size - smaller.model.size) == 0:
         raise PropregError("The two fits are the same model, so there is nothing to test. Drop a term from `smaller`.")
-    statistic = 2 * (peaks[0].llf - peaks[1].llf)
     if statistic < -1e-4:
         warn(
             f"The larger fit's log-likelihood is {-statistic / 2:.3g} below the smaller's, so it is at a lesser peak "
             "or on a guard, and the test means nothing. See its summary.",
             ConvergenceWarning,
         )
-    if any(peak.cov_type != "nonrobust" for peak in peaks):
+    if any(peak.cov_type not in MODEL_BASED for peak in peaks):
         warn("The likelihood ratio takes no account of `cov_type`. Use `wald_test` for a robust test.", DataWarning)
     for big, small in zip(fit.model.predictors, smaller.model.predictors, strict=True):
         if big.width > small.width and not (peaks[0].regular[big.span].all() and peaks[1].regular[small.span].all()):

@@ -150,7 +150,8 @@ def _summary(fit: Fit, alpha: float, names: list[str]) -> dict[str, Any]:
     }
     if isinstance(estimate, Maximum):
         columns = [fit.params, fit.bse, fit.tvalues, fit.pvalues]
-        facts |= {"loglik": fit.llf, "aic": fit.aic, "bic": fit.bic, "cov_type": estimate.cov_type}
+        facts |= {"loglik": fit.llf, "aic": fit.aic, "bic": fit.bic} if hasattr(fit, "llf") else {}
+        facts["cov_type"] = estimate.cov_type
     else:
         columns = [fit.params, fit.bse, interval[0], interval[1], estimate.rhat, estimate.ess]
         renamed = dict(zip(model.names, names, strict=True))

@@ -123,7 +123,7 @@ def _facts(result: Any) -> dict[str, Any]:
     }
     if result.bayesian:
         return facts | {"priors": dict(result.estimate.priors)}
-    return facts | {name: plain(getattr(result, name)) for name in ("llf", "aic", "bic")}
+    return facts | {name: plain(getattr(result, name)) for name in ("llf", "aic", "bic") if hasattr(result, name)}
 
 
 def predict(arguments: Namespace) -> None:

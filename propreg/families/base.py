@@ -10,7 +10,7 @@ import numpy as np
 from propreg.errors import PropregError
 from propreg.families.information import Information
 from propreg.families.laws import Law
-from propreg.families.supports import Support
+from propreg.families.supports import Response, Support
 from propreg.numerics.compiled import Compiled
 from propreg.numerics.links import Link
 
@@ -170,7 +170,7 @@ class Family:
     masses: tuple[str, ...] = ()
     prediction: str = "mean"
     density: bool = True
-    information: Callable[[Values], Information] | None = field(default=None, repr=False)
+    information: Callable[[Values, Response], Information] | None = field(default=None, repr=False)
 
     def lacks_density(self, what: str) -> PropregError:
         """The error for asking `what` of a quasi-likelihood."""

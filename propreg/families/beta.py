@@ -13,7 +13,7 @@ from propreg.families.base import Default, Family, Parameter, Pilot, Values
 from propreg.families.information import Information
 from propreg.families.kernel_tools import data, put, share, value
 from propreg.families.laws import Beta
-from propreg.families.supports import Proportion
+from propreg.families.supports import Proportion, Response
 from propreg.numerics.block import KERNEL
 from propreg.numerics.compiled import compiled, inlined
 from propreg.numerics.lanes import WIDTH, Lanes, any_lane, maximum, where
@@ -95,7 +95,7 @@ def guarded_defaults(pilot: Pilot) -> dict[str, Default]:
     return plain | {"phi": replace(plain["phi"], guard=(0, most))}
 
 
-def information(values: Values) -> Information:
+def information(values: Values, response: Response) -> Information:
     """From the cumulant function lgamma(a) + lgamma(b) - lgamma(a + b) of the shapes a = mu phi, b = (1 - mu) phi.
 
     Each term lgamma(m) adds psi'(m) m_r m_s to the information, and psi''(m) m_r m_s m_t + psi'(m) m_rs m_t to the

@@ -12,7 +12,7 @@ from propreg.families.beta import MU, mean_default
 from propreg.families.information import Information
 from propreg.families.kernel_tools import data, put, share
 from propreg.families.laws import Law, search_quantile, upper_beta_tail
-from propreg.families.supports import Counts
+from propreg.families.supports import Counts, Response
 from propreg.numerics.block import KERNEL
 from propreg.numerics.compiled import compiled
 from propreg.numerics.lanes import WIDTH, spread
@@ -85,11 +85,11 @@ class Binomial(Law):
         return np.exp(special.xlog1py(self.trials, self.mu * np.expm1(t)))
 
 
-def information(values: Values) -> Information:
+def information(values: Values, response: Response) -> Information:
     """n / (mu (1 - mu)). The estimate of mu is a plain average, so it has no skew term."""
     # A mean that has been rounded to 0 or 1 is one that its eta no longer moves.
     variance = values["mu"] * (1 - values["mu"])
-    expected = values["trials"] / np.where(variance > 1e-300, variance, np.inf)
+    expected = response.trials / np.where(variance > 1e-300, variance, np.inf)
     return Information(expected[None, None], np.zeros((1, 1, 1, len(expected))))
 
 

@@ -4,15 +4,17 @@ It maximises y log(mu) + (1 - y) log(1 - mu), which is the binomial's kernel wit
 quasi-likelihood averages 0 whenever the mean is right, whatever the response's distribution, 0s and 1s included.
 """
 
+from dataclasses import replace
 from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 
 from propreg.errors import PropregError
+from propreg.families import binomial
 from propreg.families.base import Family, Values
 from propreg.families.beta import MU, mean_default
-from propreg.families.binomial import information, kernel
+from propreg.families.information import Information
 from propreg.families.supports import Bounds, Proportion, Response, Support, _no_bounds, _rows
 
 
@@ -24,7 +26,7 @@ class _Closed(Proportion):
 
 
 class Fractions(Support):
-    """A share from 0 to 1, or successes and failures that need not be whole. Strips: those two, and 0."""
+    """A share from 0 to 1, or successes and failures that need not be whole. Strips: those two, scaled, and 0."""
 
     def check(self, given: np.ndarray, name: str, index: pd.Index, bounds: Bounds) -> Response:
         if given.ndim == 1:
@@ -42,8 +44,8 @@ class Fractions(Support):
         return (response.y >= 0) & (response.y <= _trials(response))
 
     def strips(self, response: Response) -> list[np.ndarray]:
-        failures = _trials(response) - response.y if response.rest is None else response.rest
-        return [response.y, failures, np.zeros_like(failures)]
+        scale = _scale(response)
+        return [scale * response.y, scale * _failures(response), np.zeros(len(response.y))]
 
     def working(self, response: Response) -> tuple[np.ndarray, np.ndarray]:
         """Halfway to the average, which takes every row off the bounds and keeps the size of tiny shares."""
@@ -56,6 +58,21 @@ def _trials(response: Response) -> np.ndarray | float:
     return 1.0 if response.trials is None else response.trials
 
 
+def _failures(response: Response) -> np.ndarray:
+    return _trials(response) - response.y if response.rest is None else response.rest
+
+
+def _scale(response: Response) -> float:
+    """A quasi-likelihood's scale is arbitrary. This one gives a row an information near 1, however tiny the shares."""
+    successes, failures = response.y.mean(), _failures(response).mean()
+    return float(1 / successes + 1 / failures) if min(successes, failures) > 1e-290 else 1.0
+
+
+def information(values: Values, response: Response) -> Information:
+    trials = np.broadcast_to(_scale(response) * _trials(response), response.y.shape)
+    return binomial.information(values, replace(response, trials=trials))
+
+
 def _no_law(values: Values) -> NoReturn:
     raise FRACTIONAL.lacks_density("This")
 
@@ -65,7 +82,7 @@ FRACTIONAL: Family = Family(
     "Fractional",
     (MU,),
     Fractions(),
-    kernel,
+    binomial.kernel,
     law=_no_law,
     defaults=lambda pilot: {"mu": mean_default(pilot)},
     starts=lambda pilot: [{}],

@@ -8,7 +8,7 @@ import pandas as pd
 from propreg.errors import PropregError
 from propreg.inference.estimates import Maximum, Samples
 from propreg.inference.options import Options
-from propreg.inference.theta import PosteriorEstimate, ThetaEstimate
+from propreg.inference.theta import NotForMethod, PosteriorEstimate, ThetaEstimate
 from propreg.inference.wald import WaldEstimate
 from propreg.model.model import Model
 from propreg.numerics.frozen import frozen
@@ -110,15 +110,15 @@ class Estimated:
     @property
     def llf(self) -> float:
         """The maximised log-likelihood, on the scale of the response as given."""
-        return self.theta.maximum("`llf`").llf
+        return log_likelihood(self, "`llf`")
 
     @property
     def aic(self) -> float:
-        return -2 * self.theta.maximum("`aic`").llf + 2 * self.model.size
+        return -2 * log_likelihood(self, "`aic`") + 2 * self.model.size
 
     @property
     def bic(self) -> float:
-        return -2 * self.theta.maximum("`bic`").llf + float(np.log(self.model.total_weight)) * self.model.size
+        return -2 * log_likelihood(self, "`bic`") + float(np.log(self.model.total_weight)) * self.model.size
 
     @property
     def df_model(self) -> int:
@@ -129,3 +129,17 @@ class Estimated:
     def df_resid(self) -> float:
         """The rows, counting weights, less all parameters."""
         return self.model.total_weight - len(self.model.names)
+
+
+def log_likelihood(fit: Estimated, what: str) -> float:
+    """The maximised log-likelihood; or, if the fit has none, an error that says that `what` needs it."""
+    maximum = fit.theta.maximum(what)
+    if not fit.model.family.density:
+        raise NotForMethod(str(fit.model.family.lacks_density(what)))
+    if fit.options.weight_type == "sampling":
+        raise NotForMethod(
+            f"{what} needs a likelihood, and a fit with sampling weights has none: the ratios and criteria of its "
+            "weighted sum would be wrong. Use `wald_test` or `anova`, or weight_type='frequency' if the weights count "
+            "rows."
+        )
+    return maximum.llf

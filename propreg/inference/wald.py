@@ -1,6 +1,5 @@
 """Theta as a maximum of the likelihood, with the normal approximation around it."""
 
-import math
 from functools import cached_property
 from typing import NamedTuple
 
@@ -38,7 +37,7 @@ class WaldEstimate(ThetaEstimate):
     @property
     def df(self) -> float:
         """The degrees of freedom of every Wald interval and test, which are normal when it is infinite."""
-        return math.inf
+        return self._maximum.df
 
     @property
     def point(self) -> np.ndarray:
@@ -55,7 +54,10 @@ class WaldEstimate(ThetaEstimate):
         values, vectors = np.linalg.eigh(covariance / np.outer(*[np.where(sds > 0, sds, 1)] * 2))
         # The symmetric root does not depend on the signs that the library gives the eigenvectors.
         root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T * sds
-        half = np.random.default_rng(0).standard_normal((_NORMAL_DRAWS // 2, len(root))) @ root
+        rng = np.random.default_rng(0)
+        half = rng.standard_normal((_NORMAL_DRAWS // 2, len(root))) @ root
+        if np.isfinite(self.df):
+            half *= np.sqrt(self.df / rng.chisquare(self.df, (len(half), 1)))
         half = np.hstack([half, self._latent_draws(half)])
         return frozen(self.point + np.vstack([half, -half]))
 

@@ -33,8 +33,8 @@ def natural_information(model: Model, etas: np.ndarray) -> tuple[Information, np
     assert model.family.information is not None
     pairs = list(zip(model.predictors, etas, strict=True))
     values = {predictor.name: predictor.link.inverse(eta) for predictor, eta in pairs}
-    values["trials"] = 1.0 if model.response.trials is None else model.response.trials
-    return model.family.information(values), np.array([predictor.link.rate(eta) for predictor, eta in pairs])
+    rates = np.array([predictor.link.rate(eta) for predictor, eta in pairs])
+    return model.family.information(values, model.response), rates
 
 
 def row_information(model: Model, theta: np.ndarray) -> np.ndarray:
