@@ -37,7 +37,8 @@ def rows(summary):
 
 def test_a_maximum_likelihood_summary(data):
     frame = data.assign(y=100 * data.y, x=data.x.mask(data.index < 3))
-    fit = pr.propreg("y ~ x | x", frame, "beta", method="ml", weights="w", bounds=(0, 100), cov_type="CR1", groups="g")
+    options = {"weights": "w", "weight_type": "frequency", "bounds": (0, 100), "cov_type": "CR1", "groups": "g"}
+    fit = pr.propreg("y ~ x | x", frame, "beta", **options)
     summary = fit.summary(alpha=0.1)
     assert isinstance(summary, Summary)
     expected = {"No. Observations:": "117", "Dropped (missing):": "3", "Sum of weights:": "292.5", "Link:": "logit"}
