@@ -22,10 +22,10 @@ print(pr.propreg("I(Bfat / 100) ~ LBM", rowers, method={method!r}, seed=1).param
 ROOT = Path(pr.__file__).parents[1]
 
 
-def start(method="ml", root=ROOT, **changes):
+def start(method="ml", root=ROOT, script=SCRIPT, **changes):
     env = {name: value for name, value in os.environ.items() if not name.startswith(("XDG_", "NUMBA_"))}
     env |= {"PYTHONPATH": str(root)} | {name: str(value) for name, value in changes.items()}
-    command = [sys.executable, "-B", "-c", SCRIPT.format(method=method)]
+    command = [sys.executable, "-B", "-c", script.format(method=method)]
     return subprocess.Popen(command, env=env, cwd=root, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
@@ -49,13 +49,40 @@ def test_nothing_is_written_to_the_install_and_no_home_is_needed(tmp_path):
     # Nobody, root included, can make a folder inside a file.
     (tmp_path / "file").touch()
     before = sorted(tmp_path.rglob("*"))
-    finish(start("nuts", tmp_path, HOME=tmp_path / "file" / "home"), -0.0355, 1e-3)
+    # ArviZ 0.23 writes to the user's cache folder when it is imported, unless some of its extras are installed.
+    script = SCRIPT + "import sys; assert 'arviz' not in sys.modules"
+    finish(start("nuts", tmp_path, script, HOME=tmp_path / "file" / "home"), -0.0355, 1e-3)
     assert sorted(tmp_path.rglob("*")) == before
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="names an x86 processor")
 def test_a_processor_without_avx2(tmp_path):
     finish(start(NUMBA_CPU_NAME="nehalem", NUMBA_CPU_FEATURES="", NUMBA_CACHE_DIR=tmp_path))
+
+
+FIRST_FITS = """
+import sys, threading
+from concurrent.futures import ThreadPoolExecutor
+import propreg as pr
+
+# Threads that take turns often, and that need the libraries in different orders.
+sys.setswitchinterval(1e-5)
+together = threading.Barrier(6)
+
+def fit(task):
+    together.wait()
+    rowers = pr.load_dataset("ais").query("sport == 'Row'")
+    formula = "I(Bfat / 100) ~ " + ["LBM", "sex * LBM", "bs(LBM, df = 3)"][task % 3]
+    result = pr.propreg(formula, rowers, method={method!r} if task < 3 else "nuts", seed=1)
+    return str(result) and result.params.get("LBM")
+
+with ThreadPoolExecutor(6) as pool:
+    print(list(pool.map(fit, range(6)))[0])
+"""
+
+
+def test_first_fits_on_several_threads_of_a_new_process():
+    finish(start(script=FIRST_FITS))
 
 
 def slope(seed):

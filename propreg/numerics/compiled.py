@@ -1,24 +1,17 @@
 """C functions made by numba at first use and kept on disk."""
 
-import atexit
 import ctypes
 import functools
-import hashlib
-import inspect
-import os
-import shutil
-import sys
-import tempfile
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
-import platformdirs
 from numba import types
-from numba.core.registry import cpu_target
+from numba.core.ccallback import CFunc
+
+from propreg.numerics.cache import CachedCode
 
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
 _LOCK = threading.RLock()
@@ -32,19 +25,18 @@ class Compiled:
 
     def __init__(self, function: Callable[..., Any], signature: Any) -> None:
         self._function, self._signature = function, signature
+        self._built: CFunc | None = None
 
-    @functools.cached_property
-    def _built(self) -> Any:
-        source = Path(inspect.getfile(self._function))
+    def _build(self) -> CFunc:
+        """What `numba.cfunc` does, with our cache in place of numba's."""
         with _LOCK:
-            folder = _cache_root() / _fingerprint(source.parent) / f"{source.stem}.{self._function.__name__}"
-            if not any(folder.rglob("*.nbc")):
-                _announce()
-            users_own, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-            try:
-                return numba.cfunc(self._signature, cache=True, **_OPTIONS)(self._function)
-            finally:
-                numba.config.CACHE_DIR = users_own
+            if self._built is None:
+                parts = self._signature.args, self._signature.return_type
+                built = CFunc(self._function, parts, locals={}, options=dict(_OPTIONS))
+                built._cache = CachedCode(self._function)
+                built.compile()
+                self._built = built
+        return self._built
 
     @functools.cached_property
     def _callable(self) -> Any:
@@ -58,7 +50,7 @@ class Compiled:
 
     @property
     def address(self) -> int:
-        return self._built.address
+        return (self._built or self._build()).address
 
     def __call__(self, *arguments: Any) -> Any:
         """Arrays must be contiguous and of the signature's type; None is a null pointer."""
@@ -77,34 +69,3 @@ def compiled(signature: Any) -> Callable[[Callable[..., Any]], Compiled]:
         return result
 
     return wrap
-
-
-@functools.cache
-def _fingerprint(folder: Path) -> str:
-    """Names all that the machine code depends on: numba itself overlooks a helper that changed in another file."""
-    machine = (sys.version, numba.__version__, cpu_target.target_context.codegen().magic_tuple())
-    digest = hashlib.sha256(repr(machine).encode())
-    for path in sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
-
-
-@functools.cache
-def _cache_root() -> Path:
-    chosen = os.environ.get("NUMBA_CACHE_DIR")
-    root = Path(chosen, "propreg") if chosen else platformdirs.user_cache_path("propreg")
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=root).close()
-    except OSError:
-        # A private folder, since whoever can write the cache can run code in this process.
-        root = Path(tempfile.mkdtemp(prefix="propreg-"))
-        owner = os.getpid()
-        atexit.register(lambda: shutil.rmtree(root, ignore_errors=True) if os.getpid() == owner else None)
-    return root
-
-
-@functools.cache
-def _announce() -> None:
-    notice = "propreg is compiling for this processor. Each family and method takes a few seconds at its first use."
-    print(notice, file=sys.stderr, flush=True)

@@ -1,21 +1,24 @@
 """One chain of nutpie's NUTS on a compiled posterior, with no Python in the loop.
 
-nutpie takes a C function only through CompiledPyMCModel, which it does not document. All that we assume of it is in
-this file, pinned in pyproject.toml and tested in tests/test_nutpie_door.py.
+nutpie takes a C function only through its Rust extension, which it does not document. All that we assume of that is in
+this file, pinned in pyproject.toml and tested in tests/test_sampler.py.
 """
 
 import contextlib
-import dataclasses
-import functools
+import importlib.machinery
+import importlib.util
+import inspect
 import math
-import threading
-import warnings
+import sys
 from concurrent.futures import CancelledError
+from types import ModuleType
 from typing import Any
 
 import numpy as np
+import pyarrow
 from numba import types
 
+from propreg.importing import first_use
 from propreg.model.kernels.density import log_density
 from propreg.model.posterior import Posterior
 from propreg.numerics.compiled import compiled, inlined
@@ -31,7 +34,9 @@ _STATISTICS = {
     "n_steps": "n_steps",
     "step_size": "step_size",
 }
-_IMPORT_LOCK = threading.Lock()
+_EXTENSION = "nutpie._lib"
+#: How often a waiting thread looks whether its chain has been stopped.
+_POLL_SECONDS = 0.05
 
 
 @inlined
@@ -49,7 +54,12 @@ def _logp(size: int, x: Pointer, gradient: Pointer, value: Pointer, address: int
     """Returns 0, or a positive number to reject the point. A negative one would make nutpie panic."""
     chain = _chain(address, 0)
     if chain.stop:
-        return 4
+        # A standard normal ends the trajectory at once. Rejecting every point would too, but a chain that has yet to
+        # start would then fail, and nutpie panics at a failure that comes after it was told to stop.
+        value[0] = 0.0
+        for i in range(size):
+            value[0], gradient[i] = value[0] - 0.5 * x[i] * x[i], -x[i]
+        return 0
     room = np.empty(2 * size)
     u, by_u = start_of(room), at(start_of(room), size)
     _unwhiten(chain, size, x, u)
@@ -80,13 +90,24 @@ def _record(size: int, _expanded: int, x: Pointer, out: Pointer, address: int) -
     return 0
 
 
-@functools.cache
-def _nutpie() -> Any:
-    with _IMPORT_LOCK, warnings.catch_warnings():
-        # ArviZ 0.23, which nutpie imports on Python 3.11, announces its next version.
-        warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")
-        import nutpie
-    return nutpie
+def _nutpie() -> ModuleType:
+    """nutpie's extension, without the Python package around it.
+
+    That package imports ArviZ, which takes a second, and which in version 0.23 fails unless it can write to the user's
+    cache folder. A later `import nutpie` finds the extension in `sys.modules` and uses it.
+    """
+    with first_use:
+        if _EXTENSION not in sys.modules:
+            package = importlib.util.find_spec("nutpie")
+            spec = package and importlib.machinery.PathFinder.find_spec(_EXTENSION, package.submodule_search_locations)
+            if spec is None or spec.loader is None:
+                raise ModuleNotFoundError(
+                    "propreg needs nutpie, which is missing. Install propreg again.", name="nutpie"
+                )
+            extension = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(extension)
+            sys.modules[_EXTENSION] = extension
+        return sys.modules[_EXTENSION]
 
 
 class Chain:
@@ -110,10 +131,8 @@ class Chain:
         places = (arena.address(centre), arena.address(scale.T), thetas.ctypes.data, points.ctypes.data)
         fields = (log_density.address, posterior.address, posterior.reported, *places, 0, tune, thin, len(thetas), 0)
         self._state, self._thin = np.array([fields], _CHAIN), thin
-        self._callbacks = {"compiled_logp_func": _logp, "compiled_expand_func": _record}
-        for callback in self._callbacks.values():
-            callback.address  # noqa: B018  (compiles it here, where Ctrl-C reaches)
-        _nutpie()
+        # Compiled here, where Ctrl-C reaches.
+        self._logp, self._record, self._nutpie = _logp.address, _record.address, _nutpie()
 
     @property
     def iterations(self) -> int:
@@ -127,40 +146,49 @@ class Chain:
         """End the current trajectory, and make `run` raise CancelledError. Any thread may call it."""
         self._state["stop"] = 1
 
+    def _started(self, start: np.ndarray, seed: int, target_accept: float) -> Any:
+        """nutpie's sampler, at work on a thread of its own."""
+        nutpie, state = self._nutpie, self._state.ctypes.data
+        settings = nutpie.PyNutsSettings.Diag(seed)
+        settings.num_tune, settings.num_draws, settings.num_chains = self._tune, self._kept, 1
+        settings.target_accept = target_accept
+        model = nutpie.PyMcModel(
+            density=nutpie.LogpFunc(self._logp, state, self),
+            expand=nutpie.ExpandFunc(self._size, 1, self._record, state, self),
+            variables=nutpie.PyVariable.new_variables(["iteration"], ["float64"], [()], {}, {}),
+            dim=self._size,
+            dim_sizes={},
+            coords={},
+            init_func=lambda _seed: start,
+            transform_adapter=None,
+        )
+        given = {
+            "settings": settings,
+            "cores": 1,
+            "model": model,
+            "progress_type": nutpie.ProgressType.none(),
+            "store": nutpie.PyStorage.arrow(),
+            # From version 0.16.9, which Python 3.11 cannot have.
+            "extra_callback": None,
+            "extra_callback_rate": 100,
+        }
+        start_sampler = nutpie.PySampler.from_pymc
+        return start_sampler(**{name: given[name] for name in inspect.signature(start_sampler).parameters})
+
     def _finished(self, sampler: Any) -> Any:
+        """The trace. Draws made after a stop are not the posterior's, so a stopped chain has none."""
         while not self._state["stop"][0]:
             with contextlib.suppress(TimeoutError):
-                return sampler.wait(timeout=0.05)
-        sampler.cancel()
+                sampler.wait(_POLL_SECONDS)
+                if not self._state["stop"][0]:
+                    return sampler.take_results()
+                raise CancelledError
+        sampler.abort()
         raise CancelledError
 
     def run(self, start: np.ndarray, seed: int, target_accept: float) -> dict[str, np.ndarray]:
         """Sample from x = start. Returns the sampler's statistics for each kept draw."""
-        import pyarrow
-
-        nutpie = _nutpie()
-        door = nutpie.compile_pymc.CompiledPyMCModel
-        given = self._callbacks | {
-            "initial_point_func": lambda _seed: start,
-            "user_data": self._state,
-            "n_expanded": 1,
-            "shape_info": (["iteration"], [slice(0, 1)], [()]),
-            "_n_dim": self._size,
-            "_shapes": {"iteration": ()},
-        }
-        sampler = nutpie.sample(
-            door(**{field.name: given.get(field.name) for field in dataclasses.fields(door)}),
-            draws=self._kept,
-            tune=self._tune,
-            chains=1,
-            cores=1,
-            seed=seed,
-            target_accept=target_accept,
-            progress_bar=False,
-            return_raw_trace=True,
-            blocking=False,
-        )
-        trace = self._finished(sampler)
+        trace = self._finished(self._started(start, seed, target_accept))
         if self.done != self.iterations:
             raise RuntimeError(f"nutpie reported {self.done} of {self.iterations} iterations.")
         batch = pyarrow.record_batch(trace.get_arrow_trace()[1][0])
