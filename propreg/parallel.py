@@ -4,11 +4,14 @@ import functools
 import sys
 from typing import Any
 
+from propreg.importing import first_use
+
 
 @functools.cache
 def libraries() -> Any:
     """The thread pools of BLAS and its like, which are slow to find."""
-    from threadpoolctl import ThreadpoolController
+    with first_use:
+        from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
 

@@ -1,9 +1,10 @@
-"""What we assume of nutpie's undocumented door, and the running and judging of chains."""
+"""What we assume of nutpie's undocumented extension, and the running and judging of chains."""
 
 import _thread
 import signal
 import sys
 import threading
+from concurrent.futures import CancelledError
 
 import numpy as np
 import pytest
@@ -62,6 +63,15 @@ def test_ctrl_c_stops_every_chain_quietly(monkeypatch, capfd):
     assert chains
     assert "panic" not in capfd.readouterr().err
     assert all(chain.done < chain.iterations / 2 for chain in chains)
+
+
+def test_a_chain_stopped_at_its_very_start_ends_quietly(posterior, capfd):
+    for delay in np.linspace(0, 0.001, 30):
+        chain = chain_of(posterior, 100_000)[0]
+        threading.Timer(delay, chain.stop).start() if delay else chain.stop()
+        with pytest.raises(CancelledError):
+            chain.run(np.full(3, 0.1), 1, 0.8)
+    assert "panic" not in capfd.readouterr().err
 
 
 def test_the_bar_shows_only_where_wanted(capsys, monkeypatch):

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from propreg.formula import limits
+from propreg.importing import first_use
 
 Terms = dict[Any, None]  # formulaic's terms, as an ordered set
 
 
 def single(variable: int) -> Terms:
     """The term of one variable."""
-    from formulaic.parser.types import Factor, Term
+    with first_use:
+        from formulaic.parser.types import Factor, Term
 
     return {Term([Factor(str(variable), eval_method="lookup")]): None}
 
@@ -28,7 +30,8 @@ def members(terms: Iterable[Any]) -> list[int]:
 
 @cache
 def _operators() -> Any:
-    from formulaic.parser import DefaultOperatorResolver
+    with first_use:
+        from formulaic.parser import DefaultOperatorResolver
 
     return DefaultOperatorResolver().operator_table
 
@@ -45,7 +48,8 @@ class Algebra:
 
     def product(self, sign: str, left: Terms, right: Terms) -> Terms:
         """`left` and `right` joined by :, *, / or %in%."""
-        from formulaic.parser.types import OrderedSet
+        with first_use:
+            from formulaic.parser.types import OrderedSet
 
         if sign in ("/", "%in%"):
             limits.check("variables in one interaction", len(members(left if sign == "/" else right)), "The formula")
@@ -74,7 +78,8 @@ class Algebra:
 
 
 def _contrasts(name: str, base: int) -> Any:
-    from formulaic.transforms import contrasts
+    with first_use:
+        from formulaic.transforms import contrasts
 
     if name == "treatment":
         return contrasts.TreatmentContrasts(base)

@@ -12,6 +12,7 @@ from propreg.formula.functions import matrix_value, quantiles
 from propreg.formula.operators import elementwise
 from propreg.formula.syntax import Node
 from propreg.formula.values import Value, name_rows
+from propreg.importing import first_use
 
 
 def _present(x: np.ndarray) -> np.ndarray:
@@ -178,7 +179,8 @@ def _by_columns(spline: Any, x: np.ndarray) -> np.ndarray:
 @function("bs", "x df knots degree intercept Boundary.knots warn.outside")
 @function("ns", "x df knots intercept Boundary.knots")
 def _spline(call: Call) -> Value:
-    from scipy.interpolate import BSpline
+    with first_use:
+        from scipy.interpolate import BSpline
 
     natural = call.node.value == "ns"
     x, degree, intercept = call.sample(), _degree(call, 3), call.flag("intercept", False)

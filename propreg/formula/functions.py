@@ -11,6 +11,7 @@ from propreg.formula.calls import Call, function
 from propreg.formula.operators import check_lengths, elementwise, sequence
 from propreg.formula.table import parse_numbers
 from propreg.formula.values import Value, as_factor, coded, constant, name_rows, recode
+from propreg.importing import first_use
 
 
 def _operand(call: Call, name: str) -> Value:
@@ -19,7 +20,8 @@ def _operand(call: Call, name: str) -> Value:
 
 
 def _special(name: str, x: np.ndarray) -> np.ndarray:
-    import scipy.special
+    with first_use:
+        import scipy.special
 
     return getattr(scipy.special, name)(x)
 

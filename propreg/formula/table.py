@@ -16,6 +16,7 @@ from propreg.errors import PropregError, listed, unknown
 from propreg.formula.syntax import name_node
 from propreg.formula.text import number_label
 from propreg.formula.values import Value, as_factor, coded, drop_unused, name_rows
+from propreg.importing import first_use
 
 _NUMBER = re.compile(r"\s*[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?\s*", re.ASCII)
 _DRESSED_NUMBER = re.compile(
@@ -157,7 +158,8 @@ def too_long_for_float(array: np.ndarray) -> bool:
 
 
 def _eager_frame(data: Any, argument: str) -> Any:
-    import narwhals as nw
+    with first_use:
+        import narwhals as nw
 
     try:
         return nw.from_native(data, eager_only=True)
@@ -172,7 +174,8 @@ def _eager_frame(data: Any, argument: str) -> Any:
 
 def _arrow(series: Any) -> Any:
     """A narwhals series as a pandas array."""
-    import narwhals as nw
+    with first_use:
+        import narwhals as nw
 
     if series.dtype == nw.Object:
         return _array(series.to_list(), f"Column {series.name!r}")
@@ -189,7 +192,8 @@ def _arrow(series: Any) -> Any:
 
 def _categorical(array: Any) -> pd.Categorical:
     """An Arrow dictionary as a pandas categorical."""
-    import pyarrow as pa
+    with first_use:
+        import pyarrow as pa
 
     whole = pa.chunked_array(array.__arrow_array__()).unify_dictionaries().combine_chunks()
     codes, categories = pd.factorize(whole.dictionary.to_pandas())
@@ -237,8 +241,9 @@ def _array(column: Any, what: str) -> Any:
         return np.fromiter(column, dtype=object, count=len(column))
     if type(column).__module__.partition(".")[0] in ("numpy", "pandas", "builtins"):
         return pd.Series(column, copy=False).array
-    import narwhals as nw
-    import pyarrow as pa
+    with first_use:
+        import narwhals as nw
+        import pyarrow as pa
 
     series = nw.from_native(
         pa.chunked_array([column]) if isinstance(column, pa.Array) else column, allow_series=True, pass_through=True

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from propreg.errors import listed
+from propreg.importing import first_use
 
 MOST_RHAT = 1.01
 LEAST_ESS_A_CHAIN = 100
@@ -16,7 +17,8 @@ def measure(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     ArviZ would rank each parameter three times, which costs a small fit a third of its time. It gets the ranks here.
     """
-    from arviz_stats.base import array_stats
+    with first_use:
+        from arviz_stats.base import array_stats
 
     half = draws.shape[1] // 2
     split = np.concatenate([draws[:, :half], draws[:, -half:]]).transpose(2, 0, 1)

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from propreg.importing import first_use
 from propreg.inference.estimates import Samples
 from propreg.inference.mcmc.convergence import MOST_RHAT, find_problems, measure
 from propreg.inference.mcmc.modes import Mode, find_modes
@@ -138,7 +139,8 @@ def _watch(runs: list, chains: list[Chain], progress: bool | None) -> None:
     """Wait for the chains, with a bar once they have taken a second."""
     if not wait(runs, timeout=0 if progress else 1, return_when=FIRST_EXCEPTION).not_done and not progress:
         return
-    from tqdm import tqdm
+    with first_use:
+        from tqdm import tqdm
 
     total = sum(chain.iterations for chain in chains)
     with tqdm(total=total, desc="Sampling", unit=" draws", leave=False, disable=not shows_progress(progress)) as bar:
