@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from propreg.model.model import Model
-from propreg.model.predictors import Grouping
 from propreg.model.prior import JointPrior
+from propreg.model.terms import Grouping
 
 
 def approximate_effects(

@@ -1,21 +1,35 @@
-"""A model's data laid out for the compiled passes, and those passes as methods."""
+"""A response's log-likelihood on a design: the compiled passes over the rows, as methods."""
 
 import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 
 from propreg.families.base import Family
 from propreg.families.supports import Response
+from propreg.model.design_table import BlockedColumns, DesignTable
 from propreg.model.kernels import rows
-from propreg.model.predictors import Predictor
 from propreg.numerics.block import ETA, LOGP, OUTLIER, ROWS, SCORE, SPARE, STRAY, STRIP
-from propreg.numerics.compiled import Compiled
 from propreg.numerics.memory import Arena
 
+# A thread's share of the rows has about this many blocks times coefficients, which repays handing it over.
+_SHARE_WORK = 2048
+# The family's kernel costs about as much as this many coefficients do.
+_KERNEL_WORK = 16
+# Each share returns a Hessian of its own, so their number is limited.
+_MOST_SHARES = 64
 _STRIPS = {"logp": LOGP, "outlier": OUTLIER, "stray": STRAY, "eta": ETA, "score": SCORE, "curvature": SPARE}
+
+
+class Evaluation(NamedTuple):
+    """A function's value and gradient at a point, and its Hessian if that was asked for."""
+
+    value: float
+    gradient: np.ndarray
+    hessian: np.ndarray | None
 
 
 class Likelihood:
@@ -25,53 +39,38 @@ class Likelihood:
     ----------
     steps
         For each predictor, a change in its eta that is small beside what the data can resolve.
+
+    Attributes
+    ----------
+    rows, blocks, fixed
+        The numbers of rows, of the blocks that hold them, and of fixed coefficients.
     """
 
-    def __init__(
-        self,
-        family: Family,
-        response: Response,
-        predictors: Sequence[Predictor],
-        weights: np.ndarray | None,
-        steps: Sequence[float],
-    ) -> None:
-        self.rows, self.fixed = len(response.y), predictors[-1].span.stop
-        self.blocks = -(-self.rows // ROWS)
+    def __init__(self, family: Family, response: Response, design: DesignTable, steps: Sequence[float]) -> None:
+        self.design, self._arena = design, Arena()
+        self.rows, self.blocks = design.columns.n_rows, len(design.columns.values)
+        self.fixed = design.predictors[-1].span.stop
         #: For a likelihood with strays, the one without, which owns the memory that they share.
         self._regular: Likelihood | None = None
-        self._arena, self._predictors, self._used = Arena(), predictors, 0
         strips = family.support.strips(response)
-        width = len(strips) + 2 + sum(predictor.columns for predictor in predictors)
-        self._table = np.empty((self.blocks, width, ROWS))
+        responses = BlockedColumns(self.rows, len(strips))
         for strip in strips:
-            self._append(strip[:, None])
-        weight = self._append(np.broadcast_to(1.0 if weights is None else weights[:, None], (self.rows, 1)))
-        self._table[-1, weight // ROWS, (self.rows - 1) % ROWS + 1 :] = 0.0
-        ones = self._append(np.broadcast_to(1.0, (self.rows, 1)))
-
-        self._records, terms = np.zeros(len(predictors), rows.PREDICTOR), []
-        for slot, (predictor, step) in enumerate(zip(predictors, steps, strict=True)):
-            design, link, column, offset = predictor.design, predictor.link, ones, -1
-            if design is not None:
-                column = self._append(design.matrix, predictor.basis.inverse)
-                offset = -1 if design.offset is None else self._append(design.offset[:, None])
-            for grouping in predictor.groupings:
-                levels = self._append(grouping.term.index[:, None])
-                self._append(grouping.term.values)
-                terms.append((slot, levels, grouping.rank, grouping.effects.start))
-            places = (column, predictor.width, predictor.span.start, offset, predictor.uniform)
-            self._records[slot] = (link.kernel.address, *places, link.low, link.high, -math.inf, math.inf, step)
+            responses.append(strip[:, None])
+        self._records = design.predictor_records.copy()
+        self._records["step"] = steps
+        context = family.context()
         self._fields = {
-            "table": self._table.ctypes.data,
-            "stride": width * ROWS,
+            "table": design.columns.values.ctypes.data,
+            "stride": design.columns.values[0].size,
             "rows": self.rows,
+            "responses": self._arena.address(responses.values),
             "strips": len(strips),
-            "weight": weight,
+            "weight": design.weight,
             "kernel": family.kernel.address,
-            "context": self._arena.address(context := family.context(), context.dtype),
-            "slots": len(predictors),
-            "n_terms": len(terms),
-            "terms": self._arena.address(terms, rows.TERM),
+            "context": self._arena.address(context, context.dtype),
+            "slots": len(design.predictors),
+            "n_terms": len(design.term_records),
+            "terms": design.term_records.ctypes.data,
             "fixed": self.fixed,
             "strays": 0,
         }
@@ -88,51 +87,40 @@ class Likelihood:
         mixed._plain = mixed.guarded({})
         return mixed
 
-    def _append(self, matrix: np.ndarray, mixing: np.ndarray | None = None) -> int:
-        """Add the columns of `matrix @ mixing` to the table, and return the first one's offset."""
-        start, width, whole = self._used, matrix.shape[1], self.rows // ROWS
-        self._used += width
-        target = self._table[:, start : self._used]
-        # The last block is padded with copies of the last row, which keep the kernel's values finite.
-        last = matrix[np.minimum(np.arange(whole * ROWS, self.blocks * ROWS), self.rows - 1)]
-        for source, part in ((matrix[: whole * ROWS], target[:whole]), (last, target[whole:])):
-            blocks = source.T.reshape(width, len(part), ROWS).transpose(1, 0, 2)
-            if mixing is None:
-                part[...] = blocks
-            else:
-                np.matmul(mixing.T, blocks, out=part)
-        return start * ROWS
-
     def guarded(self, guards: Mapping[str, tuple[float, float]]) -> int:
         """The address of the model, with a penalty on rows where a regressed parameter passes its guard."""
         records = self._records.copy()
-        for record, predictor in zip(records, self._predictors, strict=True):
-            if predictor.design is not None and predictor.name in guards:
+        for record, predictor in zip(records, self.design.predictors, strict=True):
+            if not predictor.constant and predictor.name in guards:
                 record["floor"], record["ceiling"] = predictor.linked(guards[predictor.name])
         return self._arena.record(rows.MODEL, predictors=self._arena.address(records, rows.PREDICTOR), **self._fields)
 
-    def summer(self, address: int, pool: ThreadPoolExecutor) -> Callable[[np.ndarray, bool], tuple]:
-        """A function of theta that gives the value, the gradient and, if asked, the Hessian.
+    def objective(self, address: int, pool: ThreadPoolExecutor) -> Callable[[np.ndarray, bool], Evaluation]:
+        """The log-likelihood at an address from `guarded`, as a function of theta and whether to give the Hessian.
 
         The rows are cut into the same shares whatever the pool's size, so the sums do not depend on it.
         """
-        per_share = max(2048 // max(self.fixed, 16), -(-self.blocks // 64))
-        size, firsts = self.fixed, range(0, self.blocks, per_share)
+        per_share = max(_SHARE_WORK // max(self.fixed, _KERNEL_WORK), math.ceil(self.blocks / _MOST_SHARES))
+        firsts = range(0, self.blocks, per_share)
+        mapper = pool.map if len(firsts) > 1 else map
 
-        def share(function: Compiled, theta: np.ndarray, first: int, lines: int) -> tuple[float, np.ndarray]:
-            out = np.zeros((lines, size))
-            return function(address, theta, first, min(first + per_share, self.blocks), out), out
+        def evaluate(theta: np.ndarray, hessian: bool) -> Evaluation:
+            # The passes write the gradient, and below it the rows of the Hessian's upper triangle.
+            add, shape = rows.add_rows_twice if hessian else rows.add_rows, (1 + self.fixed * hessian, self.fixed)
 
-        def evaluate(theta: np.ndarray, hessian: bool) -> tuple:
-            function, lines = (rows.add_rows_twice, 1 + size) if hessian else (rows.add_rows, 1)
-            mapper = pool.map if len(firsts) > 1 else map
-            value, out = 0.0, np.zeros((lines, size))
+            def share(first: int) -> tuple[float, np.ndarray]:
+                own = np.zeros(shape)
+                return add(address, theta, first, min(first + per_share, self.blocks), own), own
+
+            value, sums = 0.0, np.zeros(shape)
             with np.errstate(all="ignore"):
-                for part, derivatives in mapper(lambda first: share(function, theta, first, lines), firsts):
-                    value, out = value + part, out + derivatives
-                return value, out[0], out[1:] + np.triu(out[1:], 1).T if hessian else None
+                for part, derivatives in mapper(share, firsts):
+                    value, sums = value + part, sums + derivatives
+                return Evaluation(value, sums[0], sums[1:] + np.triu(sums[1:], 1).T if hessian else None)
 
         return evaluate
+
+    summer = objective
 
     def chunks(self, draws: int, most: int = 2**21) -> Iterator[slice]:
         """Runs of rows, for `each_row`, that hold about `most` numbers over this many draws."""

@@ -1,7 +1,9 @@
 """The model: data, formulas and a family, checked against one another."""
 
+import copy
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
@@ -14,13 +16,19 @@ from propreg.families.base import Default, Family, Pilot
 from propreg.families.supports import Bounds
 from propreg.formula import ModelFrame
 from propreg.model.allowance import NO_ALLOWANCE, Allowance
+from propreg.model.design_table import DesignTable
+from propreg.model.group_laws import GROUP_LAWS
 from propreg.model.likelihood import Likelihood
 from propreg.model.pilot import run_pilot
-from propreg.model.predictors import Grouping, Predictor, build_predictors
+from propreg.model.predictors import Predictor, build_predictors, layout_of
 from propreg.model.strays import stray_terms
+from propreg.model.terms import Grouping
 from propreg.numerics.links import Link
 from propreg.priors import Priors
 from propreg.symbolic import require
+
+# In a predictor's units. A forward difference of the scores over this step keeps about six digits of the curvature.
+_DIFFERENCE_STEP = 1e-6
 
 
 class Model:
@@ -36,8 +44,10 @@ class Model:
         The reported parameters, which are functions of the first entries of theta: see `report`.
     allowance
         How far a robust family may discount rows.
-    size
-        The length of theta: see `propreg.model.predictors`.
+    group_law
+        The name of the group effects' law: see `propreg.model.group_laws`.
+    layout, size
+        The parts of theta, and its length.
     """
 
     def __init__(
@@ -49,8 +59,9 @@ class Model:
         bounds: Bounds = None,
         priors: Priors | None = None,
         allowance: Allowance = NO_ALLOWANCE,
+        group_law: str = "normal",
     ) -> None:
-        self.allowance = allowance
+        self.allowance, self.group_law = allowance, group_law
         self.frame, self.family, self.formulas = frame, family, dict(formulas)
         self.bounds, self.priors = bounds, priors or {}
         if link is not None and link not in family.support.links:
@@ -59,11 +70,12 @@ class Model:
         self.response = family.support.check(frame.response, frame.response_name, frame.index, bounds)
         self.weights, self.nobs = frame.weights, len(frame.response)
         self.total_weight = float(self.nobs if frame.weights is None else frame.weights.sum())
-        self.predictors = build_predictors(family, self.link, frame.designs, frame.weights)
+        self.predictors = build_predictors(family, self.link, frame.designs, frame.weights, GROUP_LAWS[group_law])
         self.groupings = tuple(grouping for predictor in self.predictors for grouping in predictor.groupings)
         parts: list[Predictor | Grouping] = [*self.predictors, *self.groupings]
         self.names = tuple(name for part in parts for name in part.names)
-        self.size = max([len(self.names), *(grouping.effects.stop for grouping in self.groupings)])
+        self.layout = layout_of(self.predictors)
+        self.size = self.layout.size
         mean = frame.designs["mu"]
         self.exog, self.exog_names, self.offset = mean.matrix, list(mean.names), mean.offset
         self.endog, self.endog_names = frame.response, frame.response_name
@@ -90,6 +102,11 @@ class Model:
     def copies(self) -> np.ndarray:
         """How many times each row counts: its weight, or 1."""
         return np.ones(self.nobs) if self.weights is None else self.weights
+
+    @property
+    def unbounded(self) -> bool:
+        """Whether the response may be any real number, so that the mean's predictor has the response's units."""
+        return math.isinf(self.family.parameters[0].low)
 
     @property
     def empty_masses(self) -> list[str]:
@@ -121,21 +138,25 @@ class Model:
 
     def levelled(self, predictor: Predictor, eta: float) -> np.ndarray:
         """The coefficients that come nearest to giving this linear predictor in every row."""
-        offset = None if predictor.design is None else predictor.design.offset
+        offset = predictor.offset
         return predictor.basis.level * (eta if offset is None else eta - np.average(offset, weights=self.weights))
 
     @cached_property
     def units(self) -> list[float]:
         """For each predictor, a change in eta that is large for one row: 1, unless it has the response's units."""
         pilot = self.pilot
-        own = (pilot.scale if self.family.robust else pilot.rms) if self.link.name == "identity" else 1.0
+        own = (pilot.scale if self.family.robust else pilot.rms) if self.unbounded else 1.0
         return [own] + [1.0] * (len(self.predictors) - 1)
+
+    @cached_property
+    def design_table(self) -> DesignTable:
+        return DesignTable(self.predictors, self.nobs, self.weights)
 
     @cached_property
     def regular_likelihood(self) -> Likelihood:
         """The family's own likelihood, without strays."""
-        steps = [1e-6 * unit for unit in self.units]
-        return Likelihood(self.family, self.response, self.predictors, self.weights, steps)
+        steps = [_DIFFERENCE_STEP * unit for unit in self.units]
+        return Likelihood(self.family, self.response, self.design_table, steps)
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -147,15 +168,30 @@ class Model:
 
     def with_allowance(self, allowance: Allowance) -> "Model":
         """The same model under another allowance. It shares the pilot and the table of rows with this one."""
-        other = object.__new__(Model)
-        other.allowance, other.regular_likelihood = allowance, self.regular_likelihood
-        other.__dict__ = vars(self) | vars(other)
+        regular, other = self.regular_likelihood, copy.copy(self)
+        other.allowance, other.regular_likelihood = allowance, regular
         for stale in ("likelihood", "defaults"):
             vars(other).pop(stale, None)
         return other
 
+    def with_response(self, response: np.ndarray, name: str) -> "Model":
+        """The model of another response on the same rows. It shares the predictors and the design's table."""
+        other = copy.copy(self)
+        for stale in (key for key, member in vars(Model).items() if isinstance(member, cached_property)):
+            vars(other).pop(stale, None)
+        other.design_table, other.allowance = self.design_table, NO_ALLOWANCE
+        other.frame = replace(self.frame, response=response, response_name=name)
+        other.response = self.family.support.check(response, name, self.frame.index, self.bounds)
+        other.endog, other.endog_names = response, name
+        return other
+
+    def __copy__(self) -> "Model":
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
     @property
-    def log_jacobian(self) -> Any:
+    def log_jacobian(self) -> np.ndarray | float:
         """What each row's log-density gains in going from the law's scale to the user's. A mass gains nothing."""
         if self.response.unit == 1:
             return 0.0
@@ -163,8 +199,8 @@ class Model:
 
     def report(self, thetas: np.ndarray) -> np.ndarray:
         """The values of `names`, along the last axis."""
-        hyper = thetas[..., self.predictors[-1].span.stop : len(self.names)]
-        return np.concatenate([*(predictor.reported(thetas) for predictor in self.predictors), hyper], axis=-1)
+        coefficients = [predictor.reported(thetas) for predictor in self.predictors]
+        return np.concatenate([*coefficients, thetas[..., self.layout.variance]], axis=-1)
 
     def to_pymc(self) -> Any:
         """A new `pymc.Model` with the same posterior, to sample or extend. It needs the `pymc` extra.
@@ -181,7 +217,7 @@ class Model:
     def __reduce__(self) -> tuple:
         # Compiled code is reached by address, which means nothing in another process.
         masses = self.family.added_masses
-        settings = (self.formulas, self.link.name, self.bounds, self.priors, self.allowance)
+        settings = (self.formulas, self.link.name, self.bounds, self.priors, self.allowance, self.group_law)
         return _rebuilt, (self.frame, self.family.name, masses, *settings)
 
 

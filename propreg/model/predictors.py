@@ -1,63 +1,40 @@
-"""Each parameter's linear predictor: its design, its names, and its place in theta.
+"""Each parameter's linear predictor: its terms, its names, and its place in theta."""
 
-Theta is the model's one vector of unknowns. It holds each parameter's coefficients in the orthonormal basis (a
-constant is one coefficient on its link's scale), then the group sds and correlations, then the group effects.
-"""
-
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from propreg.errors import PropregError
 from propreg.families.base import Family, Parameter
-from propreg.formula import Design, GroupTerm
+from propreg.formula import Design
 from propreg.model.basis import CONSTANT, Basis, orthonormal_basis
+from propreg.model.group_laws import NORMAL, GroupLaw
+from propreg.model.layout import Layout
+from propreg.model.terms import EVERY_ROW, ConstantTerm, DenseTerm, Grouping, Matrix, RowIndex, Term
 from propreg.numerics.links import Link
 
 #: A constant's value on its link's scale that stands for the end of its range.
 EDGE = 40.0
-
-
-@dataclass(frozen=True)
-class Grouping:
-    """One group term. `hyper` holds its sds, then its correlations; `effects` runs level by level."""
-
-    term: GroupTerm
-    columns: tuple[str, ...]
-    hyper: slice
-    effects: slice
-
-    @property
-    def rank(self) -> int:
-        return len(self.columns)
-
-    @property
-    def pairs(self) -> list[tuple[int, int]]:
-        """The correlated columns, later one first, in the order of `hyper`."""
-        return [(k, j) for k in range(self.rank) for j in range(k)] if self.term.correlated else []
-
-    @property
-    def names(self) -> list[str]:
-        sds = [f"sd({column}|{self.term.name})" for column in self.columns]
-        return sds + [f"cor({self.columns[j]},{self.columns[k]}|{self.term.name})" for k, j in self.pairs]
-
-    def covariance(self, thetas: np.ndarray) -> np.ndarray:
-        """The covariance of one level's effects, shaped (draw, rank, rank)."""
-        sds, correlations = np.split(thetas[:, self.hyper], [self.rank], axis=1)
-        matrix = np.tile(np.eye(self.rank), (len(thetas), 1, 1))
-        for (k, j), correlation in zip(self.pairs, correlations.T, strict=True):
-            matrix[:, k, j] = matrix[:, j, k] = correlation
-        return matrix * sds[:, :, None] * sds[:, None, :]
-
-    def by_level(self, thetas: np.ndarray) -> np.ndarray:
-        """The effects, shaped (draw, level, column)."""
-        return thetas[:, self.effects].reshape(len(thetas), -1, self.rank)
+Designs = Mapping[str, Design]
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """A parameter with its design, which is None for a constant. Its coefficients are `theta[span]`."""
+    """A parameter of the family, whose link is the sum of an offset and some terms.
+
+    Attributes
+    ----------
+    design
+        The fitted rows of its formula, or None if it has no formula.
+    span, basis
+        Its fixed coefficients are `theta[span]`, in this basis of the design's columns.
+    names
+        The names of the coefficients that are reported, which are the first ones.
+    terms
+        The fixed terms, which share out `span` in order, and then the group terms.
+    """
 
     parameter: Parameter
     link: Link
@@ -65,7 +42,7 @@ class Predictor:
     basis: Basis
     span: slice
     names: tuple[str, ...]
-    groupings: tuple[Grouping, ...] = ()
+    terms: tuple[Term, ...]
 
     @property
     def name(self) -> str:
@@ -73,20 +50,67 @@ class Predictor:
 
     @property
     def width(self) -> int:
-        return len(self.names)
+        """The number of fixed coefficients."""
+        return self.span.stop - self.span.start
+
+    @property
+    def fixed_terms(self) -> tuple[Term, ...]:
+        return tuple(term for term in self.terms if not isinstance(term, Grouping))
+
+    @property
+    def groupings(self) -> tuple[Grouping, ...]:
+        return tuple(term for term in self.terms if isinstance(term, Grouping))
+
+    @property
+    def constant(self) -> bool:
+        """Whether it has no formula. Its one value is then reported, and takes its prior, on its natural scale."""
+        return isinstance(self.terms[0], ConstantTerm)
+
+    @property
+    def scale(self) -> Link:
+        """The link whose inverse takes a coefficient to the value that is reported."""
+        return self.link if self.constant else Link("identity")
+
+    @property
+    def offset(self) -> np.ndarray | None:
+        """The summed offsets of the fitted rows, if it has any."""
+        return self.design_in(None).offset
 
     @property
     def uniform(self) -> bool:
         """Whether it has the same value in every row."""
-        design = self.design
-        return design is None or (design.r_names == ("(Intercept)",) and design.offset is None and not design.groups)
+        design = self.design_in(None)
+        return design.r_names == ("(Intercept)",) and design.offset is None and not design.groups
 
-    @property
-    def columns(self) -> int:
-        """How many columns of numbers it is computed from."""
-        if self.design is None:
-            return 0
-        return self.width + (self.design.offset is not None) + sum(1 + each.rank for each in self.groupings)
+    def design_in(self, designs: Designs | None) -> Design:
+        """Its design among those of new rows, or given None, of the fitted rows. A constant's is a column of ones."""
+        if isinstance(term := self.terms[0], ConstantTerm):
+            rows = term.rows if designs is None else next(iter(designs.values())).matrix.shape[0]
+            return Design(np.broadcast_to(1.0, (rows, 1)), ("Intercept",), ("(Intercept)",), {"Intercept": slice(0, 1)})
+        assert self.design is not None
+        return self.design if designs is None else designs[self.name]
+
+    def matrix(self, designs: Designs | None = None, rows: RowIndex = EVERY_ROW) -> Matrix:
+        """The derivative of these rows' linear predictor in `theta[span]`. It is sparse if there is a large factor."""
+        parts = [term.matrix(self.design_in(designs), rows) for term in self.fixed_terms]
+        if len(parts) == 1:
+            return parts[0]
+        if any(map(sparse.issparse, parts)):
+            return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+        return np.hstack(parts)
+
+    def eta(
+        self, thetas: np.ndarray, designs: Designs | None = None, rows: RowIndex = EVERY_ROW, latent: bool = True
+    ) -> np.ndarray:
+        """The linear predictor, shaped (draw, row), or (draw, 1) for a constant. `latent` adds the group effects."""
+        design = self.design_in(designs)
+        first, *others = self.terms if latent else self.fixed_terms
+        eta = first.eta(design, thetas, rows)
+        if design.offset is not None:
+            eta += design.offset[rows]
+        for term in others:
+            eta += term.eta(design, thetas, rows)
+        return eta
 
     def within_range(self, *limits: tuple[float, float]) -> tuple[float, float]:
         """The part of the parameter's range that lies inside all the limits."""
@@ -102,30 +126,53 @@ class Predictor:
         return thetas[..., self.span] @ self.basis.inverse.T
 
     def reported(self, thetas: np.ndarray) -> np.ndarray:
-        """The coefficients, or a constant's natural value."""
-        if self.design is not None:
-            return self.coefficients(thetas)
-        eta = thetas[..., self.span]
-        return self.link.inverse(np.where(np.abs(eta) == EDGE, np.copysign(np.inf, eta), eta))
+        """The values of `names`: the coefficients, or a constant's natural value."""
+        values = self.coefficients(thetas)[..., : len(self.names)]
+        if self.constant:
+            values = np.where(np.abs(values) == EDGE, np.copysign(np.inf, values), values)
+        return self.scale.inverse(values)
 
 
 def build_predictors(
-    family: Family, link: Link, designs: Mapping[str, Design], weights: np.ndarray | None
+    family: Family, link: Link, designs: Designs, weights: np.ndarray | None, law: GroupLaw = NORMAL
 ) -> tuple[Predictor, ...]:
+    """A predictor for each of the family's parameters, with its terms placed in theta. `link` is the mean's."""
     predictors, start = [], 0
     for slot, parameter in enumerate(family.parameters):
-        design, basis = designs.get(parameter.name), CONSTANT
-        names: tuple[str, ...] = (parameter.name,)
-        if design is not None:
-            owner = f"The formula for {parameter.name}" if slot else "The formula"
-            _check_size(design, owner, spare=int(slot == 0 and len(family.parameters) > 1), weights=weights)
-            basis = orthonormal_basis(design.matrix, weights, design.names, owner)
-            names = _prefixed(parameter.name if slot else "", design.names)
-        span = slice(start, start := start + len(names))
-        predictors.append(Predictor(parameter, parameter.link if slot else link, design, basis, span, names))
+        if parameter.name in designs:
+            spare = int(slot == 0 and len(family.parameters) > 1)
+            predictor = _regressed(parameter, designs[parameter.name], weights, start, is_mean=slot == 0, spare=spare)
+        else:
+            span = slice(start, start + 1)
+            term = ConstantTerm(span, designs["mu"].matrix.shape[0])
+            predictor = Predictor(parameter, parameter.link, None, CONSTANT, span, (parameter.name,), (term,))
+        predictors.append(predictor if slot else replace(predictor, link=link))
+        start = predictor.span.stop
     if start == 0:
         raise PropregError("The formula leaves nothing to estimate. Add an intercept or a term.")
-    return _with_groupings(_without_collisions(predictors), start)
+    return _place_effects(_place_variances(_without_collisions(predictors), law))
+
+
+def layout_of(predictors: Sequence[Predictor]) -> Layout:
+    """The parts of the theta in which these predictors lie."""
+    groupings = [grouping for predictor in predictors for grouping in predictor.groupings]
+    fixed = slice(0, predictors[-1].span.stop)
+    variance = slice(fixed.stop, max((each.hyper.stop for each in groupings), default=fixed.stop))
+    latent = slice(variance.stop, variance.stop + sum(each.width for each in groupings))
+    named = [each.span.start + np.arange(len(each.names)) for each in predictors]
+    return Layout(fixed, variance, latent, np.concatenate([*named, np.arange(variance.start, variance.stop)]))
+
+
+def _regressed(
+    parameter: Parameter, design: Design, weights: np.ndarray | None, start: int, is_mean: bool, spare: int
+) -> Predictor:
+    """A predictor with its fixed terms, from `theta[start]` on. It needs `spare` more rows than coefficients."""
+    owner = "The formula" if is_mean else f"The formula for {parameter.name}"
+    _check_size(design, owner, spare, weights)
+    basis = orthonormal_basis(design.matrix, weights, design.names, owner)
+    span = slice(start, start + design.matrix.shape[1])
+    names = _prefixed("" if is_mean else parameter.name, design.names)
+    return Predictor(parameter, parameter.link, design, basis, span, names, (DenseTerm(span, basis),))
 
 
 def _prefixed(prefix: str, names: tuple[str, ...]) -> tuple[str, ...]:
@@ -155,18 +202,25 @@ def _without_collisions(predictors: list[Predictor]) -> list[Predictor]:
     return [replace(predictors[0], names=tuple(names)), *predictors[1:]]
 
 
-def _with_groupings(predictors: list[Predictor], start: int) -> tuple[Predictor, ...]:
-    found: list[tuple[int, Grouping]] = []
+def _place_variances(predictors: list[Predictor], law: GroupLaw) -> list[Predictor]:
+    """Add the group terms, with their sds and correlations after all the fixed coefficients."""
+    placed, start, unplaced = [], predictors[-1].span.stop, slice(0, 0)
     for slot, predictor in enumerate(predictors):
-        for term in predictor.design.groups if predictor.design else ():
-            grouping = Grouping(term, _prefixed(predictor.name if slot else "", term.columns), slice(0), slice(0))
-            found.append((slot, replace(grouping, hyper=slice(start, start := start + len(grouping.names)))))
-    # The sampler places each effect given those before it, which works best from coarse groupings to fine ones.
-    for i in sorted(range(len(found)), key=lambda i: len(found[i][1].term.levels)):
-        slot, grouping = found[i]
-        size = grouping.rank * len(grouping.term.levels)
-        found[i] = slot, replace(grouping, effects=slice(start, start := start + size))
-    return tuple(
-        replace(predictor, groupings=tuple(grouping for owner, grouping in found if owner == slot))
-        for slot, predictor in enumerate(predictors)
-    )
+        terms = list(predictor.terms)
+        for position, term in enumerate(predictor.design_in(None).groups):
+            columns = _prefixed(predictor.name if slot else "", term.columns)
+            grouping = Grouping(unplaced, term, position, columns, unplaced, law)
+            terms.append(replace(grouping, hyper=slice(start, start + len(grouping.names))))
+            start += len(grouping.names)
+        placed.append(replace(predictor, terms=tuple(terms)))
+    return placed
+
+
+def _place_effects(predictors: list[Predictor]) -> tuple[Predictor, ...]:
+    """Put the group effects last, from coarse groupings to fine ones: the sampler places each given those before."""
+    groupings = [grouping for predictor in predictors for grouping in predictor.groupings]
+    start, placed = layout_of(predictors).latent.start, {}
+    for grouping in sorted(groupings, key=lambda each: len(each.term.levels)):
+        span = slice(start, start + grouping.rank * len(grouping.term.levels))
+        placed[id(grouping)], start = replace(grouping, span=span), span.stop
+    return tuple(replace(each, terms=tuple(placed.get(id(term), term) for term in each.terms)) for each in predictors)

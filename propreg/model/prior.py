@@ -15,7 +15,8 @@ from propreg.errors import PropregError, unknown
 from propreg.families.base import Default
 from propreg.model.basis import orthonormal_basis
 from propreg.model.model import Model
-from propreg.model.predictors import Grouping, Predictor
+from propreg.model.predictors import Predictor
+from propreg.model.terms import Grouping
 from propreg.priors import Gamma, LogNormal, Normal, Prior, Published, StudentT, Uniform
 
 Range = tuple[float, float]

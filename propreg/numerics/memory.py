@@ -91,7 +91,12 @@ class Arena:
         return array.ctypes.data
 
     def record(self, dtype: np.dtype, **fields: float) -> int:
-        return self.address([tuple(fields[name] for name in dtype.names or ())], dtype)
+        return self.address([record(dtype, **fields)], dtype)
+
+
+def record(dtype: np.dtype, **fields: float) -> tuple[float, ...]:
+    """One item of a structured array, from its fields by name."""
+    return tuple(fields[name] for name in dtype.names or ())
 
 
 def layout(whole: str, real: str = "") -> np.dtype:

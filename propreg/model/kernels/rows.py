@@ -1,7 +1,8 @@
 """The compiled passes over the rows: linear predictors, links, the family's kernel, and the chain rule back.
 
-The data lie in one table of shape (blocks, columns, ROWS), whose columns the records below name by their offset
-in a block. Nothing here knows the family or the formula, so it is compiled once for all of them.
+The design lies in one table of shape (blocks, columns, ROWS), whose columns the records below name by their offset
+in a block, and the response in another. Nothing here knows the family or the formula, so it is compiled once for all
+of them.
 """
 
 import math
@@ -32,8 +33,9 @@ from propreg.numerics.lanes import WIDTH, load, maximum, minimum, spread, store,
 from propreg.numerics.memory import DOUBLES, Pointer, Record, at, call, doubles, layout, on_stack, record_reader
 from propreg.numerics.special import log_sum
 
+#: `responses` is the address of the response, shaped (blocks, strips, ROWS).
 #: `strays` is 0, or the address of LOG_REGULAR and LOG_STRAY for all rows, shaped (blocks, 2, ROWS).
-MODEL = layout("table stride rows strips weight kernel context slots predictors n_terms terms fixed strays")
+MODEL = layout("table stride rows responses strips weight kernel context slots predictors n_terms terms fixed strays")
 #: `column` is the first of `width` columns, whose coefficients begin at theta[start]; `offset` is -1 for none.
 #: Beyond `floor` and `ceiling` the linear predictor meets a guard. `step` is for differences.
 PREDICTOR = layout("link column width start offset constant", "low high floor ceiling step")
@@ -79,17 +81,24 @@ def _link(model: Record, block: Pointer, slot: int, count: int) -> None:
 
 
 @inlined
-def _fill(model: Record, theta: Pointer, number: int, block: Pointer, fresh: bool) -> None:
-    """Put the response and the parameters in the block. A constant is there already unless the block is fresh."""
-    table, count = _part(model, number)
+def _load_response(model: Record, number: int, block: Pointer, count: int) -> None:
+    """Put one block of the response, and the strays' terms if there are any, where the kernels read them."""
     if model.strays:
         strays = at(doubles(model.strays), number * 2 * ROWS)
         for i in range(0, count, WIDTH):
             store(block, LOG_REGULAR + i, load(strays, i))
             store(block, LOG_STRAY + i, load(strays, ROWS + i))
+    responses = at(doubles(model.responses), number * model.strips * ROWS)
     for j in range(model.strips):
         for i in range(0, count, WIDTH):
-            store(block, DATA + j * STRIP + i, load(table, j * ROWS + i))
+            store(block, DATA + j * STRIP + i, load(responses, j * ROWS + i))
+
+
+@inlined
+def _fill(model: Record, theta: Pointer, number: int, block: Pointer, fresh: bool) -> None:
+    """Put the response and the parameters in the block. A constant is there already unless the block is fresh."""
+    table, count = _part(model, number)
+    _load_response(model, number, block, count)
     for slot in range(model.slots):
         predictor, eta = _predictor(model.predictors, slot), at(block, ETA + slot * STRIP)
         if predictor.constant and not fresh:

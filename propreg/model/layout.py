@@ -1,0 +1,38 @@
+"""The parts of theta, the model's one vector of unknowns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Where each kind of unknown lies in theta. The three parts follow one another.
+
+    Attributes
+    ----------
+    fixed
+        Each predictor's coefficients in its basis, in the order of the family's parameters. A parameter without a
+        formula has one, on its link's scale.
+    variance
+        The sds and correlations of the group terms.
+    latent
+        The group effects, which maximum likelihood integrates out.
+    reported
+        For each of the model's names, the entry of theta that stands in its place.
+    """
+
+    fixed: slice
+    variance: slice
+    latent: slice
+    reported: np.ndarray
+
+    @property
+    def size(self) -> int:
+        """The length of theta."""
+        return self.latent.stop
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of fixed and variance parameters, which lead theta. The group effects are not parameters."""
+        return self.variance.stop
