@@ -219,6 +219,12 @@ def _factor_part(node: Node, coding: Coding, reduced: bool) -> _Part:
     if not reduced:
         names = [f"{name}[{level}]" for level in shown]
         return _Part(node.text, names, [node.text + level for level in levels], slots=np.arange(len(levels)))
+    if contrast.columns:
+        labels, values = zip(*contrast.columns, strict=True)
+        if len(values[0]) != len(levels):
+            raise PropregError(f"{name[:200]} has a level in none of the rows used. Give contrasts for the others.")
+        names = [f"{name}[{each}]" for each in labels]
+        return _Part(node.text, names, [node.text + each for each in labels], table=np.array(values).T)
     base = 0 if contrast.base is None else levels.index(contrast.base)
     fields, pattern = algebra.contrast_columns(contrast.name, len(levels), base)
     fields = fields[: contrast.width]

@@ -111,6 +111,8 @@ def _contrasts(call: Call) -> Value:
         return factor
     name, count = "poly" if factor.ordered else "treatment", len(factor.levels)
     spelling = call.given.get("contr")
+    if spelling is not None and spelling.kind == "call" and spelling.value == "cbind":
+        return replace(factor, contrast=_given_matrix(call, spelling, count))
     if spelling is not None:
         name = str(spelling.value).removeprefix("contr.")
     if name not in _CONTRASTS or call.rest:
@@ -128,6 +130,20 @@ def _contrasts(call: Call) -> Value:
         base = _level(options, "base", factor)
     width = call.count("how.many", 1) if "how.many" in call.given else None
     return replace(factor, contrast=Contrast("treatment" if name == "SAS" else name, base, width, numbered))
+
+
+def _given_matrix(call: Call, matrix: Node, count: int) -> Contrast:
+    """Contrasts that are written out, as in C(g, cbind(ab = c(1, -1, 0), c = c(1, 1, -2)))."""
+    columns = []
+    for place, (tag, node) in enumerate(zip(matrix.tags, matrix.children, strict=True), 1):
+        values = Call(call.node, call.scope, {"a contrast": node}).numbers("a contrast")
+        if len(values) != count or not np.isfinite(values).all():
+            raise call.error(f"each contrast needs a finite number for each of the {count} levels.")
+        columns.append((tag or str(place), tuple(values.tolist())))
+    width = call.count("how.many", 1, count - 1)
+    if call.rest or "base" in call.given or len(columns) != width or width >= count:
+        raise call.error(f"give {count - 1} contrasts for {count} levels, or fewer with how.many = their number.")
+    return Contrast("matrix", columns=tuple(columns))
 
 
 @function("interaction", "... drop sep lex.order")

@@ -13,12 +13,13 @@ from propreg.formula.text import number_label, sort_key
 
 
 class Contrast(NamedTuple):
-    """A way to code a factor: treatment, sum, helmert or poly."""
+    """A way to code a factor: treatment, sum, helmert, poly, or a matrix that is given."""
 
     name: str = "treatment"
     base: str | None = None  # the reference level, if not the first
     width: int | None = None  # how many columns to keep, if not all
     numbered: bool = False  # R numbers the columns of contr.treatment(3), which does not know the levels
+    columns: Sequence[tuple[str, Sequence[float]]] = ()  # of a matrix: each one's name, and its value by level
 
 
 @dataclass(slots=True, eq=False)
