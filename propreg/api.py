@@ -10,11 +10,13 @@ import numpy as np
 from propreg.errors import DataWarning, PropregError, unknown, warn
 from propreg.families import FAMILIES, INFLATABLE, find_family
 from propreg.families.base import Family
+from propreg.families.masses import ENDS
 from propreg.families.supports import Bounds
 from propreg.fit import Fit, fitted
 from propreg.formula import build_frame
 from propreg.inference.options import CLUSTERED, Options, chosen_method
 from propreg.inference.weights import weighted
+from propreg.model.choice import suited
 from propreg.model.model import Model
 from propreg.priors import KINDS, Priors, Published
 
@@ -22,7 +24,7 @@ from propreg.priors import KINDS, Priors, Published
 def propreg(
     formula: str,
     data: Any,
-    family: str = "vib",
+    family: str | None = None,
     *,
     link: str | None = None,
     method: str | None = None,
@@ -52,8 +54,10 @@ def propreg(
         A pandas or polars frame, an Arrow table or a dict of arrays. Rows with a missing value in any formula
         are left out and counted.
     family
-        "vib", "fb", "br" or "beta" for a proportion; "ordbeta" for one with exact 0s and 1s; "binomial",
-        "betabinomial" or "fbb" for `cbind(successes, failures)`; "stable" or "normal" for any real number.
+        By default the response decides: "vib" strictly inside its bounds, "ordvib" with rows on a bound, "vibb" for
+        counts, and "binomial" for only 0s and 1s. The choices are "vib", "fb", "br" or "beta" for a proportion;
+        "ordvib" or "ordbeta" for one with exact 0s and 1s; "vibb", "fbb", "betabinomial" or "binomial"
+        for `cbind(successes, failures)`; "stable" or "normal" for any real number.
         "fractional" models only the mean, of any proportion or of counts.
     link
         Of the mean: "logit" (the default), "probit", "cloglog", "loglog" or "cauchit".
@@ -103,14 +107,16 @@ def propreg(
         )
     _check_arguments(formulas, link)
     others = {name.removesuffix("_formula"): text for name, text in formulas.items() if text is not None}
-    chosen = find_family(family, tuple(end for end in ("zero", "one") if end in others))
-    _check_parameters(chosen, others)
+    bounds, checked_priors = checked_bounds(bounds), _checked_priors(priors)
+    if family is not None:
+        _check_parameters(find_family(family), others)
     frame = build_frame(formula, data, others, weights=weights, clusters=groups)
+    frame, chosen = suited(frame, family, bounds, checked_priors)
     frame, weight_type = weighted(frame, weight_type)
     method = chosen_method(method, cov_type, weight_type == "sampling", not chosen.density)
     options = replace(options, method=method, weight_type=weight_type)
     _check_parameters(chosen, [name for name in frame.designs if name != "mu"])
-    model = Model(frame, chosen, {"mu": formula} | others, link, checked_bounds(bounds), _checked_priors(priors))
+    model = Model(frame, chosen, {"mu": formula} | others, link, bounds, checked_priors)
     _check_masses(model)
     _check_units(model)
     return fitted(model, options)
@@ -139,7 +145,9 @@ def _check_parameters(family: Family, names: Any) -> None:
             takes = ", ".join(allowed)
             raise PropregError(
                 f"The {family.name} family takes no formula for {name}. Its parameters are {', '.join(family.names)}: "
-                f"the main formula is for mu" + (f", and it takes {takes}." if takes else ".")
+                f"the main formula is for mu"
+                + (f", and it takes {takes}." if takes else ".")
+                + (f" Masses can be added to {', '.join(INFLATABLE)}." if name in ENDS else "")
             )
 
 
@@ -190,6 +198,7 @@ def _check_masses(model: Model) -> None:
     for end in model.empty_masses:
         bound = (model.bounds or (0, 1))[end == "one"]
         found = f"the response {model.endog_names} has no row at exactly {bound:g}"
-        if end in model.family.added_masses:
+        if end in model.family.names:
             raise PropregError(f"{end}_formula asks for a mass at {bound:g}, but {found}. Leave {end}_formula out.")
-        warn(f"The {model.family.name} family has a mass at {bound:g}, but {found} to place it by.", DataWarning)
+        if model.empty_masses == list(model.family.masses):
+            warn(f"The {model.family.name} family has a mass at {bound:g}, but {found} to place it by.", DataWarning)

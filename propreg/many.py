@@ -35,7 +35,7 @@ class ManyFits:
         By key: each fit; the exception of each that failed; and the warnings of each that raised any.
     table
         A row for each fit and parameter: the key's columns, `term`, `estimate`, `se`, the 95% `lower` and `upper`,
-        `nobs` and `converged`.
+        `nobs` and `converged`; and `family` if the responses chose different ones.
     """
 
     fits: dict[Hashable, Fit]
@@ -50,7 +50,7 @@ class ManyFits:
 def fit_many(
     formula: Any,
     data: Any,
-    family: Any = "vib",
+    family: Any = None,
     *,
     by: Any = None,
     n_jobs: int | None = -1,
@@ -99,12 +99,13 @@ def fit_many(
     by = [] if by is None else list(dict.fromkeys(map(str, by))) if isinstance(by, list | tuple) else [str(by)]
     formulas, families = _axis("formula", formula), _axis("family", family)
     for name in families[1].values():
-        find_family(name)
+        if name is not None:
+            find_family(name)
     data_names, sets = _axis("data", data) if _holds_frames(data) else ([], {(): data})
     parts = {(*name, *group): part for name, each in sets.items() for group, part in _split(each, by, options)}
     names = [*data_names, *formulas[0], *families[0]]
     names[len(data_names) : len(data_names)] = [f"by_{each}" if each in (*names, *_COLUMNS) else each for each in by]
-    if not names:
+    if not names and family is not None:
         names, families = ["family"], _axis("family", [family])
     axes = (parts, formulas[1], families[1])
     if not 0 < (total := len(parts) * len(formulas[1]) * len(families[1])) <= MOST_FITS:
@@ -117,7 +118,11 @@ def fit_many(
             yield place, formulas[1][text], frame, families[1][name], by, keep_fits, options | own
 
     outcomes = sorted(in_parallel(_fit_one, tasks(), total, n_jobs, progress), key=lambda outcome: outcome[0])
-    result = _gathered(names, [sum(key, ()) for key in itertools.product(*axes)], outcomes)
+    keys = [sum(key, ()) for key in itertools.product(*axes)]
+    if not names:
+        # A lone fit is keyed by its family, which here its response chose.
+        names, keys = ["family"], [(estimates and estimates[-1],) for _, _, estimates, _ in outcomes]
+    result = _gathered(names, keys, outcomes)
     _announce(result, total)
     return result
 
@@ -141,7 +146,7 @@ def _holds_frames(data: Any) -> bool:
 
 
 def _axis(argument: str, given: Any) -> _Axis:
-    if isinstance(given, str):
+    if isinstance(given, str) or (argument == "family" and given is None):
         return [], {(): given}
     if not isinstance(given, Mapping | list | tuple) or not given:
         raise PropregError(f"`{argument}` must be one {argument}, or a list or dict of at least one; not {given!r}.")
@@ -179,13 +184,16 @@ def _split(data: Any, by: list[str], options: dict[str, Any]) -> Iterator[tuple[
         yield plain, partial(cut, group.index.to_numpy())
 
 
-def _fit_one(place: int, formula: str, data: Any, family: str, by: list[str], keep: bool, options: dict) -> tuple:
+def _fit_one(
+    place: int, formula: str, data: Any, family: str | None, by: list[str], keep: bool, options: dict
+) -> tuple:
     """The place, the fit or its error, its rows of the table, and its warnings."""
     with isolated() as caught:
         try:
             fit = propreg(formula, _for_dot(data, by, formula, options), family, **options)
+            family = fit.model.family.name
             numbers = np.column_stack([fit.params, fit.bse, fit.conf_int()])
-            return place, fit if keep else None, (fit.model.names, numbers, fit.nobs, fit.converged), caught
+            return place, fit if keep else None, (fit.model.names, numbers, fit.nobs, fit.converged, family), caught
         except Exception as error:
             return place, portable(error), None, caught
 
@@ -202,7 +210,7 @@ def _for_dot(data: Any, by: list[str], formula: Any, options: dict[str, Any]) ->
 
 
 def _gathered(names: list[str], keys: list[tuple], outcomes: list[tuple]) -> ManyFits:
-    fits, errors, warned, lines = {}, {}, {}, []
+    fits, errors, warned, lines, families = {}, {}, {}, [], []
     for parts, (_, result, estimates, caught) in zip(keys, outcomes, strict=True):
         key = parts[0] if len(parts) == 1 else parts
         if caught:
@@ -212,9 +220,13 @@ def _gathered(names: list[str], keys: list[tuple], outcomes: list[tuple]) -> Man
             continue
         if result is not None:
             fits[key] = result
-        terms, numbers, *about = estimates
+        terms, numbers, *about, family = estimates
+        families += [family] * len(terms)
         lines += [(*parts, term, *line, *about) for term, line in zip(terms, numbers.tolist(), strict=True)]
-    return ManyFits(fits, errors, warned, pd.DataFrame(lines, columns=[*names, *_COLUMNS]))
+    table = pd.DataFrame(lines, columns=[*names, *_COLUMNS])
+    if "family" not in names and len(set(families)) > 1:
+        table["family"] = families
+    return ManyFits(fits, errors, warned, table)
 
 
 def _announce(result: ManyFits, total: int) -> None:

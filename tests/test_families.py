@@ -118,19 +118,29 @@ def rectangular(y, mu, phi, alpha):
     return t + (1 - t) * beta(y, (mu - t / 2) / (1 - t), phi)
 
 
-def ordered(y, mu, phi, cut0, cut1):
-    eta = mp.log(mu / (1 - mu))
-    zero, one = logistic(cut0 - eta), logistic(eta - cut1)
-    return zero if y == 0 else one if y == 1 else (1 - zero - one) * beta(y, mu, phi)
+def inflated(part):
+    return lambda y, mu, phi, p, k: p * part(y, mu, phi * k) + (1 - p) * part(y, mu, phi)
+
+
+def ordered(interior):
+    def density(y, mu, *others):
+        *own, cut0, cut1 = others
+        eta = mp.log(mu / (1 - mu))
+        zero, one = logistic(cut0 - eta), logistic(eta - cut1)
+        return zero if y == 0 else one if y == 1 else (1 - zero - one) * interior(y, mu, *own)
+
+    return density
 
 
 #: The stable law has no closed form, and has reference values of its own in test_stable_law.py.
 DEFINITIONS = {
     "beta": beta,
-    "vib": lambda y, mu, phi, p, k: p * beta(y, mu, phi * k) + (1 - p) * beta(y, mu, phi),
+    "vib": inflated(beta),
     "fb": flexible(beta),
     "br": rectangular,
-    "ordbeta": ordered,
+    "ordbeta": ordered(beta),
+    "ordvib": ordered(inflated(beta)),
+    "vibb": inflated(betabinomial),
     "binomial": lambda y, mu: mp.binomial(sum(y), y[0]) * mu ** y[0] * (1 - mu) ** y[1],
     "betabinomial": betabinomial,
     "fbb": flexible(betabinomial),

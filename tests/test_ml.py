@@ -111,11 +111,11 @@ def test_a_level_of_one_row_with_its_own_precision_is_named():
         pr.propreg("y ~ f | f", data, "beta", method="ml")
 
 
-def test_an_ordered_beta_without_zeros_says_so():
-    with pytest.warns(pr.DataWarning, match="no row at exactly 0"):
-        fit = pr.propreg("ifelse(z > 1, 1, y) ~ x", line(100), "ordbeta", method="ml")
-    assert fit.params["cut0"] == -np.inf
-    assert fit.bse.drop("cut0").notna().all()
+def test_an_ordered_beta_without_a_bound_says_so():
+    with pytest.warns(pr.DataWarning, match="no row at exactly"):
+        fit = pr.propreg("y ~ x", line(100), "ordbeta", method="ml")
+    assert fit.params[["cut0", "cut1"]].tolist() == [-np.inf, np.inf]
+    assert fit.bse.drop(["cut0", "cut1"]).notna().all()
 
 
 @pytest.mark.parametrize("family", ["vib", "fb"])

@@ -108,8 +108,8 @@ def _fit(parser: argparse.ArgumentParser, parameters: list[str]) -> None:
     model = parser.add_argument_group("the model")
     model.add_argument(
         "--family",
-        default="vib",
-        help="vib (default), fb, br, beta, ordbeta, binomial, betabinomial, fbb, stable, normal",
+        help="vib, fb, br, beta, ordvib, ordbeta, vibb, fbb, betabinomial, binomial, fractional, stable or normal; by "
+        "default vib, ordvib, vibb or binomial, as suits the response",
     )
     for name in parameters:
         purpose = 'such as "~ z"; likewise --k-formula, --zero-formula and so on for any parameter'

@@ -9,12 +9,13 @@ from propreg.families.br import BR
 from propreg.families.fb import FB
 from propreg.families.fbb import FBB
 from propreg.families.fractional import FRACTIONAL
-from propreg.families.masses import with_masses
+from propreg.families.masses import ENDS, with_masses
 from propreg.families.normal import NORMAL
-from propreg.families.ordbeta import ORDBETA
+from propreg.families.ordered import ordered
 from propreg.families.stable import STABLE
 from propreg.families.supports import Proportion
 from propreg.families.vib import VIB
+from propreg.families.vibb import VIBB
 
 FAMILIES = {
     family.name: family
@@ -23,7 +24,9 @@ FAMILIES = {
         FB,
         BR,
         BETA,
-        ORDBETA,
+        ordered(VIB, "ordvib", "Ordered variance-inflated beta"),
+        ordered(BETA, "ordbeta", "Ordered beta"),
+        VIBB,
         BINOMIAL,
         BETABINOMIAL,
         FBB,
@@ -38,13 +41,15 @@ INFLATABLE = tuple(name for name, family in FAMILIES.items() if family.support =
 
 
 def find_family(name: object, masses: tuple[str, ...] = ()) -> Family:
-    """The family of that name, with masses at the named ends ("zero", "one")."""
+    """The family of that name, with masses at the named ends ("zero", "one"). An ordered family has both by default."""
     if not isinstance(name, str) or name not in FITTABLE:
         raise unknown("family", name, FITTABLE)
-    family = FITTABLE[name]
+    family, masses = FITTABLE[name], tuple(end for end in ENDS if end in masses)
+    if family.interior is not None:
+        return family if masses in ((), ENDS) else ordered(family.interior, family.name, family.title, masses)
     if masses and name not in INFLATABLE:
         raise PropregError(
             f"{masses[0]}_formula adds a mass to the families {', '.join(INFLATABLE)}, not to {name!r}, "
             f"whose parameters are {', '.join(family.names)}."
         )
-    return with_masses(family, tuple(sorted(masses, reverse=True))) if masses else family
+    return with_masses(family, masses) if masses else family

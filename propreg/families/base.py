@@ -146,6 +146,8 @@ class Family:
         Whether the kernel gives each row's probability of the outlier component.
     masses
         The attributes of its law that are probabilities of a bound: "zero", "one".
+    interior
+        For a family that was made by adding masses to another, that other.
     prediction
         What `predict` gives by default.
     density
@@ -168,6 +170,7 @@ class Family:
     mixture: bool = False
     shear: Shear | None = None
     masses: tuple[str, ...] = ()
+    interior: "Family | None" = field(default=None, repr=False)
     prediction: str = "mean"
     density: bool = True
     information: Callable[[Values, Response], Information] | None = field(default=None, repr=False)
@@ -185,5 +188,5 @@ class Family:
 
     @property
     def added_masses(self) -> tuple[str, ...]:
-        """The masses that are parameters of their own, as `find_family` takes them."""
-        return tuple(end for end in self.masses if end in self.names)
+        """The masses that were added to its `interior`, as `find_family` takes them."""
+        return self.masses if self.interior else ()

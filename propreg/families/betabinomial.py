@@ -40,8 +40,8 @@ def rising(x: Lanes, steps: Lanes) -> tuple[Lanes, Lanes]:
 
 @inlined
 def log_beta_binomial(block: Pointer, i: int, mu: Lanes, nu: Lanes, whole: Terms) -> Terms:
-    """The log-probability, and its derivatives in mu and phi. `whole` is `rising` of phi by the trials."""
-    phi, successes, failures = value(block, i, 1), data(block, i, 0), data(block, i, 1)
+    """The log-probability, and its derivatives in mu and phi. `whole` is from `whole_terms`."""
+    phi, successes, failures = whole[2], data(block, i, 0), data(block, i, 1)
     a, b = maximum(mu * phi, 1e-280), maximum(nu * phi, 1e-280)
     (left, left_slope), (right, right_slope) = rising(a, successes), rising(b, failures)
     yes, no = a + successes, b + failures
@@ -51,15 +51,18 @@ def log_beta_binomial(block: Pointer, i: int, mu: Lanes, nu: Lanes, whole: Terms
 
 
 @inlined
-def whole_terms(block: Pointer, i: int) -> Terms:
-    return rising(value(block, i, 1), data(block, i, 0) + data(block, i, 1))
+def whole_terms(block: Pointer, i: int, phi: Lanes) -> Terms:
+    """What the log-probability needs of the precision alone: `rising` of phi by the trials, and phi."""
+    phi = maximum(phi, 1e-280)
+    growth, slope = rising(phi, data(block, i, 0) + data(block, i, 1))
+    return growth, slope, phi
 
 
 @compiled(KERNEL)
 def kernel(block: Pointer, count: int, context: int) -> float:
     for i in range(0, count, WIDTH):
         mu, nu = share(block, i, 0)
-        logp, by_mu, by_phi = log_beta_binomial(block, i, mu, nu, whole_terms(block, i))
+        logp, by_mu, by_phi = log_beta_binomial(block, i, mu, nu, whole_terms(block, i, value(block, i, 1)))
         put(block, i, logp, (by_mu, by_phi))
     return 0.0
 

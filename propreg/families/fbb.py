@@ -9,7 +9,7 @@ from propreg.families import fb
 from propreg.families.base import Family, Values
 from propreg.families.beta import MU, PHI
 from propreg.families.betabinomial import BetaBinomial, defaults, log_beta_binomial, whole_terms
-from propreg.families.kernel_tools import logs, share
+from propreg.families.kernel_tools import logs, share, value
 from propreg.families.laws import Mixture
 from propreg.families.supports import Counts
 from propreg.numerics.block import KERNEL
@@ -22,7 +22,7 @@ from propreg.numerics.memory import Pointer
 def kernel(block: Pointer, count: int, context: int) -> float:
     for i in range(0, count, WIDTH):
         p, q = share(block, i, 2)
-        weights, whole = logs(p, q), whole_terms(block, i)
+        weights, whole = logs(p, q), whole_terms(block, i, value(block, i, 1))
         means, distance = fb.split(block, i, weights)
         upper = log_beta_binomial(block, i, means[0], means[1], whole)
         lower = log_beta_binomial(block, i, means[2], means[3], whole)
@@ -30,13 +30,9 @@ def kernel(block: Pointer, count: int, context: int) -> float:
     return 0.0
 
 
-class _CountMixture(Mixture):
-    discrete = True
-
-
 def _law(values: Values) -> Mixture:
     parts = [BetaBinomial(values["trials"], mean, values["phi"]) for mean in fb.component_means(values)]
-    return _CountMixture((values["p"], 1 - values["p"]), parts)
+    return Mixture((values["p"], 1 - values["p"]), parts)
 
 
 FBB = Family(

@@ -169,6 +169,10 @@ class Mixture(Law):
     weights: Sequence[Any]
     parts: Sequence[Law]
 
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        return self.parts[-1].discrete
+
     def _average(self, method: str, *arguments: Any) -> Any:
         pairs = zip(self.weights, self.parts, strict=True)
         # A part of weight 0 has no say, even where its own answer is infinite.

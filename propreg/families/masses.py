@@ -13,22 +13,45 @@ import numpy as np
 from propreg.families.base import Default, Family, Parameter, Pilot, Values
 from propreg.families.kernel_tools import data, value
 from propreg.families.laws import Law, Mixture, Point
-from propreg.families.supports import Proportion
+from propreg.families.supports import END, Proportion
 from propreg.numerics.block import KERNEL, LOGP, OUTLIER, SLOPE, STRIP
-from propreg.numerics.compiled import compiled
-from propreg.numerics.lanes import WIDTH, load, maximum, spread, store, where
+from propreg.numerics.compiled import compiled, inlined
+from propreg.numerics.lanes import WIDTH, any_lane, load, maximum, spread, store, where
 from propreg.numerics.memory import Pointer, call, integers
 from propreg.numerics.special import exp, log
+
+ENDS = ("zero", "one")
+#: A fit starts as though a bound had at least this share of the rows.
+RAREST = 1e-3
+
+
+def end_context(interior: Family, ends: tuple[str, ...]) -> np.ndarray:
+    """For a kernel that adds a parameter for each of `ends`: its place among the parameters, or 0 if it has none."""
+    places = [len(interior.names) + ends.index(end) if end in ends else 0 for end in ENDS]
+    own = np.array([interior.kernel.address, len(interior.names), *places], dtype=np.int64)
+    return np.concatenate([own, interior.context().ravel().view(np.int64)])
+
+
+@inlined
+def run_interior(block: Pointer, count: int, context: int) -> tuple[int, int]:
+    """Run the interior family's kernel, and clear its answers in the rows on a bound. Gives `end_context`'s places."""
+    own = integers(context)
+    call(own[0], (block, count, context + 4 * 8))
+    for i in range(0, count, WIDTH):
+        end = data(block, i, END)
+        if any_lane(end != 0.0):
+            for strip in (LOGP, OUTLIER):
+                store(block, strip + i, where(end == 0.0, load(block, strip + i), 0.0))
+            for j in range(own[1]):
+                store(block, SLOPE + j * STRIP + i, where(end == 0.0, load(block, SLOPE + j * STRIP + i), 0.0))
+    return own[2], own[3]
 
 
 @compiled(KERNEL)
 def kernel(block: Pointer, count: int, context: int) -> float:
-    """The context holds the inner kernel, its number of parameters, and the places of `zero` and `one` (or 0)."""
-    inner = integers(context)
-    at_zero, at_one = inner[2], inner[3]
-    call(inner[0], (block, count, 0))
+    at_zero, at_one = run_interior(block, count, context)
     for i in range(0, count, WIDTH):
-        end = data(block, i, 3)
+        end = data(block, i, END)
         zero = value(block, i, at_zero) if at_zero else spread(-math.inf)
         one = value(block, i, at_one) if at_one else spread(-math.inf)
         top = maximum(maximum(zero, one), 0.0)
@@ -36,9 +59,6 @@ def kernel(block: Pointer, count: int, context: int) -> float:
         odds = odds_zero + odds_one + exp(-top)
         own = where(end == 0.0, load(block, LOGP + i), where(end < 0.0, zero, one))
         store(block, LOGP + i, own - top - log(odds))
-        store(block, OUTLIER + i, where(end == 0.0, load(block, OUTLIER + i), 0.0))
-        for j in range(inner[1]):
-            store(block, SLOPE + j * STRIP + i, where(end == 0.0, load(block, SLOPE + j * STRIP + i), 0.0))
         over_odds = 1.0 / odds
         if at_zero:
             store(block, SLOPE + at_zero * STRIP + i, where(end < 0.0, 1.0, 0.0) - odds_zero * over_odds)
@@ -70,8 +90,6 @@ class Inflated(Mixture):
 @functools.cache
 def with_masses(inner: Family, masses: tuple[str, ...]) -> Family:
     """The family with masses at the named ends, "zero" before "one"."""
-    names = inner.names + masses
-    places = [names.index(end) if end in masses else 0 for end in ("zero", "one")]
 
     def law(values: Values) -> Inflated:
         zero, one = (values[end] if end in masses else -np.inf for end in ("zero", "one"))
@@ -80,7 +98,7 @@ def with_masses(inner: Family, masses: tuple[str, ...]) -> Family:
 
     def starts(pilot: Pilot) -> list[dict[str, float]]:
         shares = dict(zip(("zero", "one"), pilot.ends, strict=True))
-        ends = {end: math.log(max(shares[end], 1e-3) / (1 - sum(pilot.ends))) for end in masses}
+        ends = {end: math.log(max(shares[end], RAREST) / (1 - sum(pilot.ends))) for end in masses}
         return [start | ends for start in inner.starts(pilot)]
 
     return replace(
@@ -92,6 +110,8 @@ def with_masses(inner: Family, masses: tuple[str, ...]) -> Family:
         law=law,
         defaults=lambda pilot: inner.defaults(pilot) | dict.fromkeys(masses, Default(0.0, 2.5)),
         starts=starts,
-        context=lambda: np.array([inner.kernel.address, len(inner.names), *places], dtype=np.int64),
+        context=lambda: end_context(inner, masses),
         masses=masses,
+        interior=inner,
+        information=None,
     )

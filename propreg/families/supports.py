@@ -13,6 +13,8 @@ from propreg.numerics.links import UNIT_LINKS
 Bounds = tuple[float, float] | None
 #: The least and the greatest proportion between the bounds that a kernel can take.
 INTERIOR = (np.finfo(float).tiny, np.nextafter(1.0, 0.0))
+#: The DATA strip that says which bound a row is on, for a family with masses: -1 the lower, 1 the upper, or 0.
+END = 3
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,8 @@ def _apart(value: float, near: float) -> str:
 def _one_column(given: np.ndarray, name: str) -> None:
     if given.ndim > 1:
         raise PropregError(
-            f"The response {name} has two columns, as counts do. Use family='binomial', 'betabinomial' or 'fbb'."
+            f"The response {name} has two columns, as counts do. Leave `family` out, or use 'vibb', 'fbb', "
+            "'betabinomial' or 'binomial'."
         )
     if given.min() == given.max():
         raise PropregError(
@@ -150,18 +153,20 @@ class Proportion(Support):
             if found.any() and not held
         ]
         if unheld:
-            options = ", ".join(f"{mass}_formula='~ 1'" for mass, (_, found, _) in ends.items() if found.any())
+            options = ", ".join(f"{mass}_formula='~ ...'" for mass, (_, found, _) in ends.items() if found.any())
             raise PropregError(
                 f"The response {name} has {' and '.join(unheld)}, but this model has no probability on "
-                f"{'those bounds' if len(unheld) > 1 else 'that bound'}. Add {options} to model them, or use "
-                "family='ordbeta'. If it is a share of counts, write cbind(successes, failures) ~ ... with "
-                "family='betabinomial'. If the scale is wider than that, pass bounds=(low, high)."
+                f"{'those bounds' if len(unheld) > 1 else 'that bound'}. Use family='ordvib' or 'ordbeta', in which "
+                "the same covariates drive the bounds and the interior. If the bounds have causes of their own, add "
+                f"{options} with the mean's covariates in place of the dots: '~ 1' would hold a bound's probability "
+                "constant, and can shrink the effects. If the response is a share of counts, write "
+                "cbind(successes, failures) ~ ... If the scale is wider than that, pass bounds=(low, high)."
             )
         interior = given[(given > low) & (given < high)]
         if interior.size == 0 or interior.min() == interior.max():
             raise PropregError(
                 f"The response {name} has fewer than two different values between its bounds, so their spread cannot "
-                f"be estimated. For a yes-or-no response write cbind({name}, 1 - {name}) ~ ... with family='binomial'."
+                "be estimated. For a yes-or-no response, coded 0 and 1, use family='binomial'."
             )
 
     def inside(self, response: Response) -> np.ndarray:
@@ -186,11 +191,13 @@ class Counts(Support):
     counts = True
 
     def check(self, given: np.ndarray, name: str, index: Any, bounds: Bounds) -> Response:
-        _no_bounds(bounds, "counts")
+        _no_bounds(None if given.ndim == 1 and bounds == (0, 1) else bounds, "counts")
+        if given.ndim == 1 and np.isin(given, (0, 1)).all():
+            given = np.column_stack([given, 1 - given])
         if given.ndim == 1:
             raise PropregError(
-                f"This family models counts, and the response {name} is one column. Write cbind(successes, failures) "
-                "~ ...; for a yes-or-no y, cbind(y, 1 - y) ~ ...; for a share y of n trials, cbind(round(y * n), "
+                f"This family models counts, and the response {name} is one column with values other than 0 and 1. "
+                "Write cbind(successes, failures) ~ ...; for a share y of n trials, cbind(round(y * n), "
                 "round((1 - y) * n)) ~ ... Do not pass the trials as `weights`: those are frequency weights, which "
                 "repeat a row."
             )

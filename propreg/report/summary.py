@@ -121,6 +121,6 @@ def _remarks(fit: Estimated) -> Iterator[str]:
     if isinstance(fit.estimate, Samples):
         yield "Priors:"
         yield from (f"  {subject} ~ {prior}" for subject, prior in fit.estimate.priors)
-    yield from (f"Note: {note}" for note in fit.estimate.notes)
+    yield from (f"Note: {note}" for note in (*fit.model.frame.remarks, *fit.estimate.notes))
     if not fit.converged:
         yield f"Warning: {fit.convergence_message}"

@@ -1,0 +1,55 @@
+"""The variance-inflated beta-binomial: a binomial whose probability has the distribution of `vib`.
+
+It is p BB(mu, phi k) + (1 - p) BB(mu, phi), where BB is the beta-binomial.
+"""
+
+from dataclasses import replace
+
+from propreg.families import betabinomial
+from propreg.families.base import Default, Pilot, Values
+from propreg.families.beta import MU, PHI
+from propreg.families.betabinomial import BetaBinomial, log_beta_binomial, whole_terms
+from propreg.families.kernel_tools import logs, put, share, value
+from propreg.families.laws import Mixture
+from propreg.families.supports import Counts
+from propreg.families.vib import VIB
+from propreg.numerics.block import KERNEL, OUTLIER
+from propreg.numerics.compiled import compiled
+from propreg.numerics.lanes import WIDTH, store
+from propreg.numerics.memory import Pointer
+from propreg.numerics.special import log_sum
+
+
+@compiled(KERNEL)
+def kernel(block: Pointer, count: int, context: int) -> float:
+    for i in range(0, count, WIDTH):
+        (mu, nu), phi, (p, q), k = share(block, i, 0), value(block, i, 1), share(block, i, 2), value(block, i, 3)
+        log_p, log_q, over_p, over_q = logs(p, q)
+        log_wide, wide_by_mu, wide_by_phi = log_beta_binomial(block, i, mu, nu, whole_terms(block, i, phi * k))
+        log_core, core_by_mu, core_by_phi = log_beta_binomial(block, i, mu, nu, whole_terms(block, i, phi))
+        logp, outer, inner = log_sum(log_p + log_wide, log_q + log_core)
+        by_mu, by_phi = outer * wide_by_mu + inner * core_by_mu, outer * wide_by_phi * k + inner * core_by_phi
+        put(block, i, logp, (by_mu, by_phi, outer * over_p - inner * over_q, outer * wide_by_phi * phi))
+        store(block, OUTLIER + i, outer)
+    return 0.0
+
+
+def _law(values: Values) -> Mixture:
+    trials, mu, phi, p, k = (values[name] for name in ("trials", "mu", "phi", "p", "k"))
+    return Mixture((p, 1 - p), (BetaBinomial(trials, mu, phi * k), BetaBinomial(trials, mu, phi)))
+
+
+def _defaults(pilot: Pilot) -> dict[str, Default]:
+    return VIB.defaults(pilot) | {"phi": betabinomial.defaults(pilot)["phi"]}
+
+
+VIBB = replace(
+    VIB,
+    name="vibb",
+    title="Variance-inflated beta-binomial",
+    parameters=(MU, replace(PHI, fades=True), *VIB.parameters[2:]),
+    support=Counts(),
+    kernel=kernel,
+    law=_law,
+    defaults=_defaults,
+)
