@@ -63,9 +63,11 @@ class Distribution:
             zero, one = (self._values.get(end, 0.0) for end in _MASSES)
             self._law = Inflated(self._own, zero, np.maximum(1 - (zero + one), 0), one)
         if isinstance(self._law, Inflated) and np.any((ends := self._law.zero + self._law.one) > 1 + 1e-15):
-            cuts = [each.name for each in self._family.parameters if not each.takes_formula]
-            remedy = f"{' must lie below '.join(cuts)}." if cuts else "Lower `zero` or `one`."
-            raise PropregError(f"The probabilities of 0 and of 1 add up to {np.max(ends):.6g}, more than 1. {remedy}")
+            raise PropregError(
+                f"The probabilities of 0 and of 1 add up to {np.max(ends):.6g}, more than 1. Lower `zero` or `one`."
+            )
+        if np.any(self.parameters.get("cut0", 0) > self.parameters.get("cut1", 0)):
+            raise PropregError("The probabilities of 0 and of 1 add up to more than 1: cut0 must lie below cut1.")
 
     def __reduce__(self) -> tuple:
         return type(self), (self.name, self.parameters)
