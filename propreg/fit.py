@@ -14,7 +14,7 @@ from propreg.assess.criteria import Criterion
 from propreg.errors import ConvergenceWarning, warn
 from propreg.inference.estimated import Estimated
 from propreg.inference.options import Options
-from propreg.inference.run import estimate
+from propreg.inference.run import protected_estimate
 from propreg.model.model import Model
 from propreg.predict import prediction
 from propreg.predict.random_effects import random_effects
@@ -301,7 +301,8 @@ class Fit(Estimated):
 
 def fitted(model: Model, options: Options) -> Fit:
     """Fit a model, and warn if that has not converged."""
-    fit = Fit(model, options, estimate(model, options))
+    model, estimate = protected_estimate(model, options)
+    fit = Fit(model, options, estimate)
     if not fit.converged:
         warn(fit.convergence_message, ConvergenceWarning)
     return fit

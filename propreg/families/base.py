@@ -60,12 +60,8 @@ class Pilot:
         The robust sd and the root mean square of the residuals, each divided by the support's `unit_sd`.
     worst
         The largest deviance of a row, as a multiple of the typical one.
-    step
-        The width of the cells onto which the responses are rounded or heaped, on the scale of `scale`; or 0.
     ends
         The shares of rows at the lower and upper bound.
-    grouped
-        Whether the model has group effects, which the pilot counts as noise.
     mean
         The average of the responses that are not at a bound, on the scale of the first parameter.
     """
@@ -75,9 +71,7 @@ class Pilot:
     scale: float
     rms: float
     worst: float = 1.0
-    step: float = 0.0
     ends: tuple[float, float] = (0.0, 0.0)
-    grouped: bool = False
     mean: float = 0.5
 
 

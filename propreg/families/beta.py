@@ -4,7 +4,6 @@ Its variance is mu (1 - mu) / (1 + phi). Ferrari and Cribari-Neto (2004). The mi
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -86,13 +85,6 @@ def mean_default(pilot: Pilot) -> Default:
 
 def defaults(pilot: Pilot) -> dict[str, Default]:
     return {"mu": mean_default(pilot), "phi": Default(math.log(100), 5.0, slope_sd=2.0)}
-
-
-def guarded_defaults(pilot: Pilot) -> dict[str, Default]:
-    """For a mixture, whose narrow component could sit on tied responses: its sd is at least half their step."""
-    most = max(precision_at(pilot.step / 2), 10.0) if pilot.step else math.inf
-    plain = defaults(pilot)
-    return plain | {"phi": replace(plain["phi"], guard=(0, most))}
 
 
 def information(values: Values, response: Response) -> Information:

@@ -11,7 +11,7 @@ from propreg.families.base import Default, Family, Parameter, Pilot, Shear, Valu
 from propreg.families.beta import (
     MU,
     PHI,
-    guarded_defaults,
+    defaults,
     log_beta,
     mean_terms,
     precision_at,
@@ -83,7 +83,7 @@ BR = Family(
     Proportion(),
     kernel,
     _law,
-    lambda pilot: guarded_defaults(pilot) | {"alpha": Default(-1.0, slope_sd=1.0)},
+    lambda pilot: defaults(pilot) | {"alpha": Default(-1.0, slope_sd=1.0)},
     _starts,
     robust=True,
     mixture=True,

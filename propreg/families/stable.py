@@ -82,11 +82,9 @@ class Stable(Law):
 
 
 def _defaults(pilot: Pilot) -> dict[str, Default]:
-    # With alpha = 2 the sd is sigma times the root of 2; it may not fall below half the step between tied values.
-    floor = pilot.step / math.sqrt(8)
     return {
         "mu": location_default(pilot),
-        "sigma": Default(math.log(pilot.scale), 5.0, slope_sd=1.0, guard=(floor, math.inf)),
+        "sigma": Default(math.log(pilot.scale), 5.0, slope_sd=1.0),
         # These guards are the ends of the table, so that a fit which presses against them says so.
         "alpha": Default(1.0, slope_sd=1.0, guard=(ALPHA.low, math.inf)),
         "beta": Default(slope_sd=1.0, guard=(BETA.low, BETA.high)),

@@ -9,13 +9,13 @@ from propreg.families.base import Default, Family, Parameter, Pilot, Shear, Valu
 from propreg.families.beta import (
     MU,
     PHI,
-    guarded_defaults,
     log_beta,
     mean_terms,
     precision_at,
     precision_terms,
     refreshed,
 )
+from propreg.families.beta import defaults as beta_defaults
 from propreg.families.kernel_tools import logs, put, share, value
 from propreg.families.laws import Beta, Mixture
 from propreg.families.supports import Proportion
@@ -24,6 +24,9 @@ from propreg.numerics.compiled import compiled
 from propreg.numerics.lanes import WIDTH, any_lane, store
 from propreg.numerics.memory import Pointer
 from propreg.numerics.special import log_sum
+
+# The likelihood is bounded once k has a floor (Proposition 2). A row beyond the reach of this one is a stray.
+_LEAST_K = 1e-4
 
 
 @compiled(KERNEL)
@@ -62,11 +65,9 @@ def _law(values: Values) -> Mixture:
 
 
 def _defaults(pilot: Pilot) -> dict[str, Default]:
-    # The likelihood is bounded once k has a floor (Proposition 2). It need only be low enough for the worst row.
-    floor = min(1e-3, 0.01 / pilot.worst) * (1e-3 if pilot.grouped else 1)
-    return guarded_defaults(pilot) | {
+    return beta_defaults(pilot) | {
         "p": Default(-1.5, 1.0, span=(0, 0.5)),
-        "k": Default(-1.0, max(1.5, math.log(pilot.worst) / 3), slope_sd=1.0, guard=(floor, 1)),
+        "k": Default(-1.0, max(1.5, math.log(pilot.worst) / 3), slope_sd=1.0, guard=(_LEAST_K, 1)),
     }
 
 

@@ -1,17 +1,37 @@
 """From a model to its estimates, by the engine that the options name."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from propreg.errors import PropregError
 from propreg.inference.estimates import Maximum, Samples
 from propreg.inference.mcmc import nuts
 from propreg.inference.ml import maximum
 from propreg.inference.options import Options
+from propreg.inference.robust import narrower, settle
 from propreg.model.model import Model
 
 #: Of chains x draws x (coefficients + group effects): 8 GB of draws.
 MOST_NUMBERS_DRAWN = 1_000_000_000
 
 
+def protected_estimate(model: Model, options: Options) -> tuple[Model, Samples | Maximum]:
+    """Choose a robust model's allowance for outliers, and estimate it. Returns the model with that allowance."""
+    if not model.protected:
+        return model, estimate(model, options)
+    with ThreadPoolExecutor(options.threads) as pool:
+        model, choice = settle(model, pool)
+    while True:
+        result = estimate(model, options)
+        if choice is not None and isinstance(result, Maximum):
+            return model, result
+        point = result.theta if isinstance(result, Maximum) else result.thetas.mean(axis=(0, 1))
+        if (instead := narrower(model, point)) is None:
+            return model, result
+        model = instead
+
+
 def estimate(model: Model, options: Options) -> Samples | Maximum:
+    """The estimate of a model under the allowance that it has."""
     if options.method == "ml":
         if model.groupings:
             raise PropregError(

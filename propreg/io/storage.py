@@ -21,7 +21,9 @@ from propreg.inference.estimated import Estimated
 from propreg.inference.estimates import Maximum, Samples
 from propreg.inference.options import Options
 from propreg.io import archive
+from propreg.model.allowance import NO_ALLOWANCE, Allowance
 from propreg.model.model import Model
+from propreg.model.strays import StrayLaw, Strays
 from propreg.priors import Prior, Published
 from propreg.version import __version__
 
@@ -29,7 +31,7 @@ FORMAT, VERSION = "propreg fit", 1
 #: The classes of priors by name, as files, the command line and R spell them.
 PRIORS: dict[str, Any] = {each.__name__: each for each in Prior.__subclasses__()} | {"Published": Published}
 # The only classes that a file can make. The names of their fields are part of the format.
-_RECORDS = (Design, GroupTerm, Options, Samples, Maximum, *PRIORS.values())
+_RECORDS = (Allowance, Strays, StrayLaw, Design, GroupTerm, Options, Samples, Maximum, *PRIORS.values())
 
 
 def checked_path(path: Any, argument: str = "path") -> Path:
@@ -86,6 +88,7 @@ def write(fit: Estimated, file: IO[bytes]) -> None:
         "link": model.link.name,
         "bounds": model.bounds,
         "priors": model.priors,
+        "allowance": model.allowance,
         "layout": _layout(model),
         "roots": [predictor.basis.root for predictor in model.predictors],
         "options": fit.options,
@@ -143,7 +146,15 @@ def _rebuilt(content: dict[str, Any]) -> tuple[Model, Options, Samples | Maximum
     thetas = estimate.theta if isinstance(estimate, Maximum) else estimate.thetas
     frame = _frame(content["frame"], thetas.size)
     family = find_family(content["family"], content["masses"])
-    model = Model(frame, family, content["formulas"], content["link"], content["bounds"], content["priors"])
+    model = Model(
+        frame,
+        family,
+        content["formulas"],
+        content["link"],
+        content["bounds"],
+        content["priors"],
+        content.get("allowance", NO_ALLOWANCE),
+    )
     _require(_layout(model) == content["layout"], "names of parameters")
     if isinstance(estimate, Maximum):
         _require_array(thetas, (model.size,), "the estimates")

@@ -8,7 +8,7 @@ from propreg.model.strays import Strays
 #: The default of `max_outliers`.
 MAX_OUTLIERS = 0.15
 # A held parameter stays within this share of its range from its value in the plain family.
-_HELD_WITHIN = 1e-6
+_HELD_WITHIN = 1e-4
 # The prior sd, on the link's scale, of a held parameter's coefficients and group effects.
 _HELD_SD = 0.01
 

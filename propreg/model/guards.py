@@ -1,4 +1,4 @@
-"""Telling the user when a fit rests on a guard."""
+"""Telling the user when an estimate lies at one of the limits that keep a robust family in order."""
 
 from collections.abc import Mapping
 
@@ -15,7 +15,7 @@ def guard_notes(model: Model, thetas: np.ndarray, guards: Ranges, spans: Ranges,
     A regressed parameter is judged at the mean of the draws, and by a twentieth of its rows.
     """
     notes = []
-    for slot, predictor in enumerate(model.predictors):
+    for slot, predictor in enumerate(() if model.allowance.held else model.predictors):
         name, parameter = predictor.name, predictor.parameter
         limits = [
             (limit, side, is_guard)
@@ -25,13 +25,13 @@ def guard_notes(model: Model, thetas: np.ndarray, guards: Ranges, spans: Ranges,
         ]
         if not limits:
             continue
-        if predictor.design is None:
+        if predictor.constant:
             eta, share = thetas[:, predictor.span.start], 0.2
         else:
             eta, share = model.likelihood.each_row(thetas.mean(axis=0), "eta", slot=slot)[0], 0.05
         for limit, side, is_guard in limits:
             # A span limits a regressed parameter's average, not its rows.
-            values = predictor.link.inverse(eta if is_guard or predictor.design is None else eta.mean())
+            values = predictor.link.inverse(eta if is_guard or predictor.constant else eta.mean())
             if np.mean(side * (values - limit) > -closeness * abs(limit)) > share:
                 notes.append(_note(name, limit, side, is_guard, limit in (parameter.low, parameter.high)))
     return tuple(notes)
@@ -43,7 +43,10 @@ def _note(name: str, limit: float, side: int, is_guard: bool, is_range: bool) ->
         return f"{name} presses against {where}, the end of the range that this family covers."
     if is_guard:
         return (
-            f"The fit rests on a guard: {name} is at {where}, which keeps a component from collapsing onto tied, "
-            "rounded or very few responses."
+            f"{name} is at {where}: the outliers are as widely spread, beside the other rows, as the model allows. "
+            "The coefficients are sound, but check those rows for errors."
         )
-    return f"The fit rests on a guard: {name} is at {where}, which keeps the outliers a minority."
+    return (
+        f"{name} is at {where}: the model takes at most half of the rows to be more widely spread than the rest. "
+        "The coefficients are sound, but a formula for phi may describe the spread better."
+    )

@@ -19,12 +19,13 @@ from propreg.model.allowance import NO_ALLOWANCE, Allowance
 from propreg.model.design_table import DesignTable
 from propreg.model.group_laws import GROUP_LAWS
 from propreg.model.likelihood import Likelihood
-from propreg.model.pilot import run_pilot
+from propreg.model.pilot import PilotFit, run_pilot
 from propreg.model.predictors import Predictor, build_predictors, layout_of
+from propreg.model.remote import remoteness
 from propreg.model.strays import stray_terms
 from propreg.model.terms import Grouping
 from propreg.numerics.links import Link
-from propreg.priors import Priors
+from propreg.priors import Priors, Published
 from propreg.symbolic import require
 
 # In a predictor's units. A forward difference of the scores over this step keeps about six digits of the curvature.
@@ -44,6 +45,8 @@ class Model:
         The reported parameters, which are functions of the first entries of theta: see `report`.
     allowance
         How far a robust family may discount rows.
+    remoteness
+        For each row, over 1 if a protected model doubts its covariates: see `propreg.model.remote`.
     group_law
         The name of the group effects' law: see `propreg.model.group_laws`.
     layout, size
@@ -70,7 +73,10 @@ class Model:
         self.response = family.support.check(frame.response, frame.response_name, frame.index, bounds)
         self.weights, self.nobs = frame.weights, len(frame.response)
         self.total_weight = float(self.nobs if frame.weights is None else frame.weights.sum())
-        self.predictors = build_predictors(family, self.link, frame.designs, frame.weights, GROUP_LAWS[group_law])
+        self.remoteness = remoteness(frame) if self.protected else np.broadcast_to(1.0, self.nobs)
+        # A remote row counts as if it were only just remote, so it sets the scale of neither the basis nor the priors.
+        tamed = self.copies / self.remoteness**2 if self.remoteness.max() > 1 else frame.weights
+        self.predictors = build_predictors(family, self.link, frame.designs, tamed, GROUP_LAWS[group_law])
         self.groupings = tuple(grouping for predictor in self.predictors for grouping in predictor.groupings)
         parts: list[Predictor | Grouping] = [*self.predictors, *self.groupings]
         self.names = tuple(name for part in parts for name in part.names)
@@ -104,6 +110,11 @@ class Model:
         return np.ones(self.nobs) if self.weights is None else self.weights
 
     @property
+    def protected(self) -> bool:
+        """Whether it is to have an allowance for outliers. The published priors give the papers' model exactly."""
+        return self.family.robust and not isinstance(self.priors, Published)
+
+    @property
     def unbounded(self) -> bool:
         """Whether the response may be any real number, so that the mean's predictor has the response's units."""
         return math.isinf(self.family.parameters[0].low)
@@ -114,13 +125,13 @@ class Model:
         return [end for end in self.family.masses if not (self.response.y == (end == "one")).any()]
 
     @cached_property
-    def _piloted(self) -> tuple[Pilot, np.ndarray]:
-        mean = self.frame.designs["mu"]
-        return run_pilot(self.family, self.link, self.response, mean, self.predictors[0].basis, self.weights)
+    def _piloted(self) -> PilotFit:
+        mean, weights = self.frame.designs["mu"], self.copies / self.remoteness**2
+        return run_pilot(self.family, self.link, self.response, mean, self.predictors[0].basis, weights)
 
     @property
     def pilot(self) -> Pilot:
-        return self._piloted[0]
+        return self._piloted.findings
 
     @cached_property
     def defaults(self) -> dict[str, Default]:
@@ -129,12 +140,20 @@ class Model:
 
     @cached_property
     def starts(self) -> list[np.ndarray]:
-        """Coefficients from which to look for modes."""
-        pilot, mean = self._piloted
-        return [
-            np.concatenate([mean, *(self.levelled(each, each.link(start[each.name])) for each in self.predictors[1:])])
-            for start in self.family.starts(pilot)
-        ]
+        """Fixed coefficients from which to look for optima, the likeliest first."""
+        pilot, (first, *others) = self._piloted
+        shapes = self.family.starts(pilot)
+        return [self._start(first, each) for each in shapes] + [self._start(each, shapes[0]) for each in others]
+
+    @property
+    def plain_start(self) -> np.ndarray:
+        """A start that is wide enough to take in every row, so that it calls none of them a stray."""
+        pilot, means = self._piloted
+        return self._start(means[-1], self.family.starts(replace(pilot, scale=max(pilot.rms, pilot.scale)))[0])
+
+    def _start(self, mean: np.ndarray, values: Mapping[str, float]) -> np.ndarray:
+        others = (self.levelled(each, each.link(values[each.name])) for each in self.predictors[1:])
+        return np.concatenate([mean, *others])
 
     def levelled(self, predictor: Predictor, eta: float) -> np.ndarray:
         """The coefficients that come nearest to giving this linear predictor in every row."""
@@ -166,20 +185,27 @@ class Model:
             *stray_terms(self.allowance.strays, self.family.support, self.response)
         )
 
-    def with_allowance(self, allowance: Allowance) -> "Model":
-        """The same model under another allowance. It shares the pilot and the table of rows with this one."""
+    def with_allowance(self, allowance: Allowance, starts: list[np.ndarray] | None = None) -> "Model":
+        """The same model under another allowance, and from other starts if given. It shares this one's tables."""
         regular, other = self.regular_likelihood, copy.copy(self)
-        other.allowance, other.regular_likelihood = allowance, regular
+        other.allowance, other.regular_likelihood, other.starts = allowance, regular, starts or self.starts
         for stale in ("likelihood", "defaults"):
             vars(other).pop(stale, None)
         return other
+
+    def without_groups(self) -> "Model":
+        """The model with its group terms left out, which has the same fixed coefficients."""
+        frame = replace(
+            self.frame, designs={name: replace(each, groups=()) for name, each in self.frame.designs.items()}
+        )
+        return Model(frame, self.family, self.formulas, self.link.name, self.bounds)
 
     def with_response(self, response: np.ndarray, name: str) -> "Model":
         """The model of another response on the same rows. It shares the predictors and the design's table."""
         other = copy.copy(self)
         for stale in (key for key, member in vars(Model).items() if isinstance(member, cached_property)):
             vars(other).pop(stale, None)
-        other.design_table, other.allowance = self.design_table, NO_ALLOWANCE
+        other.design_table, other.allowance = self.design_table, Allowance(max_outliers=self.allowance.max_outliers)
         other.frame = replace(self.frame, response=response, response_name=name)
         other.response = self.family.support.check(response, name, self.frame.index, self.bounds)
         other.endog, other.endog_names = response, name

@@ -1,115 +1,227 @@
-"""A quick, robust linear fit on the link's scale, and the response's rounding."""
+"""The pilot: a quick, robust linear fit on the link's scale, which places the starts and the default priors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from propreg.errors import PropregError
 from propreg.families.base import Family, Pilot
-from propreg.families.supports import Response
+from propreg.families.supports import Response, Support
 from propreg.formula import Design
 from propreg.model.basis import Basis
+from propreg.model.trimming import least_trimmed_squares
 from propreg.numerics.links import Link
+from propreg.numerics.quantiles import weighted_quantile
 
 _SD_PER_MAD = 1.4826
+# On large data the pilot fits a sample of this many rows, or of this many for each coefficient.
+_SAMPLE, _SAMPLE_A_COEFFICIENT = 1000, 30
+# With these constants each kind of weight keeps 95% of least squares' efficiency on normal errors.
+_CAUCHY, _TUKEY = 2.4, 4.7
+# A row loses weight from this many times the average leverage on.
+_HIGH_LEVERAGE = 4.0
+# Reweighting stops when no fitted value moves by more than this many residual sds.
+_SETTLED, _MOST_ITERATIONS = 0.05, 25
+# Two fits are the same start if their fitted values differ by less than this many residual sds, in root mean square.
+_SAME_START = 0.5
+# Tied responses that a fit could pass through count for at most this share of the rows in the residuals' scale.
+_MOST_TIED = 1 / 3
+# In robust sds. The cauchit of a response near a bound is so vast that it would swamp the fit at any weight.
+_FARTHEST_TARGET = 1e4
+# A row whose deviance is more than this many times the typical one is a stray, and no family need stretch to it.
+_WORST = 1e4
+# Relative to the responses' range: residuals this small are rounding error.
+_EXACT = 1e-10
+
+
+class PilotFit(NamedTuple):
+    """The pilot's findings, and the mean's coefficients in its basis: one set or two, the likelier first."""
+
+    findings: Pilot
+    coefficients: tuple[np.ndarray, ...]
+
+
+class _LinearFit(NamedTuple):
+    coefficients: np.ndarray
+    scale: float
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """The rows that the pilot fits.
+
+    Attributes
+    ----------
+    target, precision
+        The response on the link's scale, less the offset, and its relative precision there.
+    weights, untied
+        How many times each row counts; and the same with heaps of tied responses thinned.
+    origin
+        The coefficients of a fit with no slopes.
+    breadth, least_scale
+        The target's robust sd, and the least residual scale that the arithmetic can resolve.
+    """
+
+    support: Support
+    link: Link
+    y: np.ndarray
+    columns: np.ndarray
+    offset: np.ndarray | float
+    target: np.ndarray
+    precision: np.ndarray
+    weights: np.ndarray
+    untied: np.ndarray
+    origin: np.ndarray
+    breadth: float
+    least_scale: float
+
+    def residuals(self, coefficients: np.ndarray) -> np.ndarray:
+        mu = _mean(self.link, self.columns @ coefficients + self.offset)
+        return (self.y - mu) / self.support.unit_sd(mu)
+
+    def scale(self, residuals: np.ndarray) -> float:
+        # As many residuals as coefficients can be fitted away, so the scale is read from a little above the median.
+        level = min(0.5 + 0.5 * len(self.origin) / len(self.y), 0.9)
+        return max(_SD_PER_MAD * weighted_quantile(np.abs(residuals), self.untied, level), self.least_scale)
 
 
 def run_pilot(
-    family: Family, link: Link, response: Response, design: Design, basis: Basis, weights: np.ndarray | None
-) -> tuple[Pilot, np.ndarray]:
-    """The pilot's findings, and its coefficients in the basis."""
-    support, width = family.support, design.matrix.shape[1]
-    every_y, continuous = support.working(response)
-    used = np.flatnonzero(continuous)
-    counts = np.broadcast_to(1.0, every_y.shape) if weights is None else weights
-    grid, heaped, thinning = 0.0, 0.0, np.broadcast_to(1.0, used.shape)
-    if family.robust and not support.counts:
-        grid, heaped, thinning = _ties(every_y[used], counts[used], max(width, 1))
+    family: Family, link: Link, response: Response, design: Design, basis: Basis, weights: np.ndarray
+) -> PilotFit:
+    """Fit the rows between the bounds by reweighted least squares; for a robust family, from two starts."""
+    support = family.support
+    every_y, interior = support.working(response)
+    sample = _sample(support, link, every_y, np.flatnonzero(interior), design, basis, weights)
+    fits = [_reweighted(sample, np.ones(len(sample.y)), _cauchy_weights)]
+    if not support.counts:
+        _refuse_exact_fit(sample, fits[0].coefficients)
+    if family.robust and len(sample.origin):
+        fits = _with_high_breakdown(sample, fits[0])
 
-    most = max(1000, 30 * width)
-    picked = np.random.default_rng(0).integers(used.size, size=most) if used.size > 2 * most else np.arange(used.size)
-    rows = used[picked]
-    y, copies, q = every_y[rows], counts[rows] * thinning[picked], design.matrix[rows] @ basis.inverse
+    coefficients, scale = fits[0]
+    centre = float(np.average(sample.columns @ coefficients, weights=sample.weights))
+    extent = max(sample.breadth, float(np.linalg.norm(coefficients - centre * basis.level)), sample.least_scale)
+    mean_square, worst = np.average(sample.residuals(coefficients) ** 2, weights=sample.weights), 1.0
+    if family.robust or link.name == "identity":
+        eta = design.matrix @ (basis.inverse @ coefficients) + (0.0 if design.offset is None else design.offset)
+        deviance = support.deviance(every_y[interior], _mean(link, eta[interior]))
+        worst = float(np.clip(deviance.max() / scale**2, 1.0, _WORST))
+        if link.name == "identity":
+            # One unbounded response outside the sample can outweigh all that are in it.
+            mean_square = np.average(deviance, weights=weights)
+    ends = [0.0 if interior.all() else float(np.average(every_y == bound, weights=weights)) for bound in (0, 1)]
+    findings = Pilot(
+        centre=centre,
+        extent=extent,
+        scale=scale,
+        rms=max(float(np.sqrt(mean_square)), sample.least_scale),
+        worst=worst,
+        ends=(ends[0], ends[1]),
+        mean=float(np.average(sample.y, weights=sample.weights)),
+    )
+    return PilotFit(findings, tuple(fit.coefficients for fit in fits))
+
+
+def _mean(link: Link, eta: np.ndarray) -> np.ndarray:
+    mu = link.inverse(eta)
+    return mu if link.name == "identity" else np.clip(mu, 1e-100, 1 - 1e-16)
+
+
+def _sample(
+    support: Support,
+    link: Link,
+    every_y: np.ndarray,
+    rows: np.ndarray,
+    design: Design,
+    basis: Basis,
+    weights: np.ndarray,
+) -> _Sample:
+    width = len(basis.level)
+    most = max(_SAMPLE, _SAMPLE_A_COEFFICIENT * width)
+    if rows.size > 2 * most:
+        rows = rows[np.random.default_rng(0).integers(rows.size, size=most)]
+    y, weights, columns = every_y[rows], weights[rows], design.matrix[rows] @ basis.inverse
     offset = 0.0 if design.offset is None else design.offset[rows]
-    linked, unit_sd = link(y), support.unit_sd(y)
+    linked, untied = link(y), weights if support.counts else _thinned_ties(y, weights, max(width, 1))
     target = linked - offset
     # One step of a GLM's iteration from mu = y. The cap keeps a lone row in the middle from outweighing the rest.
-    precision = (link.rate(linked) / unit_sd) ** 2 + 1e-200
-    precision = np.clip(precision / _quantile(precision, copies, 0.75), 1e-12, 1.0)
-    middle = _quantile(target, copies * precision, 0.5)
-    breadth = _SD_PER_MAD * _quantile(np.abs(target - middle), copies * precision, 0.5) or target.std()
+    precision = (link.rate(linked) / support.unit_sd(y)) ** 2 + 1e-200
+    precision = np.clip(precision / weighted_quantile(precision, weights, 0.75), 1e-12, 1.0)
+    middle = weighted_quantile(target, weights * precision, 0.5)
+    breadth = _SD_PER_MAD * weighted_quantile(np.abs(target - middle), untied * precision, 0.5) or float(target.std())
     if link.name != "identity":
-        # The cauchit of a response near a bound is so vast that it would swamp the fit at any weight.
-        target = np.clip(target, middle - 1e4 * breadth, middle + 1e4 * breadth)
+        target = np.clip(target, middle - _FARTHEST_TARGET * breadth, middle + _FARTHEST_TARGET * breadth)
+    least_scale = max(1e-15 * np.abs(y).max(), _EXACT * min(breadth, np.ptp(y)))
+    origin = middle * basis.level
+    return _Sample(support, link, y, columns, offset, target, precision, weights, untied, origin, breadth, least_scale)
 
-    def residuals(y: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        mu = link.inverse(eta)
-        mu = mu if link.name == "identity" else np.clip(mu, 1e-100, 1 - 1e-16)
-        return (y - mu) / support.unit_sd(mu), mu
 
-    grid_step = grid / np.sqrt(np.average(unit_sd**2, weights=copies))
-    least = max(0.3 * grid_step, 1e-15 * np.abs(y).max(), 1e-10 * min(breadth, np.ptp(y)))
-    leverage = np.minimum(1.0, 4 * max(width, 1) / np.maximum((q * q).sum(axis=1), 1e-300)) ** 2
-    # As many residuals as coefficients can be fitted away, so the scale is read from a little above the median.
-    level = min(0.5 + 0.5 * width / len(y), 0.9)
-    trust, scale = np.ones(len(y)), np.inf
-    for _ in range(25):
-        weight = copies * precision * leverage * trust
-        gram = (q.T * weight) @ q + 1e-12 * weight.sum() * np.eye(width)
-        theta = middle * basis.level
-        theta = theta + (linalg.lapack.dposv(gram, (weight * (target - q @ theta)) @ q)[1] if width else 0)
-        residual = residuals(y, q @ theta + offset)[0]
-        previous, scale = scale, max(_SD_PER_MAD * _quantile(np.abs(residual), copies, level), least)
-        if abs(scale / previous - 1) < 0.02:
+def _thinned_ties(y: np.ndarray, weights: np.ndarray, width: int) -> np.ndarray:
+    """Weights under which the residuals' median is never 0: a fit can pass through `width` values of y and no more."""
+    position = np.unique(y, return_inverse=True)[1]
+    tally = np.bincount(position, weights)
+    heaps = tally.argsort()[1:][-width:]
+    heaps = heaps[tally[heaps] > tally.min()]
+    heaped = tally[heaps].sum()
+    allowed = (tally.sum() - heaped) * _MOST_TIED / (1 - _MOST_TIED)
+    return weights if heaped <= allowed else weights * np.where(np.isin(position, heaps), allowed / heaped, 1.0)
+
+
+def _reweighted(sample: _Sample, trust: np.ndarray, weigh: Callable[[np.ndarray, float], np.ndarray]) -> _LinearFit:
+    """Least squares with weights on the residuals, of which `trust` are the first, and Mallows' on the leverages."""
+    columns, origin, width = sample.columns, sample.origin, len(sample.origin)
+    leverage = (columns * columns).sum(axis=1) / max(width, 1)
+    fixed_weights = sample.weights * sample.precision / np.maximum(leverage / _HIGH_LEVERAGE, 1.0) ** 2
+    target, residuals = sample.target - columns @ origin, np.full(len(sample.y), np.inf)
+    for _ in range(_MOST_ITERATIONS):
+        weights = fixed_weights * trust
+        gram = (columns.T * weights) @ columns + 1e-12 * weights.sum() * np.eye(width)
+        coefficients = origin + (linalg.lapack.dposv(gram, (weights * target) @ columns)[1] if width else 0)
+        previous, residuals = residuals, sample.residuals(coefficients)
+        scale = sample.scale(residuals)
+        if (np.abs(residuals - previous) < _SETTLED * np.maximum(scale, np.abs(residuals))).all():
             break
-        trust = 1 / (1 + (residual / (2.4 * scale)) ** 2)
+        trust = weigh(residuals, scale)
+    return _LinearFit(coefficients, scale)
 
-    if not support.counts and len(y) > width and np.abs(linked - offset - q @ theta).max() < 1e-10 * np.ptp(linked):
+
+def _cauchy_weights(residuals: np.ndarray, scale: float) -> np.ndarray:
+    return 1 / (1 + (residuals / (_CAUCHY * scale)) ** 2)
+
+
+def _biweights(residuals: np.ndarray, scale: float) -> np.ndarray:
+    """Tukey's weights, which let go of the far rows and so do not undo a trimmed fit.
+
+    A trace of Cauchy's is left, for a level that has no near row.
+    """
+    return np.maximum(1 - (residuals / (_TUKEY * scale)) ** 2, 0) ** 2 + 1e-4 * _cauchy_weights(residuals, scale)
+
+
+def _with_high_breakdown(sample: _Sample, first: _LinearFit) -> list[_LinearFit]:
+    """The first fit and one from least trimmed squares, the closer first; or the first alone if they agree.
+
+    Reweighting starts from least squares, and stays with a cluster of bad rows that has drawn that towards itself.
+    """
+    left = sample.target - sample.columns @ first.coefficients
+    trimmed = first.coefficients + least_trimmed_squares(sample.columns, left, sample.weights)
+    residuals = sample.residuals(trimmed)
+    second = _reweighted(sample, _biweights(residuals, sample.scale(residuals)), _biweights)
+    unit = min(first.scale, second.scale)
+    # A row's gap is capped, so that a wild one, whose residual is at the mercy of the link, cannot decide this.
+    gaps = np.minimum(np.abs(sample.residuals(first.coefficients) - sample.residuals(second.coefficients)) / unit, 10)
+    if np.average(gaps**2, weights=sample.weights) < _SAME_START**2:
+        return [first]
+    return sorted([first, second], key=lambda fit: fit.scale)
+
+
+def _refuse_exact_fit(sample: _Sample, coefficients: np.ndarray) -> None:
+    linked = sample.link(sample.y)
+    misses = np.abs(linked - sample.offset - sample.columns @ coefficients)
+    if len(linked) > len(coefficients) and misses.max() < _EXACT * np.ptp(linked):
         raise PropregError(
             "The formula fits the response exactly, which leaves no spread to estimate. Check whether a term repeats "
             "the response or is computed from it."
         )
-    centre = float(np.average(q @ theta, weights=copies))
-    extent = max(breadth, float(np.linalg.norm(theta - centre * basis.level)), least)
-    rms = max(float(np.sqrt(np.average(residual**2, weights=copies))), least)
-    worst = 1.0
-    if family.robust or link.name == "identity":
-        eta = design.matrix @ (basis.inverse @ theta) + (0.0 if design.offset is None else design.offset)
-        deviance = support.deviance(every_y[used], residuals(every_y[used], eta[used])[1])
-        worst = max(1.0, deviance.max() / scale**2)
-        if link.name == "identity":
-            # One unbounded response outside the sample can outweigh all that are in it.
-            rms = max(float(np.sqrt(np.average(deviance, weights=weights))), least)
-    ends = (0.0, 0.0)
-    if used.size < every_y.size:
-        ends = (np.average(every_y == 0, weights=weights), np.average(every_y == 1, weights=weights))
-    # Spread out as densely as a normal's peak, the heaped rows would fill a cell of this width.
-    step = max(grid_step, 2.5 * min(heaped, 0.6) * scale)
-    mean = float(np.average(y, weights=copies))
-    return Pilot(centre, extent, scale, rms, worst, step, ends, bool(design.groups), mean), theta
-
-
-def _quantile(values: np.ndarray, weights: np.ndarray, level: float) -> float:
-    """As numpy's weighted quantile, at a tenth of its cost on small arrays."""
-    order = values.argsort()
-    running = weights[order].cumsum()
-    return float(values[order[running.searchsorted(level * running[-1])]])
-
-
-def _ties(y: np.ndarray, counts: np.ndarray, width: int) -> tuple[float, float, np.ndarray]:
-    """The step of the grid that y lies on, or 0; the share of rows in heaps; and weights that flatten the heaps.
-
-    A heap is a value that far more rows have than have its neighbours. A fit can thread `width` of them.
-    """
-    values, position = np.unique(y, return_inverse=True)
-    tally, gaps = np.bincount(position, counts), np.diff(values)
-    beside = np.maximum(np.r_[0, tally[:-1]], np.r_[tally[1:], 0])
-    heap = (tally > 3 * beside) & (tally > 0.03 * tally.sum())
-    heaped = np.sort(tally[heap])[-width:].sum() / tally.sum()
-
-    backing, grid = np.minimum(tally[:-1], tally[1:]), 0.0
-    for step in (_quantile(gaps, backing, 0.5), _quantile(gaps, backing, 0.2), gaps.min()):
-        steps = gaps / max(step, 1e-15 * gaps.max())
-        if np.average(np.abs(steps - np.maximum(np.round(steps), 1)) < 0.02, weights=backing) > 0.8:
-            grid = step
-            break
-    return grid, heaped, np.where(heap, beside / tally, 1.0)[position]

@@ -16,7 +16,8 @@ from propreg.formula import ModelFrame
 from propreg.formula.plan import make_plan
 from propreg.formula.syntax import parse
 from propreg.inference.estimated import Estimated
-from propreg.inference.run import estimate
+from propreg.inference.run import protected_estimate
+from propreg.model.allowance import Allowance
 from propreg.model.model import Model
 from propreg.predict.effects import covariates
 from propreg.priors import Published
@@ -127,7 +128,8 @@ def _rebuilt(model: Model, name: str, change: str, frame: ModelFrame) -> Model:
     formulas = {key: text for key, text in model.formulas.items() if key in regressed} | {"mu": frame.encoder.formula}
     link = model.link.name if model.link.name in family.support.links else None
     with _naming(name, change):
-        rebuilt = Model(frame, family, formulas, link, model.bounds, model.priors)
+        allowance = Allowance(max_outliers=model.allowance.max_outliers)
+        rebuilt = Model(frame, family, formulas, link, model.bounds, model.priors, allowance)
     if not isinstance(model.priors, Published):
         rebuilt.priors = {key: prior for key, prior in model.priors.items() if key in rebuilt.names}
     return rebuilt
@@ -135,7 +137,8 @@ def _rebuilt(model: Model, name: str, change: str, frame: ModelFrame) -> Model:
 
 def _refitted(fit: Estimated, model: Model, change: str) -> Estimated:
     with _naming(model.family.name, change):
-        return type(fit)(model, fit.options, estimate(model, fit.options))
+        model, estimate = protected_estimate(model, fit.options)
+    return type(fit)(model, fit.options, estimate)
 
 
 @contextmanager

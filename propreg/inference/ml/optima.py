@@ -1,68 +1,135 @@
-"""Finding the peaks of a likelihood, and choosing among them."""
+"""Finding the local optima of a likelihood, and choosing among them."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
 
-from propreg.inference.optimise import Box, Peak, climb
+from propreg.inference.optimise import Box, Objective, Peak, climb
 from propreg.model.guards import guard_notes
 from propreg.model.model import Model
 from propreg.model.predictors import EDGE
 
-# In the squared distance from the peak, in standard errors.
+# Each is a squared distance from the optimum, in standard errors: where a search stops; what counts as arriving; and
+# what is enough to compare one optimum with another.
 _TOLERANCE = 1e-9
 CONVERGED = 1e-6
+_ROUGH, _MOST_ROUGH_STEPS = 0.05, 40
+# A mixture that claims less than this many times the plain family's information on the mean has no handicap.
+_NARROWING = 1.2
+# The handicap is this much, and this much more for each coefficient and unit of the narrowing's logarithm.
+_HANDICAP, _HANDICAP_A_COEFFICIENT = 3.0, 0.75
+# Differences in log-likelihood under this are not worth a word.
+_NOTABLE = 0.01
 
 
 @dataclass(frozen=True)
 class Choice:
-    """The chosen peak, the box that it was found in, whether it is the reduced family's, and notes for the summary."""
+    """The chosen optimum.
+
+    Attributes
+    ----------
+    box
+        The limits within which it was found.
+    highest
+        The greatest log-likelihood found, which may belong to an optimum that was passed over.
+    reduced
+        Whether it is that of the plain family inside the model's.
+    """
 
     peak: Peak
     box: Box
+    highest: float
     reduced: bool = False
     notes: tuple[str, ...] = ()
 
 
 def best_peak(model: Model, pool: ThreadPoolExecutor) -> Choice:
-    """The best peak from the family's starts, or that of the simpler family inside it."""
-    guards = {name: default.guard for name, default in model.defaults.items()}
-    spans = {name: default.span for name, default in model.defaults.items()}
-    objective, box = model.likelihood.summer(model.likelihood.guarded(guards), pool), _guarded_box(model)
-    peaks = [climb(objective, start, box, _TOLERANCE) for start in model.starts]
-    best, notes = max(peaks, key=lambda peak: peak.value), []
-    if (pinned := _reduced_box(model, box)) is not None:
-        # The reduced family has no component to collapse, so it needs no guard.
-        simplest = climb(
-            model.likelihood.summer(model.likelihood.guarded({}), pool), model.starts[0], pinned, _TOLERANCE
-        )
-        if collapsed := not simplest.gain < CONVERGED:
-            # Unless its regressed spread shrinks onto the tied responses of some rows.
-            simplest = climb(objective, model.starts[0], pinned, _TOLERANCE)
-        # A climb towards the reduced family never quite arrives, so it must be beaten by more than the tolerance.
-        merits = [peak.value - _handicap(model, peak, simplest, box) - 1e-6 for peak in peaks]
-        highest, best = best, peaks[int(np.argmax(merits))] if max(merits) > simplest.value else simplest
-        if highest.value > best.value + 0.01:
-            notes.append(
-                f"The fit rests on a guard: a peak {highest.value - best.value:.2f} higher in log-likelihood was "
-                "passed over, since narrow components that thread a few rows give such peaks by chance."
+    """The best optimum from the model's starts, or that of the plain family inside it."""
+    objective, box = _objective(model, pool), _guarded_box(model)
+    pinned, simplest = _reduced_box(model, box), None
+    if pinned is not None:
+        simplest = _highest([climb(objective, start, pinned, _TOLERANCE) for start in _plain_starts(model)])
+        if model.allowance.held:
+            return Choice(simplest, pinned, simplest.value, reduced=True)
+    starts = [*model.starts, *_nested_optimum(model, objective, box)]
+    optima = [climb(objective, start, box, _TOLERANCE) for start in starts]
+    best = highest = _highest(optima)
+    notes: tuple[str, ...] = ()
+    if pinned is not None and simplest is not None:
+        # A search towards the plain family never quite arrives, so that must be beaten by more than the tolerance.
+        merits = [each.value - _handicap(model, each, simplest, box) - CONVERGED for each in optima]
+        best = optima[int(np.argmax(merits))] if max(merits) > simplest.value else simplest
+        if highest.value > best.value + _NOTABLE:
+            notes = (
+                f"A solution {highest.value - best.value:.2f} higher in log-likelihood was passed over. It fits a "
+                "few rows very closely, and so small a gain is common by chance in data that have no outliers.",
             )
         if best is simplest:
-            notes += guard_notes(model, best.x[None], guards, {}, closeness=1e-6) if collapsed else ()
-            return Choice(simplest, pinned, True, tuple(notes))
-    return Choice(best, box, False, (*notes, *guard_notes(model, best.x[None], guards, spans, closeness=1e-6)))
+            return Choice(simplest, pinned, max(highest.value, simplest.value), True, notes)
+    guards = {name: default.guard for name, default in model.defaults.items()}
+    spans = {name: default.span for name, default in model.defaults.items()}
+    notes += guard_notes(model, best.x[None], guards, spans, closeness=1e-6)
+    return Choice(best, box, highest.value, False, notes)
+
+
+def rough_optimum(model: Model, starts: Sequence[np.ndarray], pool: ThreadPoolExecutor) -> Peak:
+    """The highest optimum from these starts, found just well enough to compare it with another."""
+    objective, box = _objective(model, pool), _guarded_box(model)
+    if model.allowance.held:
+        box = _reduced_box(model, box) or box
+    return _highest([climb(objective, start, box, _ROUGH, _MOST_ROUGH_STEPS) for start in starts])
+
+
+def distinct_starts(model: Model) -> list[np.ndarray]:
+    """The first of the model's starts for each set of the mean's coefficients."""
+    mean = model.predictors[0].span
+    by_mean: dict[bytes, np.ndarray] = {}
+    for start in model.starts:
+        by_mean.setdefault(start[mean].tobytes(), start)
+    return list(by_mean.values())
+
+
+def _highest(optima: Sequence[Peak]) -> Peak:
+    return max(optima, key=lambda each: each.value)
+
+
+def _objective(model: Model, pool: ThreadPoolExecutor) -> Objective:
+    guards = {name: default.guard for name, default in model.defaults.items()}
+    return model.likelihood.objective(model.likelihood.guarded(guards), pool)
+
+
+def _plain_starts(model: Model) -> list[np.ndarray]:
+    """With strays the plain family has several optima too: with some rows set aside, and with all rows fitted."""
+    if model.allowance.strays is None:
+        return model.starts[:1]
+    return distinct_starts(model) if model.allowance.held else [model.starts[0], model.plain_start]
+
+
+def _nested_optimum(model: Model, objective: Objective, box: Box) -> list[np.ndarray]:
+    """A robust model's optimum with no slopes but the mean's, if it has others: a start that it cannot end below."""
+    low, high = np.array(box.low), np.array(box.high)
+    for predictor in model.predictors[1:] if model.family.robust else ():
+        if predictor.parameter.name not in model.family.masses and np.isclose(predictor.basis.level[:1], 1).any():
+            slopes = slice(predictor.span.start + 1, predictor.span.stop)
+            low[slopes] = high[slopes] = 0.0
+    if np.array_equal(low, box.low):
+        return []
+    flat = replace(box, low=low, high=high)
+    return [_highest([climb(objective, start, flat, _ROUGH, _MOST_ROUGH_STEPS) for start in model.starts]).x]
 
 
 def _guarded_box(model: Model) -> Box:
     """Limits on theta: a constant's span and guard, and the span of a regressed parameter's average."""
-    low, high = np.full(model.size, -np.inf), np.full(model.size, np.inf)
+    size = model.layout.fixed.stop
+    low, high = np.full(size, -np.inf), np.full(size, np.inf)
     for predictor in model.predictors[1:]:
         default, first = model.defaults[predictor.name], predictor.span.start
-        if predictor.design is None:
+        if predictor.constant:
             low[first], high[first] = predictor.linked(default.span, default.guard)
-        elif predictor.design.r_names[:1] == ("(Intercept)",):
+        elif predictor.design_in(None).r_names[:1] == ("(Intercept)",):
             ends = np.clip(predictor.linked(default.span), -1e6, 1e6)
             low[first], high[first] = (model.levelled(predictor, eta)[0] for eta in ends)
     widths = [predictor.width for predictor in model.predictors]
@@ -71,30 +138,30 @@ def _guarded_box(model: Model) -> Box:
 
 
 def _reduced_box(model: Model, box: Box) -> Box | None:
-    """The box that pins the family to the simpler one inside it, if it has one and the formulas can reach it."""
+    """The box that pins the family to the plain one inside it, if it has one and the formulas can reach it."""
     optional = [each for each in model.predictors if each.parameter.reduced is not None]
     if not optional or any(np.linalg.norm(each.basis.level) < 1 - 1e-6 for each in optional):
         return None
-    low, high = np.full(model.size, -np.inf), np.full(model.size, np.inf)
+    low, high = np.full(len(box.units), -np.inf), np.full(len(box.units), np.inf)
     for predictor in optional:
         eta = np.clip(predictor.link(predictor.parameter.reduced), -EDGE, EDGE)
         low[predictor.span] = high[predictor.span] = model.levelled(predictor, eta)
     return replace(box, low=low, high=high)
 
 
-def _handicap(model: Model, peak: Peak, simplest: Peak, box: Box) -> float:
-    """The log-likelihood that a mixture's peak could owe to threading a few rows, or the chance clusters of clean data.
+def _handicap(model: Model, optimum: Peak, simplest: Peak, box: Box) -> float:
+    """The log-likelihood that a mixture could owe to passing through a few rows, or to chance clusters in clean data.
 
     Each coefficient can fit one row exactly, which gains half the log of how much narrower the component has become.
     Without the handicap, the flexible beta's 95% intervals cover 81% of the time.
     """
-    if not model.family.mixture or not peak.value > simplest.value:
+    if not model.family.mixture or not optimum.value > simplest.value:
         return 0.0
-    if np.average(model.likelihood.each_row(peak.x, "outlier")[0], weights=model.weights) > 0.75:
-        return np.inf
     mean = model.predictors[0]
-    claim, plain = (-np.trace(each.hessian[mean.span, mean.span]) for each in (peak, simplest))
-    inside = (box.low < peak.x) & (peak.x < box.high)
-    smooth = peak.gain < CONVERGED and not linalg.lapack.dpotrf(-peak.hessian[inside][:, inside])[1]
+    claim, plain = (-np.trace(each.hessian[mean.span, mean.span]) for each in (optimum, simplest))
+    inside = (box.low < optimum.x) & (optimum.x < box.high)
+    smooth = optimum.gain < CONVERGED and not linalg.lapack.dpotrf(-optimum.hessian[inside][:, inside])[1]
     narrowing = claim / plain if claim > plain > 0 else 1.0
-    return 0.0 if smooth and narrowing < 1.2 else 3 + 0.75 * mean.width * float(np.log(narrowing))
+    if smooth and narrowing < _NARROWING:
+        return 0.0
+    return _HANDICAP + _HANDICAP_A_COEFFICIENT * mean.width * float(np.log(narrowing))
