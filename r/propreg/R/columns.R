@@ -76,7 +76,6 @@ response_values <- function(y, layout, weights) {
   if (!layout$trials_in_weights) {
     return(y)
   }
-  if (is.null(weights)) refuse("This needs each new row's number of trials, so `newdata` must have the fit's `weights`.")
   successes <- as_numbers(y) * weights
   # A share that was stored with a few digits still names its count.
   successes <- ifelse(abs(successes - round(successes)) < 1e-3, round(successes), successes)

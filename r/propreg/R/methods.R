@@ -30,13 +30,6 @@ vcov.propreg <- function(object, model = "full", ...) {
 
 tail_names <- function(level) paste(format(50 * c(1 - level, 1 + level), trim = TRUE, digits = 3), "%")
 
-alpha_of <- function(level) {
-  if (!is.numeric(level) || length(level) != 1 || !isTRUE(level > 0 && level < 1)) {
-    refuse("`level` must be a number between 0 and 1, such as 0.95.")
-  }
-  1 - level
-}
-
 confint.propreg <- function(object, parm, level = 0.95, ...) {
   ends <- member(object, "conf_int", alpha = alpha_of(level))
   dimnames(ends) <- list(names(object$coefficients), tail_names(level))
@@ -50,17 +43,8 @@ confint.propreg <- function(object, parm, level = 0.95, ...) {
 nobs.propreg <- function(object, ...) length(object$rows)
 
 logLik.propreg <- function(object, ...) {
-  found <- python("loglik", fit = as_python(object))
+  found <- python("loglik", fit = live_fit(object))
   structure(found$value, df = found$df, nobs = found$nobs, class = "logLik")
-}
-
-new_rows <- function(object, newdata) {
-  if (is.null(newdata)) {
-    return(list(names = object$rows))
-  }
-  newdata <- as_frame(newdata, "newdata")
-  optional <- setdiff(all.vars(object$formula[[2]]), names(newdata))
-  list(names = row.names(newdata), table = pack_table(newdata, setdiff(object$variables, optional)))
 }
 
 predict.propreg <- function(object, newdata = NULL, type = "response", interval = "none", level = 0.95,
@@ -110,24 +94,24 @@ simulate.propreg <- function(object, nsim = 1, seed = NULL, newdata = NULL, ...)
 plot.propreg <- function(x, kind = "fit", ...) {
   old <- graphics::par(mar = rep(0, 4))
   on.exit(graphics::par(old))
-  picture <- python("picture", fit = as_python(x), kind = kind, inches = graphics::par("fin"), options = list(...))
+  picture <- python("picture", fit = in_user_variables(x), kind = kind, inches = graphics::par("fin"), options = list(...))
   graphics::plot.new()
   graphics::plot.window(0:1, 0:1, xaxs = "i", yaxs = "i")
   graphics::rasterImage(grDevices::as.raster(picture), 0, 0, 1, 1)
   invisible(x)
 }
 
-waic.propreg <- function(x, ...) loo::waic(python("pointwise", fit = as_python(x)), ...)
+waic.propreg <- function(x, ...) loo::waic(ask(x, "pointwise"), ...)
 
 loo.propreg <- function(x, ...) {
-  pointwise <- python("pointwise", fit = as_python(x))
+  pointwise <- ask(x, "pointwise")
   # Efficiency does not depend on a row's scale, and densities near 1 neither overflow nor vanish.
   densities <- exp(sweep(pointwise, 3, apply(pointwise, 3, max)))
   loo::loo(pointwise, r_eff = loo::relative_eff(densities), ...)
 }
 
 as_draws_df.propreg <- function(x, ...) {
-  draws <- python("draws", fit = as_python(x))
+  draws <- ask(x, "draws")
   dimnames(draws) <- list(NULL, NULL, make.unique(names(x$coefficients)))
   posterior::as_draws_df(posterior::as_draws_array(draws))
 }

@@ -9,7 +9,7 @@ print.propreg <- function(x, digits = max(3, getOption("digits") - 3), ...) {
 }
 
 summary.propreg <- function(object, level = 0.95, ...) {
-  found <- python("summary", fit = as_python(object), alpha = alpha_of(level), names = as.list(names(coef(object))))
+  found <- ask(object, "summary", alpha = alpha_of(level))
   table <- replace(found$table, is.nan(found$table), NA)
   colnames(table) <- if (object$method == "ml") {
     c("Estimate", "Std. Error", "z value", "Pr(>|z|)")

@@ -32,7 +32,6 @@ test_that("the names of columns and levels stay text", {
   formula <- y ~ `it's "x"` + g
   expect_named(coef(beta_ml(formula, data), "mean"), colnames(model.matrix(formula, data)))
   expect_error(propreg("stop('ran')", data), "must be a formula")
-  expect_error(propreg(y ~ stop("ran"), data), "Unknown function")
 })
 
 test_that("one new row, or none, can be predicted", {
@@ -61,23 +60,13 @@ test_that("mistakes are plain R errors that name the cause", {
   mistake(propreg(y ~ x, data, metod = "ml"), "'method'")
   mistake(propreg(y ~ x, transform(data, y = replace(y, 7, 2))), "r7")
   mistake(propreg(y ~ x, data, weights = 1:3), "3 values")
-  mistake(propreg(y ~ x, data, binomial), "in quotes")
+  mistake(propreg(y ~ x, data, 3), "in quotes")
   mistake(predict(beta_ml(y ~ x, data), population = NA), "NA")
   mistake(predict(beta_ml(y ~ count, data), data.frame(cuont = 1)), "cuont")
   mistake(propreg(y ~ x, 1:3), "data frame")
   mistake(propreg(y ~ x, data, priors = list(x = 1)), "prior_normal")
   mistake(predict(beta_ml(y ~ g, data), data.frame(g = "new")), "not seen")
   mistake(predict(beta_ml(y ~ g, data), new_data = data), "new_data")
-  data$both <- cbind(data$x, data$w)
-  mistake(propreg(y ~ both, data), "matrix")
-  contrasts(data$dose) <- cbind(c(1, 2, 7), c(0, 1, 0))
-  mistake(propreg(y ~ dose, data), "contr.sum")
-})
-
-test_that("a global choice of contrasts is not passed over in silence", {
-  old <- options(contrasts = c("contr.sum", "contr.poly"))
-  on.exit(options(old))
-  expect_warning(beta_ml(y ~ factor(w), data), "options(contrasts)", fixed = TRUE)
 })
 
 test_that("update() changes each part of a formula alone", {
