@@ -57,6 +57,8 @@ class SmoothTerm:
         The call as written, under which the encoder keeps its basis.
     variables : tuple of str
         What it is a function of.
+    sizes : tuple of int
+        The k of each variable.
     free, penalised : slice
         Its columns in the design: those that no penalty touches, and the others.
     functions : ndarray
@@ -71,6 +73,7 @@ class SmoothTerm:
     name: str
     call: str
     variables: tuple[str, ...]
+    sizes: tuple[int, ...]
     free: slice
     penalised: slice
     functions: np.ndarray
@@ -81,6 +84,11 @@ class SmoothTerm:
     @property
     def columns(self) -> np.ndarray:
         return np.r_[self.free, self.penalised]
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The positions of the rows in which `by` is not 0."""
+        return np.arange(len(self.covariates)) if self.multiplier is None else np.flatnonzero(self.multiplier)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +118,16 @@ class Design:
     offset: np.ndarray | None = None
     groups: tuple[GroupTerm, ...] = ()
     smooths: tuple[SmoothTerm, ...] = ()
+
+    @property
+    def n_penalised(self) -> int:
+        """How many of the last columns are penalised."""
+        return sum(smooth.penalties.shape[1] for smooth in self.smooths)
+
+    @property
+    def n_smooth_columns(self) -> int:
+        """How many of the last columns belong to smooths."""
+        return sum(len(smooth.functions) for smooth in self.smooths)
 
 
 class Coding(NamedTuple):

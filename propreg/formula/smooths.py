@@ -240,6 +240,7 @@ def _term(curve: _Curve, free: slice, penalised: slice, functions: np.ndarray) -
         name=curve.name,
         call=smooth.node.text,
         variables=tuple(map(label, smooth.covariates)),
+        sizes=tuple(len(spline.roughness) + spline.cyclic for spline in curve.basis.splines),
         free=free,
         penalised=penalised,
         functions=functions,

@@ -36,7 +36,9 @@ def summarise_smooths(
     edf[penalty.positions], test_df[penalty.positions] = np.mean(
         [(1 - each.diagonal(), 1 - (each * each).sum(axis=1)) for each in shrinkages], axis=0
     )
-    scores = {slot: model.likelihood.each_row(theta, "score", slot=slot)[0] for slot in {s.slot for s in penalty.smooths}}
+    scores = {
+        slot: model.likelihood.each_row(theta, "score", slot=slot)[0] for slot in {s.slot for s in penalty.smooths}
+    }
     summaries = []
     for smooth in penalty.smooths:
         statistic, rank = _wald(model, smooth, theta, covariance, float(test_df[smooth.positions].sum()))

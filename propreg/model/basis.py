@@ -57,6 +57,23 @@ def orthonormal_basis(matrix: np.ndarray, weights: np.ndarray | None, names: Seq
     return Basis(root, inverse, sums / total @ inverse)
 
 
+def with_penalised(basis: Basis, matrix: np.ndarray, weights: np.ndarray | None) -> Basis:
+    """Extend the basis of a design's first columns by its last, penalised ones.
+
+    Those are made orthogonal to the first, which changes none of their coefficients and so keeps the penalties
+    diagonal. They need not be independent of one another, since the penalties identify them.
+    """
+    first, width = len(basis.level), matrix.shape[1]
+    if first == width:
+        return basis
+    orthonormal = matrix[:, :first] @ basis.inverse
+    orthonormal *= 1 / len(matrix) if weights is None else (weights / weights.sum())[:, None]
+    overlap = orthonormal.T @ matrix[:, first:]
+    root, inverse = np.eye(width), np.eye(width)
+    root[:first], inverse[:first] = np.hstack([basis.root, overlap]), basis.inverse @ np.c_[np.eye(first), -overlap]
+    return Basis(root, inverse, np.r_[basis.level, np.zeros(width - first)])
+
+
 def _refuse_aliased(root: np.ndarray, names: Sequence[str], owner: str) -> None:
     scaled = root / np.maximum(np.abs(root).max(axis=0), 1e-300)
     # The first row is mostly a column's mean, which is no part of its variation: a time stamp may have a huge one.

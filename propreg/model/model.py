@@ -19,6 +19,7 @@ from propreg.model.allowance import NO_ALLOWANCE, Allowance
 from propreg.model.design_table import DesignTable
 from propreg.model.group_laws import GROUP_LAWS
 from propreg.model.likelihood import Likelihood
+from propreg.model.penalties import Penalty
 from propreg.model.pilot import PilotFit, run_pilot
 from propreg.model.predictors import Predictor, build_predictors, layout_of
 from propreg.model.remote import remoteness
@@ -49,6 +50,8 @@ class Model:
         For each row, over 1 if a protected model doubts its covariates: see `propreg.model.remote`.
     group_law
         The name of the group effects' law: see `propreg.model.group_laws`.
+    penalty
+        The smooths.
     layout, size
         The parts of theta, and its length.
     """
@@ -80,6 +83,7 @@ class Model:
         self.groupings = tuple(grouping for predictor in self.predictors for grouping in predictor.groupings)
         parts: list[Predictor | Grouping] = [*self.predictors, *self.groupings]
         self.names = tuple(name for part in parts for name in part.names)
+        self.penalty = Penalty.of(self.predictors)
         self.layout = layout_of(self.predictors)
         self.size = self.layout.size
         mean = frame.designs["mu"]

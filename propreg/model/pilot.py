@@ -33,6 +33,8 @@ _MOST_TIED = 1 / 3
 _FARTHEST_TARGET = 1e4
 # A row whose deviance is more than this many times the typical one is a stray, and no family need stretch to it.
 _WORST = 1e4
+# A smooth gets a degree of freedom for this many rows, and the penalty of a basis at most this many times its own size.
+_ROWS_A_WIGGLE, _MOST_SLACK = 8, 10.0
 # Relative to the responses' range: residuals this small are rounding error.
 _EXACT = 1e-10
 
@@ -59,6 +61,8 @@ class _Sample:
         The response on the link's scale, less the offset, and its relative precision there.
     weights, untied
         How many times each row counts; and the same with heaps of tied responses thinned.
+    ridge
+        The penalty on each coefficient, as a share of the rows' weight. It is 0 but for the wiggles of smooths.
     origin
         The coefficients of a fit with no slopes.
     breadth, least_scale
@@ -74,6 +78,7 @@ class _Sample:
     precision: np.ndarray
     weights: np.ndarray
     untied: np.ndarray
+    ridge: np.ndarray
     origin: np.ndarray
     breadth: float
     least_scale: float
@@ -84,7 +89,7 @@ class _Sample:
 
     def scale(self, residuals: np.ndarray) -> float:
         # As many residuals as coefficients can be fitted away, so the scale is read from a little above the median.
-        level = min(0.5 + 0.5 * len(self.origin) / len(self.y), 0.9)
+        level = min(0.5 + 0.5 * np.sum(1 / (1 + self.ridge)) / len(self.y), 0.9)
         return max(_SD_PER_MAD * weighted_quantile(np.abs(residuals), self.untied, level), self.least_scale)
 
 
@@ -98,7 +103,7 @@ def run_pilot(
     fits = [_reweighted(sample, np.ones(len(sample.y)), _cauchy_weights)]
     if not support.counts:
         _refuse_exact_fit(sample, fits[0].coefficients)
-    if family.robust and len(sample.origin):
+    if family.robust and (sample.ridge == 0).any():
         fits = _with_high_breakdown(sample, fits[0])
 
     coefficients, scale = fits[0]
@@ -155,8 +160,24 @@ def _sample(
     if link.name != "identity":
         target = np.clip(target, middle - _FARTHEST_TARGET * breadth, middle + _FARTHEST_TARGET * breadth)
     least_scale = max(1e-15 * np.abs(y).max(), _EXACT * min(breadth, np.ptp(y)))
-    origin = middle * basis.level
-    return _Sample(support, link, y, columns, offset, target, precision, weights, untied, origin, breadth, least_scale)
+    ridge, origin = _ridge(design, columns), middle * basis.level
+    return _Sample(
+        support, link, y, columns, offset, target, precision, weights, untied, ridge, origin, breadth, least_scale
+    )
+
+
+def _ridge(design: Design, columns: np.ndarray) -> np.ndarray:
+    """Penalties that leave the smooths as flexible as the rows can bear, so that no bend is taken for outliers."""
+    ridge = np.zeros(columns.shape[1])
+    shares = [len(smooth.rows) / len(design.matrix) for smooth in design.smooths]
+    for smooth, share in zip(design.smooths, shares, strict=True):
+        affordable = max(len(columns) * share / (_ROWS_A_WIGGLE * max(sum(shares), 1.0)), 1.0)
+        roughness = smooth.penalties.sum(axis=0)
+        # The last affordable function is shrunk by half. Beyond the basis, roughness would go on as rank^4.
+        rank = min(int(affordable), len(roughness))
+        last = np.sort(roughness)[rank - 1] * min(affordable / rank, _MOST_SLACK) ** 4
+        ridge[smooth.penalised] = share * roughness / last
+    return ridge
 
 
 def _thinned_ties(y: np.ndarray, weights: np.ndarray, width: int) -> np.ndarray:
@@ -178,7 +199,7 @@ def _reweighted(sample: _Sample, trust: np.ndarray, weigh: Callable[[np.ndarray,
     target, residuals = sample.target - columns @ origin, np.full(len(sample.y), np.inf)
     for _ in range(_MOST_ITERATIONS):
         weights = fixed_weights * trust
-        gram = (columns.T * weights) @ columns + 1e-12 * weights.sum() * np.eye(width)
+        gram = (columns.T * weights) @ columns + weights.sum() * np.diag(1e-12 + sample.ridge)
         coefficients = origin + (linalg.lapack.dposv(gram, (weights * target) @ columns)[1] if width else 0)
         previous, residuals = residuals, sample.residuals(coefficients)
         scale = sample.scale(residuals)
@@ -206,7 +227,9 @@ def _with_high_breakdown(sample: _Sample, first: _LinearFit) -> list[_LinearFit]
     Reweighting starts from least squares, and stays with a cluster of bad rows that has drawn that towards itself.
     """
     left = sample.target - sample.columns @ first.coefficients
-    trimmed = first.coefficients + least_trimmed_squares(sample.columns, left, sample.weights)
+    # A smooth keeps its shape, which a fit to the nearest rows alone would be free to lose over a whole stretch.
+    trimmed, straight = first.coefficients.copy(), sample.ridge == 0
+    trimmed[straight] += least_trimmed_squares(sample.columns[:, straight], left, sample.weights)
     residuals = sample.residuals(trimmed)
     second = _reweighted(sample, _biweights(residuals, sample.scale(residuals)), _biweights)
     unit = min(first.scale, second.scale)

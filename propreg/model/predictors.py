@@ -9,7 +9,7 @@ from scipy import sparse
 from propreg.errors import PropregError
 from propreg.families.base import Family, Parameter
 from propreg.formula import Design
-from propreg.model.basis import CONSTANT, Basis, orthonormal_basis
+from propreg.model.basis import CONSTANT, Basis, orthonormal_basis, with_penalised
 from propreg.model.group_laws import NORMAL, GroupLaw
 from propreg.model.layout import Layout
 from propreg.model.terms import EVERY_ROW, ConstantTerm, DenseTerm, Grouping, Matrix, RowIndex, Term
@@ -31,7 +31,7 @@ class Predictor:
     span, basis
         Its fixed coefficients are `theta[span]`, in this basis of the design's columns.
     names
-        The names of the coefficients that are reported, which are the first ones.
+        The names of the coefficients that are reported, which are the first ones. The others belong to smooths.
     terms
         The fixed terms, which share out `span` in order, and then the group terms.
     """
@@ -169,9 +169,10 @@ def _regressed(
     """A predictor with its fixed terms, from `theta[start]` on. It needs `spare` more rows than coefficients."""
     owner = "The formula" if is_mean else f"The formula for {parameter.name}"
     _check_size(design, owner, spare, weights)
-    basis = orthonormal_basis(design.matrix, weights, design.names, owner)
-    span = slice(start, start + design.matrix.shape[1])
-    names = _prefixed("" if is_mean else parameter.name, design.names)
+    width = design.matrix.shape[1]
+    basis = orthonormal_basis(design.matrix[:, : width - design.n_penalised], weights, design.names, owner)
+    basis, span = with_penalised(basis, design.matrix, weights), slice(start, start + width)
+    names = _prefixed("" if is_mean else parameter.name, design.names[: width - design.n_smooth_columns])
     return Predictor(parameter, parameter.link, design, basis, span, names, (DenseTerm(span, basis),))
 
 
@@ -180,7 +181,7 @@ def _prefixed(prefix: str, names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _check_size(design: Design, owner: str, spare: int, weights: np.ndarray | None) -> None:
-    rows, width = design.matrix.shape
+    rows, width = len(design.matrix), design.matrix.shape[1] - design.n_penalised
     if rows < width + spare:
         counted = " (a weighted row counts once here)" if weights is not None else ""
         raise PropregError(

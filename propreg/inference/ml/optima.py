@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
-from propreg.inference.optimise import Box, Objective, Peak, climb
+from propreg.inference.ml.smoothing import SmoothedOptimum, maximise_smoothly
+from propreg.inference.optimise import Box, Objective, Optimum
 from propreg.model.guards import guard_notes
 from propreg.model.model import Model
 from propreg.model.predictors import EDGE
@@ -39,7 +40,7 @@ class Choice:
         Whether it is that of the plain family inside the model's.
     """
 
-    peak: Peak
+    peak: Optimum
     box: Box
     highest: float
     reduced: bool = False
@@ -51,11 +52,13 @@ def best_peak(model: Model, pool: ThreadPoolExecutor) -> Choice:
     objective, box = _objective(model, pool), _guarded_box(model)
     pinned, simplest = _reduced_box(model, box), None
     if pinned is not None:
-        simplest = _highest([climb(objective, start, pinned, _TOLERANCE) for start in _plain_starts(model)])
+        simplest = _highest(
+            [maximise_smoothly(model, objective, start, pinned, _TOLERANCE) for start in _plain_starts(model)]
+        )
         if model.allowance.held:
             return Choice(simplest, pinned, simplest.value, reduced=True)
     starts = [*model.starts, *_nested_optimum(model, objective, box)]
-    optima = [climb(objective, start, box, _TOLERANCE) for start in starts]
+    optima = [maximise_smoothly(model, objective, start, box, _TOLERANCE) for start in starts]
     best = highest = _highest(optima)
     notes: tuple[str, ...] = ()
     if pinned is not None and simplest is not None:
@@ -75,12 +78,12 @@ def best_peak(model: Model, pool: ThreadPoolExecutor) -> Choice:
     return Choice(best, box, highest.value, False, notes)
 
 
-def rough_optimum(model: Model, starts: Sequence[np.ndarray], pool: ThreadPoolExecutor) -> Peak:
+def rough_optimum(model: Model, starts: Sequence[np.ndarray], pool: ThreadPoolExecutor) -> Optimum:
     """The highest optimum from these starts, found just well enough to compare it with another."""
     objective, box = _objective(model, pool), _guarded_box(model)
     if model.allowance.held:
         box = _reduced_box(model, box) or box
-    return _highest([climb(objective, start, box, _ROUGH, _MOST_ROUGH_STEPS) for start in starts])
+    return _highest([maximise_smoothly(model, objective, start, box, _ROUGH, _MOST_ROUGH_STEPS) for start in starts])
 
 
 def distinct_starts(model: Model) -> list[np.ndarray]:
@@ -92,7 +95,7 @@ def distinct_starts(model: Model) -> list[np.ndarray]:
     return list(by_mean.values())
 
 
-def _highest(optima: Sequence[Peak]) -> Peak:
+def _highest(optima: Sequence[Optimum]) -> Optimum:
     return max(optima, key=lambda each: each.value)
 
 
@@ -118,7 +121,11 @@ def _nested_optimum(model: Model, objective: Objective, box: Box) -> list[np.nda
     if np.array_equal(low, box.low):
         return []
     flat = replace(box, low=low, high=high)
-    return [_highest([climb(objective, start, flat, _ROUGH, _MOST_ROUGH_STEPS) for start in model.starts]).x]
+    return [
+        _highest(
+            [maximise_smoothly(model, objective, start, flat, _ROUGH, _MOST_ROUGH_STEPS) for start in model.starts]
+        ).x
+    ]
 
 
 def _guarded_box(model: Model) -> Box:
@@ -149,7 +156,7 @@ def _reduced_box(model: Model, box: Box) -> Box | None:
     return replace(box, low=low, high=high)
 
 
-def _handicap(model: Model, optimum: Peak, simplest: Peak, box: Box) -> float:
+def _handicap(model: Model, optimum: Optimum, simplest: Optimum, box: Box) -> float:
     """The log-likelihood that a mixture could owe to passing through a few rows, or to chance clusters in clean data.
 
     Each coefficient can fit one row exactly, which gains half the log of how much narrower the component has become.
@@ -158,10 +165,12 @@ def _handicap(model: Model, optimum: Peak, simplest: Peak, box: Box) -> float:
     if not model.family.mixture or not optimum.value > simplest.value:
         return 0.0
     mean = model.predictors[0]
-    claim, plain = (-np.trace(each.hessian[mean.span, mean.span]) for each in (optimum, simplest))
+    unpenalised = slice(mean.span.start, mean.span.stop - mean.design_in(None).n_penalised)
+    claim, plain = (-each.hessian.diagonal()[unpenalised].sum() for each in (optimum, simplest))
+    width = optimum.edf[mean.span].sum() if isinstance(optimum, SmoothedOptimum) else mean.width
     inside = (box.low < optimum.x) & (optimum.x < box.high)
     smooth = optimum.gain < CONVERGED and not linalg.lapack.dpotrf(-optimum.hessian[inside][:, inside])[1]
     narrowing = claim / plain if claim > plain > 0 else 1.0
     if smooth and narrowing < _NARROWING:
         return 0.0
-    return _HANDICAP + _HANDICAP_A_COEFFICIENT * mean.width * float(np.log(narrowing))
+    return _HANDICAP + _HANDICAP_A_COEFFICIENT * width * float(np.log(narrowing))

@@ -112,11 +112,13 @@ def penalised(objective: Objective, precision: np.ndarray, tilt: np.ndarray | fl
     return evaluate
 
 
-def maximise_smoothly(model: Model, objective: Objective, start: np.ndarray, box: Box, tolerance: float) -> Optimum:
+def maximise_smoothly(
+    model: Model, objective: Objective, start: np.ndarray, box: Box, tolerance: float, most_steps: int = 200
+) -> Optimum:
     """As `maximise`, of an objective whose x starts with theta's fixed part, but with the model's smooths penalised."""
     if not model.penalty.smooths:
-        return maximise(objective, start, box, tolerance)
-    return _Smoothing(model, _remembering(objective), box).run(start, tolerance)
+        return maximise(objective, start, box, tolerance, most_steps)
+    return _Smoothing(model, _remembering(objective), box, most_steps).run(start, tolerance)
 
 
 def _remembering(objective: Objective) -> Objective:
@@ -142,6 +144,7 @@ class _Smoothing:
     model: Model
     objective: Objective
     box: Box
+    most_steps: int
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -156,8 +159,9 @@ class _Smoothing:
         precision, edf, tilt = np.zeros(len(x)), np.ones(len(x)), np.zeros(len(x))
         precision[positions] = penalty.precision(np.exp(log_sds)) * self._dispersion(x, edf)
         rate, pace, last_move, settled = None, np.ones(len(log_sds)), np.zeros(len(log_sds)), False
+        rough = max(tolerance, _ROUGH_TOLERANCE)
         for _ in range(_MOST_ROUNDS):
-            optimum = maximise(penalised(self.objective, precision, tilt), x, self.box, _ROUGH_TOLERANCE)
+            optimum = maximise(penalised(self.objective, precision, tilt), x, self.box, rough, self.most_steps)
             if not np.isfinite(optimum.value):
                 return optimum
             x, dispersion = optimum.x, self._dispersion(optimum.x, edf)
@@ -171,9 +175,9 @@ class _Smoothing:
             edf[positions] = quadratic.edf(prior)
             rate = self._information_rate(x) if rate is None else rate
             tilt = -edf[self.model.predictors[0].span].sum() / 2 * rate
-            if settled := np.abs(edf - previous).sum() < _SETTLED_EDF:
+            if settled := np.abs(edf - previous).sum() < max(tolerance, _SETTLED_EDF):
                 break
-        optimum = maximise(penalised(self.objective, precision, tilt), x, self.box, tolerance)
+        optimum = maximise(penalised(self.objective, precision, tilt), x, self.box, tolerance, self.most_steps)
         x = optimum.x
         less_penalty = optimum.value - tilt @ x
         return SmoothedOptimum(

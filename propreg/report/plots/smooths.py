@@ -106,7 +106,7 @@ def _draw(fit: Estimated, ax: "Axes", smooth: Smooth, level: float) -> None:
 
 
 def _limit(ax: "Axes", values: np.ndarray) -> None:
-    """Fit the axis to these values, and move any wilder residual to its edge, so that it neither hides nor is hidden."""
+    """Fit the axis to these values, and draw any wilder residual on its edge."""
     low, high = values.min(), values.max()
     if not low < high:
         return
