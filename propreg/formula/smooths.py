@@ -25,7 +25,7 @@ from propreg.formula.values import Value
 _CHUNK = 4096
 #: A column repeats earlier ones if less than this share of its sum of squares is its own.
 _REPEATED = 1e-10
-#: Knots nearer than this share of the range would make the penalty lose all its digits.
+#: Values nearer than this share of the average gap count as one: as knots they would cost the penalty all its digits.
 _LEAST_GAP = 1e-9
 
 
@@ -146,11 +146,11 @@ class Smoother:
         curves: dict[str, _Curve] = {}
         columns = 0
         for smooth in smooths:
+            margins = smooth.margins(self.scope) if self.scope.fitting else []
             covariates = np.array([self._numbers(smooth, node) for node in smooth.covariates]).T
             coding = None if smooth.by is None else self.codings.get(smooth.by.text)
             by = None if smooth.by is None or coding else self._numbers(smooth, smooth.by)
             if self.scope.fitting:
-                margins = smooth.margins(self.scope)
                 columns += math.prod(margin.k for margin in margins) * (len(coding.levels) if coding else 1)
                 where, remedy = (
                     f"With {smooth.node.text[:200]}, the formula",

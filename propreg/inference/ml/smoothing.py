@@ -25,6 +25,8 @@ _ROUGH_TOLERANCE = 1e-3
 _LEAST_EDF = 1e-4
 #: At an sd's ceiling, even the roughest coefficient has a prior sd of this many of its predictor's units.
 _MOST_SD = 1e3
+#: No penalty is more than this many times a coefficient's information.
+_PINNING = 1e7
 #: How far a log sd may move in one round, since the quadratic approximation holds only nearby.
 _MOST_MOVE = 3.0
 #: The step, in the link of the dispersion, over which the information's change is measured.
@@ -51,6 +53,11 @@ class Quadratic:
     def edf(self, precision: np.ndarray) -> np.ndarray:
         """Each coefficient's effective degrees of freedom: the diagonal of (H + S)^-1 H."""
         return 1 - np.diag(self.conditional(precision)[1])
+
+    def visible_sds(self, roughness: np.ndarray, most: np.ndarray) -> np.ndarray:
+        """The sds at which the data begin to show: a small sd leaves (sd / this)^2 effective degrees of freedom."""
+        per_variance = (self.information.diagonal() / np.where(roughness > 0, roughness, np.inf)).sum(axis=1)
+        return np.asarray(np.maximum(per_variance, most**-2.0) ** -0.5)
 
     def evidence(self, roughness: np.ndarray) -> Objective:
         """The log of the marginal likelihood, up to a constant, as a function of the log sds.
@@ -170,7 +177,7 @@ class _Smoothing:
             # An sd that turns back has overshot. Halving its pace each time ends any cycle.
             pace = np.where(move * last_move < -0.25 * last_move**2, pace / 2, pace)
             log_sds, last_move = log_sds + pace * move, move
-            prior = penalty.precision(np.exp(log_sds))
+            prior = np.minimum(penalty.precision(np.exp(log_sds)), self._greatest_precision(quadratic))
             precision[positions], previous = prior * dispersion, edf.copy()
             edf[positions] = quadratic.edf(prior)
             rate = self._information_rate(x) if rate is None else rate
@@ -225,12 +232,16 @@ class _Smoothing:
             information, gradient = (vectors * values) @ vectors.T, vectors @ (gradient @ vectors)
         return Quadratic(information / dispersion, (gradient + information @ x[positions]) / dispersion)
 
+    def _greatest_precision(self, quadratic: Quadratic) -> np.ndarray:
+        """A penalty that pins each coefficient, and still leaves digits for the rest of the Hessian."""
+        model = self.model
+        units = np.concatenate([np.full(len(each.penalised), model.units[each.slot]) for each in model.penalty.smooths])
+        return _PINNING * np.maximum(quadratic.information.diagonal(), model.total_weight / units**2)
+
     def _best_log_sds(self, quadratic: Quadratic, log_sds: np.ndarray) -> np.ndarray:
         roughness = self.model.penalty.roughness
         ceiling = np.log(_MOST_SD * self.units * np.sqrt(roughness.max(axis=1)))
-        # A small sd leaves sd^2 sum_j H_jj / roughness_j effective degrees of freedom.
-        per_variance = (np.diag(quadratic.information) / np.where(roughness > 0, roughness, np.inf)).sum(axis=1)
-        floor = np.log(_LEAST_EDF / np.maximum(per_variance, self.units**-2.0)) / 2
+        floor = np.log(quadratic.visible_sds(roughness, self.units) * np.sqrt(_LEAST_EDF))
         nearby = np.clip([log_sds - _MOST_MOVE, log_sds + _MOST_MOVE], floor, ceiling)
         return maximise(quadratic.evidence(roughness), log_sds, Box(np.ones(len(log_sds)), *nearby), 1e-6).x
 
