@@ -5,9 +5,11 @@ import numbers
 import numpy as np
 import pandas as pd
 
+from propreg.checks import choice
 from propreg.errors import PropregError
 from propreg.inference.estimates import Maximum, Samples
-from propreg.inference.options import Options
+from propreg.inference.ml.profile import profile_intervals
+from propreg.inference.options import MODEL_BASED, Options
 from propreg.inference.theta import NotForMethod, PosteriorEstimate, ThetaEstimate
 from propreg.inference.wald import WaldEstimate
 from propreg.model.model import Model
@@ -88,11 +90,16 @@ class Estimated:
         """The posterior sds, or the standard errors."""
         return self._by_name(self.theta.reported_se())
 
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Equal-tailed posterior intervals, or Wald intervals formed on each link's scale; columns 0 and 1."""
+    def conf_int(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
+        """Equal-tailed posterior intervals, or Wald intervals formed on each link's scale; columns 0 and 1.
+
+        Under "ml", method="profile" gives the values that a likelihood-ratio test does not reject.
+        """
         if not isinstance(alpha, numbers.Real) or not 0 < alpha < 1:
             raise PropregError(f"`alpha` must lie between 0 and 1, such as 0.05 for a 95% interval, not {alpha!r}.")
-        return pd.DataFrame(self.theta.reported_interval(float(alpha) / 2), list(self.model.names))
+        tail, profiled = float(alpha) / 2, choice("method of `conf_int`", method, ("wald", "profile")) == "profile"
+        ends = _profile_intervals(self, tail) if profiled else self.theta.reported_interval(tail)
+        return pd.DataFrame(ends, list(self.model.names))
 
     @property
     def tvalues(self) -> pd.Series:
@@ -143,3 +150,22 @@ def log_likelihood(fit: Estimated, what: str) -> float:
             "rows."
         )
     return maximum.llf
+
+
+def highest_likelihood(fit: Estimated, what: str) -> float:
+    """`log_likelihood` for a likelihood ratio, which needs the estimate to be at the maximum."""
+    value = log_likelihood(fit, what)
+    if fit.options.bias is not None:
+        raise PropregError(f"{what} needs the likelihood's maximum, and `bias` moves off it. Refit without `bias`.")
+    return value
+
+
+def _profile_intervals(fit: Estimated, tail: float) -> np.ndarray:
+    highest_likelihood(fit, "A profile interval")
+    maximum = fit.theta.maximum()
+    if maximum.cov_type not in MODEL_BASED:
+        raise PropregError(
+            f"A profile interval trusts the likelihood, and would ignore cov_type={maximum.cov_type!r}. Use "
+            "method='wald', or refit without `cov_type`."
+        )
+    return profile_intervals(fit.model, maximum, tail, fit.options.threads)

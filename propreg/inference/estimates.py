@@ -53,6 +53,14 @@ class Maximum:
         As in `Samples`.
     df
         The degrees of freedom of the t distribution for intervals and tests; infinite for the normal.
+    bread
+        The inverse of the information, where `covariance` is not that.
+    limits
+        The least and the greatest value of each entry of theta, shaped (2, entry). No interval passes them.
+    undetermined
+        Under separation: orthonormal columns along which the likelihood is flat. `theta` lies far out along them.
+    infinite
+        Under separation, for each of `model.names`: inf or -inf; NaN if any value will do; or 0 if it is finite.
     """
 
     theta: np.ndarray
@@ -63,3 +71,7 @@ class Maximum:
     problems: tuple[str, ...]
     notes: tuple[str, ...]
     df: float = math.inf
+    bread: np.ndarray | None = None
+    limits: np.ndarray | None = None
+    undetermined: np.ndarray | None = None
+    infinite: np.ndarray | None = None

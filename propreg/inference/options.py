@@ -34,6 +34,7 @@ class Options:
     seed: int | None = None
     progress: bool | None = None
     weight_type: str | None = None
+    bias: str | None = None
 
     def __post_init__(self) -> None:
         choice("method", self.method, ("nuts", "ml"))
@@ -56,6 +57,13 @@ class Options:
                 "These are sampling weights, as weights that are not whole are by default, and a posterior under them "
                 "would be too narrow. Use method='ml', whose errors allow for them; or weight_type='frequency' if a "
                 "row of weight w does count as w rows."
+            )
+        if self.bias is not None and choice("bias", self.bias, ("reduced", "corrected")) and self.method != "ml":
+            raise PropregError("`bias` is for method='ml'. A Bayesian fit keeps its estimates finite by its priors.")
+        if self.bias is not None and self.weight_type == "sampling":
+            raise PropregError(
+                "`bias` is computed from a likelihood, and a fit with sampling weights has none. Leave it out, or "
+                "pass weight_type='frequency' if a row of weight w does count as w rows."
             )
         if self.method == "ml" and self.backend != "nutpie":
             raise PropregError("`backend` chooses the sampler, and method='ml' uses none. Leave one of the two out.")

@@ -10,11 +10,15 @@ from propreg.inference.estimates import Maximum
 from propreg.inference.theta import ThetaEstimate
 from propreg.inference.uncertain import Linearised, Uncertain, t_quantile, two_sided_pvalue
 from propreg.model.model import Model
+from propreg.model.predictors import Predictor
 from propreg.numerics.frozen import frozen
 
 _NORMAL_DRAWS = 4000
 # The delta method's step, in standard errors. Its error goes as the square of this, and rounding as the inverse.
 _STEP = 1e-3
+# The variance along a direction that separation leaves undetermined. What depends on it gets a huge error and a
+# p-value of 1, as in R's glm, while a mean that has reached its bound no longer moves and spoils nothing.
+_UNDETERMINED_VARIANCE = 1e8
 
 
 class _OnLinkScale(NamedTuple):
@@ -59,7 +63,14 @@ class WaldEstimate(ThetaEstimate):
         if np.isfinite(self.df):
             half *= np.sqrt(self.df / rng.chisquare(self.df, (len(half), 1)))
         half = np.hstack([half, self._latent_draws(half)])
-        return frozen(self.point + np.vstack([half, -half]))
+        draws = self.point + np.vstack([half, -half])
+        for predictor in (each for each in self.model.predictors if each.constant):
+            draws[:, predictor.span] = self._within_limits(predictor, draws[:, predictor.span])
+        return frozen(draws)
+
+    def _within_limits(self, constant: Predictor, etas: np.ndarray) -> np.ndarray:
+        limits = self._maximum.limits
+        return etas if limits is None else np.clip(etas, *limits[:, constant.span.start])
 
     def _latent_draws(self, moves: np.ndarray) -> np.ndarray:
         """How far the latent effects lie from their estimates, for each of these moves of the leading entries."""
@@ -91,11 +102,27 @@ class WaldEstimate(ThetaEstimate):
         free = np.flatnonzero(self._steps)
         moves = np.zeros((len(free), self.model.size))
         moves[np.arange(len(free)), free] = self._steps[free]
+        moves = np.vstack([moves, _STEP * self._undetermined])
         return self.point + np.vstack([np.zeros(self.model.size), moves, -moves])
+
+    @cached_property
+    def _undetermined(self) -> np.ndarray:
+        """The directions that separation leaves undetermined, shaped (direction, model.size)."""
+        columns = self._maximum.undetermined
+        if columns is None:
+            return np.zeros((0, self.model.size))
+        return np.pad(columns.T, [(0, 0), (0, self.model.size - len(columns))])
 
     def uncertain(self, values: np.ndarray) -> Uncertain:
         free = np.flatnonzero(self._steps)
-        return Linearised(values, self._steps[free], self._maximum.covariance[np.ix_(free, free)], self.df)
+        count, known = len(self._undetermined), self._maximum.covariance[np.ix_(free, free)]
+        covariance = linalg.block_diag(known, _UNDETERMINED_VARIANCE * np.eye(count))
+        return Linearised(values, np.r_[self._steps[free], np.full(count, _STEP)], covariance, self.df)
+
+    @cached_property
+    def reported(self) -> np.ndarray:
+        values, infinite = self.model.report(self.points), self._maximum.infinite
+        return frozen(values if infinite is None else np.where(infinite == 0, values, infinite))
 
     @cached_property
     def _on_link_scale(self) -> _OnLinkScale:
@@ -125,7 +152,7 @@ class WaldEstimate(ThetaEstimate):
         )
         for predictor in self.model.predictors:
             if predictor.design is None:
-                ends[predictor.span] = predictor.link.inverse(ends[predictor.span])
+                ends[predictor.span] = predictor.link.inverse(self._within_limits(predictor, ends[predictor.span]))
         return ends
 
     def pvalues(self, statistics: np.ndarray) -> np.ndarray:

@@ -24,8 +24,14 @@ class Covariance(NamedTuple):
 def chosen_cov_type(model: Model, options: Options) -> str:
     """The `cov_type` that was asked for, if the model can have it; or else the default."""
     sampling = options.weight_type == "sampling"
+    if options.bias is not None:
+        if not model.family.density:
+            raise model.family.lacks_density("`bias`")
+        require_information(model, "`bias`")
     if options.cov_type is None:
-        return "HC0" if not model.family.density else "HC3" if sampling else "nonrobust"
+        if not model.family.density:
+            return "HC0"
+        return "HC3" if sampling else "expected" if options.bias else "nonrobust"
     if options.cov_type in MODEL_BASED and sampling:
         raise PropregError(
             f"cov_type={options.cov_type!r} would take the sampling weights for counts of rows, and give errors that "

@@ -1,4 +1,4 @@
-"""Where the likelihood has no peak: boundaries, separation and exact fits."""
+"""Directions along which the likelihood does not curve, and fits so exact that it has no maximum."""
 
 import numpy as np
 import pandas as pd
@@ -9,71 +9,63 @@ from propreg.model.predictors import Predictor
 
 # A linear predictor whose standard error is this many of its units is not estimated at all.
 _HOPELESS = 300.0
+# Far out in a Cauchy tail the predictor is huge, and at a true maximum a sound error may be this many times its size.
+_SOUND_ERROR = 10.0
+# A coefficient that moves less than this along a unit direction, relative to the most that it can, moves by rounding.
+_UNMOVED = 1e-4
+# A spread under 1e-14 of the mean is rounding error. The information goes as the inverse square of the spread.
+_ROUNDING_INFORMATION = 1e28
+# For that test the mean's size is at least this many of its units.
+_LEAST_SIZE = 1e3
+# Rounding can stop the optimiser long before, so without a maximum a spread of 1e-7 units is taken for exact.
+_STALLED_INFORMATION = 1e14
+# The rows that are fitted exactly have at least this share of the greatest curvature.
+_EXACT_SHARE = 1e-6
 
 
-def flat_directions(model: Model, slot: int, theta: np.ndarray, hessian: np.ndarray, settled: bool) -> np.ndarray:
+def flat_directions(model: Model, slot: int, theta: np.ndarray, hessian: np.ndarray, converged: bool) -> np.ndarray:
     """Orthonormal columns, in one predictor's coefficients, along which the likelihood does not curve."""
-    predictor, unit = model.predictors[slot], model.units[slot]
+    predictor, hopeless = model.predictors[slot], _HOPELESS * model.units[slot]
     information, directions = np.linalg.eigh(-hessian[predictor.span, predictor.span])
-    flat = []
-    for j in np.flatnonzero(np.abs(information) * (_HOPELESS * unit) ** 2 < model.total_weight):
-        moves, eta = _on_rows(predictor, directions[:, j]), _on_rows(predictor, theta[predictor.span])
-        # Far out in a Cauchy tail the predictor is huge, and so is a sound standard error at a peak.
-        if (
-            np.abs(moves)
-            > np.sqrt(abs(information[j])) * np.maximum(_HOPELESS * unit, (10 if settled else 1) * np.abs(eta))
-        ).any():
-            flat.append(j)
+    # A unit step along a direction moves row i by x_i, so that row's standard error is x_i / sqrt(information). The
+    # squares of x_i average 1, and none passes the number of rows: most directions need no look at the rows.
+    suspects = np.flatnonzero(np.abs(information) * hopeless**2 < model.total_weight)
+    if not suspects.size:
+        return directions[:, suspects]
+    matrix = predictor.matrix()
+    tolerated = np.maximum(hopeless, (_SOUND_ERROR if converged else 1) * np.abs(matrix @ theta[predictor.span]))
+    flat = [j for j in suspects if (np.abs(matrix @ directions[:, j]) > np.sqrt(abs(information[j])) * tolerated).any()]
     return directions[:, flat]
 
 
-def _on_rows(predictor: Predictor, coefficients: np.ndarray) -> np.ndarray:
-    return (
-        coefficients if predictor.design is None else predictor.design.matrix @ (predictor.basis.inverse @ coefficients)
-    )
-
-
 def involved(predictor: Predictor, directions: np.ndarray) -> np.ndarray:
-    """Which of the predictor's reported coefficients move along these directions."""
-    inverse = predictor.basis.inverse
-    return np.linalg.norm(inverse @ directions, axis=1) > 1e-4 * np.linalg.norm(inverse, axis=1)
+    """Which of the predictor's reported coefficients move along these orthonormal directions."""
+    inverse = predictor.basis.inverse[: len(predictor.names)]
+    return np.linalg.norm(inverse @ directions, axis=1) > _UNMOVED * np.linalg.norm(inverse, axis=1)
 
 
-def separation_error(model: Model, predictor: Predictor, directions: np.ndarray) -> PropregError:
-    moves = np.linalg.norm(_on_rows(predictor, directions), axis=1)
-    rows = moves > 1e-3 * moves.max()
-    names = np.array(predictor.names)[involved(predictor, directions)]
-    return PropregError(
-        f"Separation in the formula for {predictor.name}: {listed(names)} cannot be estimated by maximum likelihood. "
-        f"The responses of {_describe(model, predictor, rows)} all lie at a bound, or none does, so the likelihood "
-        "has no peak. Merge or drop those levels or that term, or use method='nuts', whose default priors keep the "
-        "estimates finite."
-    )
-
-
-def refuse_exact_fit(model: Model, theta: np.ndarray, hessian: np.ndarray, settled: bool) -> None:
+def refuse_exact_fit(model: Model, theta: np.ndarray, hessian: np.ndarray, converged: bool) -> None:
     """An error if the spread has shrunk to the rounding error of the arithmetic, in all rows or in some."""
-    # Counts always keep the binomial's spread.
-    if model.family.support.counts:
+    # Counts always keep the binomial's spread, and a family of one parameter has no other.
+    if model.family.support.counts or len(model.predictors) == 1:
         return
     mean, unit = model.predictors[0], model.units[0]
-    limit = 1e28 / max(np.abs(theta[mean.span]).max(initial=0), 1e3 * unit) ** 2
-    # Rounding error may stop the climb well before the spread is that small.
-    limit = limit if settled else min(limit, 1e14 / unit**2)
+    limit = _ROUNDING_INFORMATION / max(np.abs(theta[mean.span]).max(initial=0), _LEAST_SIZE * unit) ** 2
+    if not converged:
+        limit = min(limit, _STALLED_INFORMATION / unit**2)
     if not np.abs(np.diag(hessian)[mean.span]).max(initial=0) > limit:
         return
     curvature = np.abs(model.likelihood.each_row(theta, "curvature")[0])
-    rows = curvature > 1e-6 * curvature.max()
     if curvature.max() > limit:
+        rows = describe_rows(model, model.predictors[1], curvature > _EXACT_SHARE * curvature.max())
         raise PropregError(
-            f"The model fits the responses of {_describe(model, model.predictors[1], rows)} exactly, so their spread "
-            "shrinks to 0 and the likelihood has no peak. Remove a term that repeats the response, or merge levels "
-            "that have a single row or value."
+            f"The model fits the responses of {rows} exactly, so their spread shrinks to 0 and the likelihood has no "
+            "peak. Remove a term that repeats the response, or merge levels that have a single row or value."
         )
 
 
-def _describe(model: Model, predictor: Predictor, rows: np.ndarray) -> str:
-    """The rows by the levels that they make up, if they do, or else by their labels."""
+def describe_rows(model: Model, predictor: Predictor, rows: np.ndarray) -> str:
+    """The marked rows by the levels of the predictor's factors that they make up, or else by their labels."""
     frame, found = model.frame, []
     for variable in frame.encoder.variables.get(predictor.name, ()):
         column = frame.data[variable]

@@ -5,13 +5,6 @@ import numpy as np
 from propreg.errors import PropregError
 from propreg.families.information import Information
 from propreg.model.model import Model
-from propreg.model.predictors import Predictor
-
-
-def columns(model: Model, predictor: Predictor, rows: slice = slice(None)) -> np.ndarray:
-    if predictor.design is None:
-        return np.ones((len(range(model.nobs)[rows]), 1))
-    return predictor.design.matrix[rows] @ predictor.basis.inverse
 
 
 def require_information(model: Model, what: str) -> None:
@@ -47,7 +40,7 @@ def summed_information(model: Model, by_row: np.ndarray) -> np.ndarray:
     """The information about theta. Its block for the parameters r and s is X_r' diag(w I_rs) X_s."""
     total, weighted = np.zeros((model.size, model.size)), by_row * model.copies
     for rows in model.likelihood.chunks(model.size):
-        designs = [(each.span, columns(model, each, rows)) for each in model.predictors]
+        designs = [(each.span, each.matrix(rows=rows)) for each in model.predictors]
         for r, (own, left) in enumerate(designs):
             for s, (other, right) in enumerate(designs):
                 total[own, other] += (left.T * weighted[r, s, rows]) @ right

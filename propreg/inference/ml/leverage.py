@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from propreg.inference.ml.information import columns, row_information
+from propreg.inference.ml.information import row_information
 from propreg.model.model import Model
 
 # A leverage this near to 1 is 1 but for rounding: no other row says anything about that direction.
@@ -44,7 +44,7 @@ class Leverage:
     def of(cls, model: Model, theta: np.ndarray, slot: int = 0) -> "Leverage":
         """For the mean, a row weighs what it tells about the mean. For another parameter, all rows weigh alike."""
         weights = model.copies * (_mean_information(model, theta) if slot == 0 else 1.0)
-        weighted = columns(model, model.predictors[slot]) * np.sqrt(weights)[:, None]
+        weighted = model.predictors[slot].matrix() * np.sqrt(weights)[:, None]
         values, vectors = np.linalg.eigh(weighted.T @ weighted)
         informed = values > _UNINFORMED * values.max(initial=0)
         roots, vectors = np.sqrt(values[informed]), vectors[:, informed]

@@ -1,23 +1,23 @@
-"""Maximum likelihood."""
+"""Maximum likelihood: from a model to its best optimum, and from there to the record that results read."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from scipy import linalg
 
 from propreg.errors import PropregError, listed
 from propreg.inference.estimates import Maximum
+from propreg.inference.ml import bias
+from propreg.inference.ml.boundaries import Boundaries, find_boundaries
 from propreg.inference.ml.covariance import chosen_cov_type, covariance_of, information_for, inverse_information
-from propreg.inference.ml.flatness import flat_directions, involved, refuse_exact_fit, separation_error
-from propreg.inference.ml.optima import CONVERGED, best_peak
-from propreg.inference.optimise import Peak
+from propreg.inference.ml.flatness import involved, refuse_exact_fit
+from propreg.inference.ml.optima import CONVERGED, Choice, best_peak
+from propreg.inference.optimise import Box, Optimum
 from propreg.inference.options import Options
 from propreg.model.model import Model
-from propreg.model.predictors import EDGE
 
 
 def maximise(model: Model, options: Options) -> Maximum:
-    """The highest proper peak of the likelihood, with the covariance of the estimate."""
+    """The best proper maximum of the likelihood, with the covariance of the estimate."""
     if model.total_weight < model.size:
         raise PropregError(
             f"The model has {model.size} parameters, but there are only {model.total_weight:g} rows, counting weights. "
@@ -26,54 +26,79 @@ def maximise(model: Model, options: Options) -> Maximum:
     cov_type = chosen_cov_type(model, options)
     with ThreadPoolExecutor(options.threads) as pool:
         choice = best_peak(model, pool)
-    peak, reduced, notes = choice.peak, choice.reduced, list(choice.notes)
-    low, high, settled = np.asarray(choice.box.low), np.asarray(choice.box.high), peak.gain < CONVERGED
-    refuse_exact_fit(model, peak.x, peak.hessian, settled)
-    if not np.isfinite(peak.value):
+        boundaries = examined(model, choice)
+        if options.bias is not None:
+            choice = _less_biased(model, boundaries, options.bias, pool)
+            boundaries = Boundaries.none(model, choice.peak.x)
+    return finished(model, choice, boundaries, cov_type, options.weight_type == "sampling")
+
+
+def examined(model: Model, choice: Choice) -> Boundaries:
+    """The boundaries of an optimum, or an error if it is no estimate at all."""
+    optimum = choice.peak
+    refuse_exact_fit(model, optimum.x, optimum.hessian, optimum.gain < CONVERGED)
+    if not np.isfinite(optimum.value):
         raise PropregError("The likelihood is zero or not finite at every starting point. Check for an extreme offset.")
+    return find_boundaries(model, choice)
 
-    theta, frees, regular = peak.x.copy(), [], []
-    for slot, predictor in enumerate(model.predictors):
-        span = predictor.span
-        flat = flat_directions(model, slot, theta, peak.hessian, settled)
-        essential = predictor.parameter.reduced is None and not predictor.parameter.fades
-        if flat.size and predictor.design is not None and essential:
-            raise separation_error(model, predictor, flat)
-        if flat.size and predictor.design is None and abs(theta[span.start]) > 5:
-            theta[span] = np.clip(np.copysign(EDGE, theta[span]), low[span], high[span])
-        held = np.hstack([flat, np.eye(predictor.width)[:, (theta[span] <= low[span]) | (theta[span] >= high[span])]])
-        frees.append(linalg.null_space(held.T) if held.size else np.eye(predictor.width))
-        regular += list(~involved(predictor, held))
-    if not all(regular):
-        notes.append(_boundary_note(model, np.array(regular), reduced))
 
-    problems = []
-    if not settled:
-        problems.append(f"the optimiser stopped about {np.sqrt(peak.gain):.2g} standard errors short of a peak")
-    bread = inverse_information(information_for(model, theta, peak.hessian, cov_type), linalg.block_diag(*frees))
+def finished(model: Model, choice: Choice, boundaries: Boundaries, cov_type: str, sampling: bool) -> Maximum:
+    """The record of an optimum: its covariance, and what the summary must say of it."""
+    optimum, theta, regular = choice.peak, boundaries.theta, boundaries.regular
+    problems, notes = [], [*choice.notes, *boundaries.notes]
+    if not optimum.gain < CONVERGED:
+        problems.append(f"the optimiser stopped about {np.sqrt(optimum.gain):.2g} standard errors short of a peak")
+    bread = inverse_information(information_for(model, theta, optimum.hessian, cov_type), boundaries.free)
     if bread is None:
         problems.append("the likelihood does not curve down in every direction, so there are no standard errors")
-        bread, regular = np.zeros_like(peak.hessian), [False] * model.size
-    covariance = covariance_of(model, theta, bread, cov_type, options.weight_type == "sampling")
-    llf = _llf(model, theta, peak)
+        bread, regular = np.zeros_like(optimum.hessian), np.zeros_like(regular)
+    covariance = covariance_of(model, theta, bread, cov_type, sampling)
+    if covariance.lone is not None and (lone := regular & _moved(model, covariance.lone)).any():
+        regular = regular & ~lone
+        notes.append(
+            f"There is no standard error for {listed(np.array(model.names)[lone], 12)}: each rests on a single "
+            "cluster, and cluster errors come from the differences between several."
+        )
     return Maximum(
-        theta, covariance.matrix, np.array(regular), llf, cov_type, tuple(problems), tuple(notes), covariance.df
+        theta=theta,
+        covariance=covariance.matrix,
+        regular=regular,
+        llf=_log_likelihood(model, theta, optimum),
+        cov_type=cov_type,
+        problems=tuple(problems),
+        notes=tuple(notes),
+        df=covariance.df,
+        bread=None if covariance.matrix is bread else bread,
+        limits=np.array([np.broadcast_to(ends, theta.shape) for ends in (choice.box.low, choice.box.high)]),
+        undetermined=boundaries.undetermined if boundaries.undetermined.size else None,
+        infinite=boundaries.infinite if boundaries.infinite.any() else None,
     )
 
 
-def _boundary_note(model: Model, regular: np.ndarray, reduced: bool) -> str:
-    if reduced:
-        fixed = [each.parameter for each in model.predictors if each.parameter.reduced is not None]
-        values = " and ".join(f"{parameter.name} = {parameter.reduced:g}" for parameter in fixed)
-        cause = f"The estimate is on the boundary {values}, where the family reduces to a simpler one."
+def _less_biased(model: Model, maximum: Boundaries, kind: str, pool: ThreadPoolExecutor) -> Choice:
+    """The bias-corrected or bias-reduced estimate, in the form of an optimum."""
+    objective, finite = model.likelihood.objective(model.likelihood.guarded({}), pool), maximum.regular.all()
+    if kind == "reduced":
+        theta, gain = bias.reduced(model, objective, maximum.theta if finite else model.starts[0])
+    elif finite:
+        theta, gain = bias.corrected(model, maximum.theta), 0.0
     else:
-        cause = "The estimate is on a boundary of its range, or the likelihood is flat there."
-    names = listed(np.array(model.names)[~regular], 12)
-    return f"{cause} There is no standard error for {names}; the others are computed with that held fixed."
+        raise PropregError(
+            f"bias='corrected' needs finite estimates to correct. Use bias='reduced'. {' '.join(maximum.notes)}"
+        )
+    value, _, hessian = objective(theta, True)
+    return Choice(Optimum(theta, value, hessian, gain), Box(np.ones(len(theta))))
 
 
-def _llf(model: Model, theta: np.ndarray, peak: Peak) -> float:
+def _moved(model: Model, directions: np.ndarray) -> np.ndarray:
+    """Which of the model's names move along these directions of theta."""
+    unit = directions / np.linalg.norm(directions, axis=0)
+    return np.concatenate([involved(predictor, unit[predictor.span]) for predictor in model.predictors])
+
+
+def _log_likelihood(model: Model, theta: np.ndarray, optimum: Optimum) -> float:
+    """On the scale of the response as given."""
     weights = 1.0 if model.weights is None else model.weights
-    # The climb's value holds a penalty if a regressed parameter has passed its guard.
-    value = np.sum(weights * model.likelihood.each_row(theta, "logp")[0]) if model.family.robust else peak.value
+    # A robust family's objective holds a penalty if a regressed parameter has passed its guard.
+    value = np.sum(weights * model.likelihood.each_row(theta, "logp")[0]) if model.family.robust else optimum.value
     return float(value + np.sum(weights * model.log_jacobian))

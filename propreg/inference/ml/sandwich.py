@@ -8,7 +8,6 @@ import numpy as np
 from scipy import linalg, sparse
 
 from propreg.errors import PropregError
-from propreg.inference.ml.information import columns
 from propreg.inference.ml.leverage import Leverage, enlargement
 from propreg.model.model import Model
 
@@ -34,7 +33,7 @@ def row_scores(model: Model, theta: np.ndarray) -> Iterator[tuple[slice, np.ndar
     likelihood = model.likelihood
     for rows in likelihood.chunks(model.size):
         parts = [
-            columns(model, predictor, rows) * likelihood.each_row(theta, "score", rows, slot).T
+            predictor.matrix(rows=rows) * likelihood.each_row(theta, "score", rows, slot).T
             for slot, predictor in enumerate(model.predictors)
         ]
         yield rows, np.hstack(parts)

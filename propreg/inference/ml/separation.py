@@ -1,0 +1,84 @@
+"""Separation: coefficients whose estimates are infinite, because some rows are fitted best at a limit.
+
+The optimiser stops far along such a direction, where the likelihood is within its tolerance of the supremum. That
+point serves for predictions and likelihood ratios, and this module tells which coefficients it stands in for.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from propreg.errors import listed
+from propreg.inference.ml.flatness import describe_rows, involved
+from propreg.model.model import Model
+
+# A row that moves less than this share of the greatest move is moved by rounding.
+_UNMOVED = 1e-3
+# A row is at its limit when its link has flattened to this rate, or its eta is as far out as a logit's then is.
+_FLAT_RATE, _FAR = 1e-4, 9.0
+# The tolerance for a unit vector's lying in a cone.
+_IN_CONE = 1e-4
+
+
+class Separation(NamedTuple):
+    """What becomes of one formula's coefficients.
+
+    Attributes
+    ----------
+    limits
+        For each name: inf or -inf; NaN if it may take any value at the supremum; or 0 if its estimate is finite.
+    """
+
+    limits: np.ndarray
+    note: str
+
+
+def separation(model: Model, slot: int, theta: np.ndarray, flat: np.ndarray) -> Separation:
+    """The findings for a predictor along whose directions `flat` the likelihood does not curve."""
+    predictor = model.predictors[slot]
+    moves = predictor.matrix() @ flat
+    sizes = np.linalg.norm(moves, axis=1)
+    moved = sizes > _UNMOVED * sizes.max()
+    eta, score = (model.likelihood.each_row(theta, what, slot=slot)[0] for what in ("eta", "score"))
+    # A row drives its eta outwards if that is at a limit and the score does not point back.
+    driving = moved & ((np.abs(eta) > _FAR) | (predictor.link.rate(eta) < _FLAT_RATE)) & (score * eta >= 0)
+    outward = np.unique(np.round(moves[driving] * (np.sign(eta[driving]) / sizes[driving])[:, None], 7), axis=0)
+
+    limits = np.zeros(len(predictor.names))
+    for j in np.flatnonzero(involved(predictor, flat)):
+        rates = predictor.basis.inverse[j] @ flat
+        limits[j] = np.inf if _in_cone(rates, outward) else -np.inf if _in_cone(-rates, outward) else np.nan
+    return Separation(limits, _note(model, slot, limits, describe_rows(model, predictor, moved), driving.any()))
+
+
+def _in_cone(vector: np.ndarray, edges: np.ndarray) -> bool:
+    """Whether the vector is a sum of the edges with no negative weight.
+
+    By Farkas' lemma, a coefficient rises along every direction that moves all rows outwards just when its rates are
+    such a sum of the rows' outward moves.
+    """
+    from scipy.optimize import nnls
+
+    return len(edges) > 0 and nnls(edges.T, vector / np.linalg.norm(vector), maxiter=30 * len(edges))[1] < _IN_CONE
+
+
+def _note(model: Model, slot: int, limits: np.ndarray, rows: str, separated: bool) -> str:
+    predictor = model.predictors[slot]
+    names = np.array(predictor.names)
+    fates = {"infinite": np.isinf(limits), "not determined (NaN)": np.isnan(limits)}
+    found = ", and ".join(
+        f"{listed(names[which])} {'is' if which.sum() == 1 else 'are'} {fate}"
+        for fate, which in fates.items()
+        if which.any()
+    )
+    if not separated:
+        return (
+            f"The responses of {rows} say nothing about {predictor.name}, so {found}. The other estimates hold. "
+            "Merge those levels, or use method='nuts'."
+        )
+    reducible = "" if model.family.information and model.family.density else " (with family='binomial')"
+    return (
+        f"Separation in the formula for {predictor.name}: the responses of {rows} all lie at a bound, or none does, so "
+        f"{found}. The other estimates and likelihood-ratio tests hold. For finite estimates use "
+        f"bias='reduced'{reducible}, or the priors of method='nuts'."
+    )
