@@ -35,6 +35,7 @@ def propreg(
     bounds: tuple[float, float] | None = None,
     cov_type: str | None = None,
     groups: Any = None,
+    bias: str | None = None,
     draws: int = 1000,
     tune: int | None = None,
     chains: int = 4,
@@ -63,7 +64,7 @@ def propreg(
         Of the mean: "logit" (the default), "probit", "cloglog", "loglog" or "cauchit".
     method
         "nuts" for a Bayesian fit, or "ml" for maximum likelihood. By default "nuts", except for what only "ml" can
-        do: the fractional family, sampling weights and `cov_type`.
+        do: the fractional family, sampling weights, `cov_type` and `bias`.
     backend
         The sampler: "nutpie", or "pymc" if that extra is installed.
     priors
@@ -77,6 +78,8 @@ def propreg(
     cov_type, groups
         Under "ml": "nonrobust" or "expected" for the observed or the expected information; "HC0", "HC1" or "HC3" for
         sandwich errors; "cluster" (a jackknife) or "CR1", with `groups` a column's name or an array, or two of them.
+    bias
+        Under "ml", for "beta" and "binomial": "reduced" (Firth's, finite under separation) or "corrected".
     draws, tune, chains, target_accept
         The kept and the warm-up iterations of each chain, their number, and NUTS's aim for its acceptance rate.
         With `tune` and `target_accept` left out, a fit that has not converged is run once more with smaller steps.
@@ -98,7 +101,7 @@ def propreg(
     >>> round(float(fit.params["LBM"]), 2)
     -0.04
     """
-    first_method = chosen_method(method, cov_type is not None)
+    first_method = chosen_method(method, cov_type is not None, bias is not None)
     options = Options(first_method, backend, cov_type, draws, tune, chains, cores, target_accept, seed, progress)
     if (cov_type in CLUSTERED) != (groups is not None):
         raise PropregError(
@@ -113,8 +116,8 @@ def propreg(
     frame = build_frame(formula, data, others, weights=weights, clusters=groups)
     frame, chosen = suited(frame, family, bounds, checked_priors)
     frame, weight_type = weighted(frame, weight_type)
-    method = chosen_method(method, cov_type, weight_type == "sampling", not chosen.density)
-    options = replace(options, method=method, weight_type=weight_type)
+    method = chosen_method(method, cov_type, bias, weight_type == "sampling", not chosen.density)
+    options = replace(options, method=method, weight_type=weight_type, bias=bias)
     _check_parameters(chosen, [name for name in frame.designs if name != "mu"])
     model = Model(frame, chosen, {"mu": formula} | others, link, bounds, checked_priors)
     _check_masses(model)

@@ -14,8 +14,10 @@ from propreg.api import propreg
 from propreg.errors import ConvergenceWarning, DataWarning, PropregError, listed, unknown, warn
 from propreg.families import find_family
 from propreg.fit import Fit
+from propreg.formula.frame import clusterings
 from propreg.formula.plan import has_dot, make_plan, names_of
 from propreg.formula.table import Table
+from propreg.formula.values import as_factor
 from propreg.inference.options import Options, chosen_method
 from propreg.workers import checked_jobs, in_parallel, isolated, portable, seed_for
 
@@ -134,7 +136,8 @@ def _check_options(options: dict[str, Any]) -> Options:
         if name not in known and not name.endswith("_formula"):
             raise unknown("argument", name, [*known, "by", "n_jobs", "keep_fits"])
     given = {each.name: options[each.name] for each in fields(Options) if each.name in options}
-    method = chosen_method(given.get("method"), given.get("cov_type"), given.get("weight_type") == "sampling")
+    sampling = given.get("weight_type") == "sampling"
+    method = chosen_method(given.get("method"), given.get("cov_type"), given.get("bias"), sampling)
     return Options(**given | {"method": method})
 
 
@@ -169,10 +172,12 @@ def _split(data: Any, by: list[str], options: dict[str, Any]) -> Iterator[tuple[
     if not isinstance(data, pd.DataFrame):
         data = pd.DataFrame({name: table.array(name) for name in table.keys})
     by_row = {}
-    for name in ("weights", "groups"):
-        if options.get(name) is not None and not isinstance(options[name], str):
-            table.beside(options[name], name)
-            by_row[name] = np.asarray(options[name])
+    if options.get("weights") is not None and not isinstance(options["weights"], str):
+        table.beside(options["weights"], "weights")
+        by_row["weights"] = np.asarray(options["weights"])
+    if options.get("groups") is not None and not isinstance(options["groups"], str):
+        codes = np.array([as_factor(table.beside(each, "groups")).data for each in clusterings(options["groups"])])
+        by_row["groups"] = np.where(codes < 0, np.nan, codes).T
     if missing := labels.isna().any(axis=1).sum():
         warn(f"{missing:,} rows have no value of {listed(by)}, and so are in none of the fits.", DataWarning)
 

@@ -62,6 +62,12 @@ def test_refusals_name_the_cause(case):
     assert all(word.lower() in str(caught.value).lower() for word in case["error_mentions"]), caught.value
 
 
+@pytest.mark.parametrize("case", cases(lambda case: "summary_mentions" in case))
+def test_summaries_name_the_cause(case):
+    summary = str(run(case)).lower()
+    assert all(word in summary for word in case["summary_mentions"]), summary
+
+
 def test_the_default_priors_keep_a_separated_fit_finite():
     (case,) = (case for case in CASES if case["file"].startswith("14"))
     fit = run(case, method="nuts", seed=1)

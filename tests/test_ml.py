@@ -1,5 +1,7 @@
 """Maximum likelihood: peaks, boundaries, weights and robust covariances."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -96,13 +98,16 @@ def test_the_result_does_not_depend_on_the_cores():
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog", "loglog", "cauchit"])
 def test_separation_names_the_baseline_level_too(link):
     data = line(90).assign(s=lambda rows: np.where(rows.f == "a", 0, (10 * rows.y).round()))
-    with pytest.raises(pr.PropregError, match=r"Separation.*f = a"):
-        pr.propreg("cbind(s, 10 - s) ~ x + f", data, "binomial", link=link, method="ml")
+    fit = pr.propreg("cbind(s, 10 - s) ~ x + f", data, "binomial", link=link, method="ml")
+    rest = pr.propreg("cbind(s, 10 - s) ~ x + f", data[data.f != "a"], "binomial", link=link, method="ml")
+    assert fit.converged and re.search(r"Separation.*f = a.*bias='reduced'.*nuts", str(fit), re.DOTALL)
+    assert fit.params.drop("x").tolist() == [-np.inf, np.inf, np.inf] and fit.bse.drop("x").isna().all()
+    assert (fit.params["x"], fit.bse["x"], fit.llf) == pytest.approx((rest.params["x"], rest.bse["x"], rest.llf), 1e-4)
 
 
 def test_separation_by_a_number_is_named():
-    with pytest.raises(pr.PropregError, match=r"Separation.*one_x"):
-        pr.propreg("ifelse(x > 0.5, 1, y) ~ z", line(90), "beta", one_formula="~ x", method="ml")
+    fit = pr.propreg("ifelse(x > 0.5, 1, y) ~ z", line(90), "beta", one_formula="~ x", method="ml")
+    assert fit.params[["one_Intercept", "one_x"]].tolist() == [-np.inf, np.inf] and "Separation" in str(fit)
 
 
 def test_a_level_of_one_row_with_its_own_precision_is_named():
@@ -136,8 +141,8 @@ def test_a_mixture_is_never_less_likely_than_its_plain_beta(family):
 
 
 def test_separation_of_every_level_names_them():
-    with pytest.raises(pr.PropregError, match="f = a, f = b, f = c"):
-        pr.propreg("ifelse(f == 'a', 0, y) ~ x", line(90), "beta", zero_formula="~ f", method="ml")
+    fit = pr.propreg("ifelse(f == 'a', 0, y) ~ x", line(90), "beta", zero_formula="~ f", method="ml")
+    assert "f = a, f = b, f = c" in fit.estimate.notes[0]
 
 
 @pytest.mark.parametrize("family", ["normal", "stable"])

@@ -16,7 +16,8 @@ from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 from propreg.arguments import several
 from propreg.assess.constraints import constraints
 from propreg.errors import ConvergenceWarning, DataWarning, PropregError, listed, unknown, warn
-from propreg.inference.estimated import Estimated, log_likelihood
+from propreg.inference.estimated import Estimated, highest_likelihood
+from propreg.inference.estimates import Maximum
 from propreg.inference.options import MODEL_BASED
 from propreg.model.model import Model
 from propreg.model.predictors import Predictor
@@ -40,6 +41,9 @@ def t_test(fit: Estimated, hypotheses: Any) -> ContrastResults:
     matrix, values = constraints(hypotheses, fit.model.names)
     slopes, shifts = _in_theta(fit, matrix)
     effects = slopes @ maximum.theta + shifts
+    if maximum.infinite is not None:
+        with np.errstate(invalid="ignore"):
+            effects += np.where(matrix != 0, matrix * maximum.infinite, 0).sum(axis=1)
     sds = np.sqrt(np.maximum(np.sum(slopes @ maximum.covariance * slopes, axis=1), 0))
     sds[matrix[:, ~maximum.regular].any(axis=1) | (sds == 0)] = np.nan
     z = np.where(_out_of_range(fit.model, matrix, values), np.nan, (effects - values) / sds)
@@ -181,7 +185,7 @@ def lr_test(fit: Estimated, smaller: Estimated) -> LikelihoodRatio:
     if not isinstance(smaller, Estimated):
         raise PropregError(f"`smaller` must be a fit from `propreg`, not a {type(smaller).__name__}.")
     peaks = fit.theta.maximum("`lr_test`"), smaller.theta.maximum("`lr_test`")
-    statistic = 2 * (log_likelihood(fit, "`lr_test`") - log_likelihood(smaller, "`lr_test`"))
+    statistic = 2 * (highest_likelihood(fit, "`lr_test`") - highest_likelihood(smaller, "`lr_test`"))
     _check_alike(fit.model, smaller.model)
     if outside := _not_nested(fit.model, smaller.model):
         if not _not_nested(smaller.model, fit.model):
@@ -201,9 +205,15 @@ def lr_test(fit: Estimated, smaller: Estimated) -> LikelihoodRatio:
     if any(peak.cov_type not in MODEL_BASED for peak in peaks):
         warn("The likelihood ratio takes no account of `cov_type`. Use `wald_test` for a robust test.", DataWarning)
     for big, small in zip(fit.model.predictors, smaller.model.predictors, strict=True):
-        if big.width > small.width and not (peaks[0].regular[big.span].all() and peaks[1].regular[small.span].all()):
+        if big.width > small.width and (_on_boundary(peaks[0], big) or _on_boundary(peaks[1], small)):
             warn(f"{big.name} is on a boundary, where the ratio is not chi-square. Prefer `compare`.", DataWarning)
     return LikelihoodRatio(statistic, float(special.chdtrc(df, max(statistic, 0))), df)
+
+
+def _on_boundary(maximum: Maximum, predictor: Predictor) -> bool:
+    """Whether the parameter is at an end of its range. Separation is no such thing, and leaves the test valid."""
+    lacking = ~maximum.regular if maximum.infinite is None else ~maximum.regular & (maximum.infinite == 0)
+    return bool(lacking[predictor.span].any())
 
 
 def _check_alike(large: Model, small: Model) -> None:

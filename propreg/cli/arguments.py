@@ -16,7 +16,7 @@ MODEL = {
     "weights": (str, "the column of weights"),
     "weight_type": (str, "frequency or sampling; by default frequency if the weights are whole"),
     "cov_type": (str, "under ml: expected, HC0, HC1, HC3, or with --groups cluster or CR1"),
-    "groups": (str, "the column that names each row's cluster"),
+    "bias": (str, "under ml, for beta and binomial: reduced or corrected"),
 }
 SAMPLER = {
     "seed": (int, "the same seed gives the same result"),
@@ -115,6 +115,7 @@ def _fit(parser: argparse.ArgumentParser, parameters: list[str]) -> None:
         purpose = 'such as "~ z"; likewise --k-formula, --zero-formula and so on for any parameter'
         model.add_argument(f"--{name}-formula", metavar="FORMULA", help=purpose if name == "phi" else argparse.SUPPRESS)
     _add(model, MODEL)
+    model.add_argument("--groups", action="append", help="the column that names each row's cluster; twice for two-way")
     model.add_argument("--bounds", nargs=2, type=float, metavar=("LOW", "HIGH"), help="of the response (default 0 1)")
     model.add_argument(
         "--priors",

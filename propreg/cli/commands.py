@@ -64,9 +64,9 @@ def fit(arguments: Namespace) -> None:
     check_targets([arguments.save, arguments.output], [arguments.data])
     form, alpha = chosen_format(arguments), 1 - probability("--level", arguments.level)
     formulas = _given(arguments, [name for name in vars(arguments) if name.endswith("_formula")])
-    options = _given(arguments, [*MODEL, *SAMPLER, "bounds", "progress"])
+    options = _given(arguments, [*MODEL, *SAMPLER, "groups", "bounds", "progress"])
     options["priors"] = _priors(arguments.priors)
-    mentions = " ".join([arguments.formula, *formulas.values(), *_given(arguments, ["weights", "groups"]).values()])
+    mentions = " ".join([arguments.formula, *formulas.values(), arguments.weights or "", *(arguments.groups or ())])
 
     def is_used(name: str) -> bool:
         # A dot stands for every column, and a backslash may spell a name in another way.
@@ -96,7 +96,7 @@ def _labels(arguments: Namespace, formulas: dict[str, str]) -> set[str]:
         *plan.offsets,
         *(node for node in plan.groupings if node.kind != "name"),
     )
-    return {*plan.names, arguments.groups} - {*names_of(computed, skip_factors=True), arguments.weights, None}
+    return {*plan.names, *(arguments.groups or ())} - {*names_of(computed, skip_factors=True), arguments.weights, None}
 
 
 def _coefficients(result: Any, alpha: float) -> pd.DataFrame:

@@ -33,7 +33,7 @@ class ModelFrame:
         By parameter, with "mu" first.
     weights : ndarray or None
     clusters : ndarray or None
-        Codes from 0.
+        Codes from 0, shaped (n,), or (n, 2) for two-way clusters.
     rows : ndarray
         The positions of the kept rows.
     index : pandas.Index
@@ -153,7 +153,25 @@ def _weights(table: Table, given: Any) -> np.ndarray:
     return weights
 
 
+def clusterings(groups: Any) -> list[Any]:
+    """The one or two columns in `groups`, each a name or an array."""
+    if isinstance(groups, list | tuple) and 0 < len(groups) <= 3 and all(map(np.iterable, groups)):
+        found = list(groups)
+    elif isinstance(groups, pd.DataFrame):
+        found = [column for _, column in groups.items()]
+    else:
+        found = list(np.asarray(groups).T) if len(getattr(groups, "shape", ())) == 2 else [groups]
+    if not 1 <= len(found) <= 2:
+        raise PropregError(f"groups has {len(found)} columns. Give one, or two for clusters that cross.")
+    return found
+
+
 def _clusters(table: Table, given: Any, rows: np.ndarray | None, index: pd.Index) -> np.ndarray:
+    first, *second = (_cluster_codes(table, each, rows, index) for each in clusterings(given))
+    return np.column_stack([first, *second]) if second else first
+
+
+def _cluster_codes(table: Table, given: Any, rows: np.ndarray | None, index: pd.Index) -> np.ndarray:
     factor = drop_unused(as_factor(table.beside(given, "groups").take(rows)))
     if (missing := factor.missing()).any():
         raise PropregError(f"groups is missing in {name_rows(index, missing)}. Give every row a group, or drop those.")

@@ -16,13 +16,15 @@ def about_weights(fit: Estimated) -> Pairs:
         return []
     if fit.options.weight_type == "sampling":
         return [("Weights:", "sampling"), ("Effective rows:", f"{weights.sum() ** 2 / (weights @ weights):.1f}")]
-    return [("Weights:", f"frequency, for {weights.sum():.10g} rows"), ("Sum of weights:", f"{weights.sum():.10g}")]
+    return [("Weights:", "frequency"), ("Sum of weights:", f"{weights.sum():.10g}")]
 
 
 def method_name(fit: Estimated) -> str:
     """What a fit by "ml" has maximised."""
     if not fit.model.family.density:
         return "Quasi-Likelihood"
+    if fit.options.bias is not None:
+        return f"Bias-{fit.options.bias.title()} ML"
     return "Pseudo-Likelihood" if fit.options.weight_type == "sampling" else "Maximum Likelihood"
 
 

@@ -9,15 +9,14 @@ import numpy as np
 from propreg.inference.estimated import Estimated
 from propreg.inference.estimates import Samples
 from propreg.model.model import Model
+from propreg.report.errors import Pairs, about_errors, about_weights, method_name
 from propreg.report.tables import Report, Table
-
-Pairs = list[tuple[str, str]]
 
 
 def summary(fit: Estimated, alpha: float = 0.05) -> Report:
     """See `Fit.summary`."""
     heads, rows = _estimates(fit, alpha)
-    pairs = zip_longest(_about_data(fit.model), _about_method(fit), fillvalue=("", ""))
+    pairs = zip_longest(_about_data(fit.model) + about_weights(fit), _about_method(fit), fillvalue=("", ""))
     title = f"{fit.model.family.title} regression"
     tables = [Table([[*left, *right] for left, right in pairs], title, labels=(0, 2), headed=False)]
     for title, places in _blocks(fit.model):
@@ -55,7 +54,8 @@ def _estimates(fit: Estimated, alpha: float) -> tuple[list[str], list[list[str]]
         columns = {"mean": values, "sd": list(map(number, errors)), **interval, "R-hat": rhat, "ESS": ess}
     else:
         z, p = ([_fixed(each, 3) for each in series] for series in (fit.tvalues, fit.pvalues))
-        columns = {"coef": values, "std err": list(map(number, errors)), "z": z, "P>|z|": p, **interval}
+        letter = "z" if math.isinf(fit.theta.df) else "t"
+        columns = {"coef": values, "std err": list(map(number, errors)), letter: z, f"P>|{letter}|": p, **interval}
     return ["", *columns], [list(row) for row in zip(fit.model.names, *columns.values(), strict=True)]
 
 
@@ -67,8 +67,6 @@ def _about_data(model: Model) -> Pairs:
         ("No. Observations:", str(model.nobs)),
         ("Dropped (missing):", str(model.frame.n_missing)),
     ]
-    if model.weights is not None:
-        pairs.append(("Sum of weights:", f"{model.total_weight:.10g}"))
     if model.bounds is not None:
         pairs.append(("Bounds:", "{:.10g} to {:.10g}".format(*model.bounds)))
     return pairs
@@ -84,16 +82,13 @@ def _about_method(fit: Estimated) -> Pairs:
             ("Divergences:", str(np.count_nonzero(fit.estimate.statistics["diverging"]))),
         ]
     else:
+        criteria = {"Log-Likelihood:": "llf", "AIC:": "aic", "BIC:": "bic"}
         pairs = [
-            ("Method:", "Maximum Likelihood"),
-            ("Log-Likelihood:", _fixed(fit.llf, 3)),
-            ("AIC:", _fixed(fit.aic, 3)),
-            ("BIC:", _fixed(fit.bic, 3)),
+            ("Method:", method_name(fit)),
+            *((label, _fixed(getattr(fit, name), 3)) for label, name in criteria.items() if hasattr(fit, name)),
             ("Df Residuals:", f"{fit.df_resid:.10g}"),
-            ("Covariance Type:", fit.estimate.cov_type),
+            *about_errors(fit),
         ]
-        if (clusters := fit.model.frame.clusters) is not None:
-            pairs.append(("No. Clusters:", str(clusters.max() + 1)))
     return [*pairs, ("Converged:", "yes" if fit.converged else "NO")]
 
 

@@ -73,6 +73,10 @@ def positions_of(model: Model, rows: Any) -> np.ndarray:
     return positions
 
 
+def _renumbered(codes: np.ndarray) -> np.ndarray:
+    return np.unique(codes, return_inverse=True)[1]
+
+
 def without_rows(frame: ModelFrame, positions: np.ndarray) -> ModelFrame:
     """The rest of the rows. Their columns are cut, not computed anew, so `scale(x)` keeps its meaning."""
     keep = np.delete(np.arange(len(frame.index)), positions)
@@ -91,7 +95,7 @@ def without_rows(frame: ModelFrame, positions: np.ndarray) -> ModelFrame:
         response=frame.response[keep],
         designs={name: cut_design(design) for name, design in frame.designs.items()},
         weights=cut(frame.weights),
-        clusters=None if frame.clusters is None else np.unique(frame.clusters[keep], return_inverse=True)[1],
+        clusters=None if frame.clusters is None else np.apply_along_axis(_renumbered, 0, frame.clusters[keep]),
         rows=frame.rows[keep],
         index=frame.index[keep],
         data=frame.data.iloc[keep],

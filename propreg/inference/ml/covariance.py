@@ -1,24 +1,13 @@
 """The covariance of an estimate, by each `cov_type`."""
 
-import math
-from typing import NamedTuple
-
 import numpy as np
 from scipy import linalg
 
 from propreg.errors import PropregError
 from propreg.inference.ml.information import require_information, row_information, summed_information
-from propreg.inference.ml.sandwich import between_clusters, between_rows
+from propreg.inference.ml.sandwich import Covariance, between_clusters, between_rows
 from propreg.inference.options import CLUSTERED, MODEL_BASED, Options
 from propreg.model.model import Model
-
-
-class Covariance(NamedTuple):
-    """The covariance of theta. `df` and `lone` are those of `ScoreVariance`."""
-
-    matrix: np.ndarray
-    df: float = math.inf
-    lone: np.ndarray | None = None
 
 
 def chosen_cov_type(model: Model, options: Options) -> str:
@@ -61,16 +50,18 @@ def information_for(model: Model, theta: np.ndarray, hessian: np.ndarray, cov_ty
 def covariance_of(model: Model, theta: np.ndarray, bread: np.ndarray, cov_type: str, sampling: bool) -> Covariance:
     """The covariance, given the inverse of the information: that itself, or the sandwich bread V(scores) bread."""
     if cov_type in MODEL_BASED:
-        return Covariance(bread if model.family.density else bread * _dispersion(model, theta))
+        return Covariance(bread if model.family.density else bread * dispersion(model, theta))
     if cov_type in CLUSTERED:
         middle = between_clusters(model, theta, cov_type, bread)
     else:
         middle = between_rows(model, theta, cov_type, sampling)
-    return Covariance(bread @ middle.matrix @ bread, middle.df, middle.lone)
+    return middle._replace(matrix=bread @ middle.matrix @ bread)
 
 
-def _dispersion(model: Model, theta: np.ndarray) -> float:
-    """Pearson's estimate of a quasi-likelihood's scale. A row's squared residual is its score^2 / information."""
+def dispersion(model: Model, theta: np.ndarray) -> float:
+    """Pearson's estimate of a quasi-likelihood's scale, or 1. A row's squared residual is its score^2 / information."""
+    if model.family.density:
+        return 1.0
     scores, information = model.likelihood.each_row(theta, "score")[0], row_information(model, theta)[0, 0]
     squares = np.divide(scores**2, information, out=np.zeros(model.nobs), where=information > 0)
     return float(model.copies @ squares) / max(model.total_weight - model.size, 1)

@@ -15,6 +15,9 @@ from propreg.inference.optimise import Box, Optimum
 from propreg.inference.options import Options
 from propreg.model.model import Model
 
+# Under separation the optimiser never arrives, and with a Cauchy link it creeps. This near, it has all that matters.
+_NEAR_SUPREMUM = 1e-3
+
 
 def maximise(model: Model, options: Options) -> Maximum:
     """The best proper maximum of the likelihood, with the covariance of the estimate."""
@@ -46,13 +49,14 @@ def finished(model: Model, choice: Choice, boundaries: Boundaries, cov_type: str
     """The record of an optimum: its covariance, and what the summary must say of it."""
     optimum, theta, regular = choice.peak, boundaries.theta, boundaries.regular
     problems, notes = [], [*choice.notes, *boundaries.notes]
-    if not optimum.gain < CONVERGED:
+    if not optimum.gain < (_NEAR_SUPREMUM if boundaries.infinite.any() else CONVERGED):
         problems.append(f"the optimiser stopped about {np.sqrt(optimum.gain):.2g} standard errors short of a peak")
     bread = inverse_information(information_for(model, theta, optimum.hessian, cov_type), boundaries.free)
     if bread is None:
         problems.append("the likelihood does not curve down in every direction, so there are no standard errors")
         bread, regular = np.zeros_like(optimum.hessian), np.zeros_like(regular)
     covariance = covariance_of(model, theta, bread, cov_type, sampling)
+    notes += covariance.notes
     if covariance.lone is not None and (lone := regular & _moved(model, covariance.lone)).any():
         regular = regular & ~lone
         notes.append(
@@ -87,7 +91,7 @@ def _less_biased(model: Model, maximum: Boundaries, kind: str, pool: ThreadPoolE
             f"bias='corrected' needs finite estimates to correct. Use bias='reduced'. {' '.join(maximum.notes)}"
         )
     value, _, hessian = objective(theta, True)
-    return Choice(Optimum(theta, value, hessian, gain), Box(np.ones(len(theta))))
+    return Choice(Optimum(theta, value, hessian, gain), Box(np.ones(len(theta))), value)
 
 
 def _moved(model: Model, directions: np.ndarray) -> np.ndarray:

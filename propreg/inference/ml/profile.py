@@ -25,9 +25,11 @@ _GROWTH = 3.0
 class _Point(NamedTuple):
     """The best theta for one value of the coefficient.
 
+    The penalty aims at `target`, and the coefficient comes to rest a little short, at `value`.
     `root` is the square root of the likelihood-ratio statistic there, and `rate` its derivative in the value.
     """
 
+    target: float
     value: float
     theta: np.ndarray
     root: float
@@ -70,23 +72,23 @@ class _Profile:
         value, drop = float(weights @ theta), self.highest - self.objective(theta, False)[0]
         root = float(np.sqrt(2 * max(drop, 0))) if np.isfinite(drop) else np.inf
         # The penalty's pull balances the profile's slope, and root^2 / 2 is the drop.
-        return _Point(value, theta, root, stiffness * (target - value) / max(root, _END_TOLERANCE))
+        return _Point(target, value, theta, root, stiffness * (target - value) / max(root, _END_TOLERANCE))
 
     def end(self, theta: np.ndarray, side: int, critical: float, limit: float) -> float:
         """Where the root reaches the critical value, on one side of theta; or the coefficient's limit if it never does.
 
         Newton's method on the root, which is nearly a straight line, with bisection where a step leaves the bracket.
         """
-        inside = last = _Point(float(self.weights @ theta), theta, 0.0, side / self.scale)
-        origin, outside = inside.value, None
+        origin, outside = float(self.weights @ theta), None
+        inside = last = _Point(origin, origin, theta, 0.0, side / self.scale)
         for _ in range(_MOST_STEPS):
             rising = side * last.rate > 0 and np.isfinite(last.root)
-            target = last.value + (critical - last.root) / last.rate if rising else side * np.inf
+            target = last.target + (critical - last.root) / last.rate if rising else side * np.inf
             if outside is None:
-                reach = _GROWTH * max(abs(inside.value - origin), self.scale)
-                target = side * min(side * target, side * inside.value + reach, side * limit)
-            elif not side * inside.value < side * target < side * outside.value:
-                target = (inside.value + outside.value) / 2
+                reach = _GROWTH * max(abs(inside.target - origin), self.scale)
+                target = side * min(side * target, side * inside.target + reach, side * limit)
+            elif not side * inside.target < side * target < side * outside.target:
+                target = (inside.target + outside.target) / 2
             last = self.at(target, inside)
             if abs(last.root - critical) < _END_TOLERANCE:
                 return last.value

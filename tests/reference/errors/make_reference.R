@@ -33,10 +33,13 @@ fit <- glm(share ~ g + x, quasibinomial("probit"), d, control = tight)
 weighted <- update(fit, weights = w)
 out$covariances <- lapply(list(
   nonrobust = vcov(fit), HC1 = vcovHC(fit, "HC1"), HC3 = vcovHC(fit, "HC3"),
-  CR1 = vcovCL(fit, ~firm, type = "HC1"), two_way = vcovCL(fit, ~ firm + year, type = "HC1"),
+  CR1 = vcovCL(fit, ~firm, type = "HC1"),
+  two_way = vcovCL(update(fit, . ~ 1), ~ firm + year, type = "HC1"),
   weighted_HC3 = vcovHC(weighted, "HC3"), weighted_CR1 = vcovCL(weighted, ~firm, type = "HC1"),
   jackknife = vcovJK(fit, ~firm, center = "estimate")
 ), function(covariance) unname(sqrt(diag(covariance))))
+
+out$influence <- list(hat = unname(hatvalues(weighted)[1:5]), cook = unname(cooks.distance(weighted)[1:5]))
 
 few <- d[1:30, ]
 for (type in c("ML", "BC", "BR")) {
