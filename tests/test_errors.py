@@ -122,7 +122,7 @@ def test_what_would_be_wrong_is_refused(ask, words):
 
 @pytest.mark.parametrize(("kind", "bias"), [("ML", None), ("BC", "corrected"), ("BR", "reduced")])
 def test_bias_and_expected_information_match_betareg(kind, bias):
-    for case, formula, link in (("constant", "y ~ g + x", "logit"), ("regressed", "y ~ g + x | z", "cloglog")):
+    for case, formula, link in (("constant", "y ~ g + x", "logit"), ("regressed", "y ~ g + x | z", "probit")):
         fit = ml(formula, FEW, link=link, bias=bias, cov_type=None if bias else "expected")
         assert fit.converged
         assert_allclose([fit.params, fit.bse], list(R["beta"][kind][case].values()), rtol=1e-5)

@@ -143,6 +143,9 @@ def _rebuilt(content: dict[str, Any]) -> tuple[Model, Options, Samples | Maximum
     _require(isinstance(options, Options), "options")
     _require(isinstance(estimate, Maximum if options.method == "ml" else Samples), "estimates")
     _require(all(isinstance(text, str) for text in (*estimate.problems, *estimate.notes)), "notes")
+    if isinstance(estimate, Maximum) and estimate.cov_type == "cluster" and np.isinf(estimate.df):
+        # The first release called CR1 "cluster".
+        options, estimate = (dataclasses.replace(each, cov_type="CR1") for each in (options, estimate))
     thetas = estimate.theta if isinstance(estimate, Maximum) else estimate.thetas
     frame = _frame(content["frame"], thetas.size)
     family = find_family(content["family"], content["masses"])
@@ -174,9 +177,10 @@ def _frame(parts: dict[str, Any], numbers_estimated: int) -> ModelFrame:
     _require(n and isinstance(parts["index"], pd.Index) and len(parts["index"]) == n, "row labels")
     _require_array(parts["response"], (n,) if parts["response"].ndim == 1 else (n, 2), "the response")
     _require_array(parts["rows"], (n,), "the rows", np.int64)
-    for name, dtype in (("weights", np.float64), ("clusters", np.int64)):
-        if parts[name] is not None:
-            _require_array(parts[name], (n,), name, dtype)
+    if parts["weights"] is not None:
+        _require_array(parts["weights"], (n,), "weights")
+    if parts["clusters"] is not None:
+        _require_array(parts["clusters"], (n,) if parts["clusters"].ndim == 1 else (n, 2), "clusters", np.int64)
     for design in parts["designs"].values():
         _require_array(design.matrix, (n, len(design.names)), "a design")
         if design.offset is not None:

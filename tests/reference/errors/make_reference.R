@@ -44,6 +44,6 @@ out$influence <- list(hat = unname(hatvalues(weighted)[1:5]), cook = unname(cook
 few <- d[1:30, ]
 for (type in c("ML", "BC", "BR")) {
   out$beta[[type]] <- list(constant = answer(betareg(y ~ g + x, few, type = type)),
-                           regressed = answer(betareg(y ~ g + x | z, few, link = "cloglog", type = type)))
+                           regressed = answer(betareg(y ~ g + x | z, few, link = "probit", type = type)))
 }
 jsonlite::write_json(out, "answers.json", digits = 12, pretty = TRUE)
