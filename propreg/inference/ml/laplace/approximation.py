@@ -1,0 +1,96 @@
+"""What the normal approximations to the group effects' conditional law have in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from propreg.inference.ml.laplace import stacks
+from propreg.inference.ml.laplace.cholesky import Cholesky
+from propreg.inference.ml.laplace.effects import Effects, Loadings
+from propreg.inference.ml.laplace.rows import ShiftedRows
+
+# Where the curvatures are made positive, an effect keeps at least this precision from its law.
+_LEAST_PRIOR = 0.05
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """A quadratic in the standard effects, around u, that stands for the log of their joint density with the data.
+
+    Attributes
+    ----------
+    scores, weights
+        Each row's derivative in the predictors that have effects, and minus its second derivatives W.
+    pull, priors
+        The same for the effects' law: a vector like u, and for each factor the blocks of a precision P.
+    """
+
+    loadings: Loadings
+    u: np.ndarray
+    scores: np.ndarray
+    weights: np.ndarray
+    pull: np.ndarray
+    priors: list[np.ndarray]
+
+    def concave(self) -> "Expansion":
+        """With curvatures that give a positive definite precision at any x."""
+        weights = np.maximum(self.weights, 0) * stacks.identity(len(self.weights))
+        priors = [np.maximum(each, _LEAST_PRIOR) * stacks.identity(len(each)) for each in self.priors]
+        return Expansion(self.loadings, self.u, self.scores, weights, self.pull, priors)
+
+    def peak_at(self, loadings: Loadings) -> tuple[np.ndarray, Cholesky] | None:
+        """The u at which the quadratic is highest at another x, and its precision there, if it has a peak."""
+        precision = loadings.effects.precision(loadings.values, self.weights, self.priors)
+        if precision is None:
+            return None
+        scores = self.scores - stacks.times(self.weights, loadings.moved_from(self.loadings, self.u))
+        return self.u + precision.solve(loadings.pull_back(scores) + self.pull), precision
+
+
+@dataclass(frozen=True)
+class Integral:
+    """The marginal log-likelihood at one x, and its gradient. Its `expansion` is around the effects' estimates."""
+
+    value: float
+    gradient: np.ndarray
+    expansion: Expansion
+    precision: Cholesky
+
+    @property
+    def x(self) -> np.ndarray:
+        return self.expansion.loadings.x
+
+
+@dataclass(frozen=True)
+class NormalIntegral(Integral):
+    """With what `information` needs of the rows.
+
+    Attributes
+    ----------
+    scores, curvatures
+        For every slot, its score; and minus that score's derivative in each predictor that has effects.
+    """
+
+    scores: np.ndarray
+    curvatures: np.ndarray
+
+
+class Approximation(ABC):
+    """A way to integrate the effects out that takes their conditional law for a normal one."""
+
+    #: What the summary calls it.
+    name: str
+    #: The step, in standard errors, at which differences of its gradient are most accurate.
+    step: float
+
+    def __init__(self, effects: Effects, rows: ShiftedRows) -> None:
+        self.effects, self.rows = effects, rows
+
+    @abstractmethod
+    def integrate(self, x: np.ndarray, near: Expansion, tolerance: float) -> NormalIntegral | None:
+        """The integral at x, searched for from an earlier expansion; None if it is not finite."""
+
+    @abstractmethod
+    def raised_scores(self, integral: NormalIntegral, slot: int, rise: float) -> np.ndarray:
+        """The integral's `scores`, with one predictor raised and the effects' law held."""

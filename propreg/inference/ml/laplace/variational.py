@@ -1,0 +1,252 @@
+"""The variational form of Laplace's approximation, for rows or group effects whose density is not log-concave.
+
+There the curvature at a mode can be near 0, which sends Laplace's value to infinity, and the mode can jump. This
+takes instead the normal law q that maximises E_q[log of the joint density] + the entropy of q. That is a lower bound
+on the marginal log-likelihood, and it is exact where Laplace's is. At the maximum the precision of q is again
+A' W A + P, with each curvature averaged over q (Opper and Archambeau 2009), so the same sparse system serves. And q
+is then stationary, so the gradient in x holds q fixed.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from propreg.inference.ml.laplace import stacks
+from propreg.inference.ml.laplace.approximation import Approximation, Expansion, NormalIntegral
+from propreg.inference.ml.laplace.cholesky import Cholesky
+from propreg.inference.ml.laplace.effects import Effects, Loadings
+from propreg.inference.ml.laplace.rows import ShiftedRows
+from propreg.model.group_laws import GroupLaw
+
+# Gauss-Hermite points along each axis, for a mean over one, two and more dimensions.
+_POINTS = (7, 4, 3)
+# A row's predictors are spread by at least this many units, so that their curvature is defined at an sd of 0.
+_LEAST_SPREAD = 1e-5
+_MOST_STEPS, _MOST_HALVINGS = 300, 12
+# How many earlier steps Anderson's acceleration mixes.
+_MEMORY = 5
+# Rounding may lower a sum of log-densities by this share of its size.
+_ROUNDING = 1e-14
+
+
+class _Normal(NamedTuple):
+    """A law q: its mean, and the W and P of its precision."""
+
+    u: np.ndarray
+    weights: np.ndarray
+    priors: list[np.ndarray]
+
+    def flat(self) -> np.ndarray:
+        return np.concatenate([self.u, self.weights.ravel(), *(each.ravel() for each in self.priors)])
+
+    def like(self, flat: np.ndarray) -> "_Normal":
+        """The inverse of `flat`."""
+        parts, start = [], 0
+        for each in (self.u, self.weights, *self.priors):
+            parts.append(flat[start : start + each.size].reshape(each.shape))
+            start += each.size
+        return _Normal(parts[0], parts[1], parts[2:])
+
+
+class _Point(NamedTuple):
+    """The bound at a law, with the derivatives averaged over that law. See `Loadings` for the covariances."""
+
+    law: _Normal
+    value: float
+    expansion: Expansion
+    precision: Cholesky
+    scores: np.ndarray
+    curvatures: np.ndarray
+    with_predictors: np.ndarray
+    among_predictors: np.ndarray
+    within_levels: list[np.ndarray]
+
+
+class Variational(Approximation):
+    name, step = "variational Laplace approximation", 2e-2
+
+    def __init__(self, effects: Effects, rows: ShiftedRows) -> None:
+        super().__init__(effects, rows)
+        self._nodes, weights = _rule(len(effects.slots))
+        self._coefficients = weights[:, None] * np.column_stack([np.ones(len(weights)), self._nodes])
+        self._floor = np.diag((_LEAST_SPREAD * np.array(effects.model.units)[effects.slots]) ** 2)[:, :, None]
+
+    def _at(self, loadings: Loadings, law: _Normal, precision: Cholesky | None = None) -> _Point | None:
+        effects = self.effects
+        precision = precision or effects.precision(loadings.values, law.weights, law.priors)
+        if precision is None:
+            return None
+        inverse = precision.inverse()
+        crossed = loadings.with_predictors(effects.row_covariances(inverse))
+        variances, blocks = loadings.among_predictors(crossed), effects.level_covariances(inverse)
+        roots = stacks.cholesky(variances + self._floor)
+        sums = self.rows.over_nodes(loadings.theta(law.u), roots, self._nodes, self._coefficients)
+        # For a standard normal z, E[score z'] = E[d score / d eta] R, which is the gradient in the root R.
+        scores, by_root = sums[0, 1:], sums[1:, 1:].swapaxes(0, 1)
+        curvatures = -stacks.product(by_root, stacks.inverse_lower(roots))
+        weights = -2 * stacks.covariance_gradient(roots, by_root[effects.slots])
+
+        value = sums[0, 0].sum() + 0.5 * (effects.size * math.log(2 * math.pi * math.e) - precision.log_determinant)
+        pull, priors = np.empty(effects.size), [np.zeros_like(block) for block in blocks]
+        for factor, block, prior in zip(effects.factors, blocks, priors, strict=True):
+            for member in factor.members:
+                own = factor.within(member)
+                mean = _mean_log_density(member.grouping.law, factor.by_level(law.u)[own], block[own, own])
+                value += mean.value
+                factor.by_level(pull)[own], prior[own, own] = mean.pull, mean.precision
+        if not np.isfinite(value + weights.sum()):
+            return None
+        expansion = Expansion(loadings, law.u, scores[effects.slots], weights, pull, priors)
+        return _Point(law, value, expansion, precision, scores, curvatures, crossed, variances, blocks)
+
+    def _target(self, point: _Point) -> tuple[_Normal, float]:
+        """The law that the averaged derivatives call for, and about twice what the bound would gain there.
+
+        That is a step of natural gradient ascent. Where it would lower a level's precision by the share d, it is
+        shortened by 1 + d, which keeps the precision positive.
+        """
+        effects, law, averaged, loadings = self.effects, point.law, point.expansion, point.expansion.loadings
+        weights, priors, gain = averaged.weights - law.weights, [], 0.0
+        for factor, block, old, new in zip(
+            effects.factors, point.within_levels, law.priors, averaged.priors, strict=True
+        ):
+            change = stacks.trace_of_product(block, new - old)
+            if factor is effects.factors[0]:
+                change += np.bincount(factor.index, stacks.trace_of_product(point.among_predictors, weights))
+            length = 1 / (1 - np.minimum(change, 0))
+            if factor is effects.factors[0]:
+                weights = law.weights + weights * length.take(factor.index)
+            priors.append(old + (new - old) * length)
+            gain += 0.5 * change @ change
+        slope = loadings.pull_back(averaged.scores) + averaged.pull
+        step = (effects.precision(loadings.values, weights, priors) or point.precision).solve(slope)
+        return _Normal(law.u + step, weights, priors), gain + slope @ step
+
+    def integrate(self, x: np.ndarray, near: Expansion, tolerance: float) -> NormalIntegral | None:
+        loadings = Loadings(self.effects, x)
+        start = near.peak_at(loadings) or (near := near.concave()).peak_at(loadings)
+        point = start and self._at(loadings, _Normal(start[0], near.weights, near.priors), start[1])
+        if not point:
+            return None
+        mixer = _Anderson(_metric(point))
+        for _ in range(_MOST_STEPS):
+            target, gain = self._target(point)
+            if gain < tolerance or (reached := self._ascend(point, target, mixer)) is None:
+                break
+            point = reached
+        return self._integral(point)
+
+    def _ascend(self, point: _Point, target: _Normal, mixer: "_Anderson") -> _Point | None:
+        """A law whose bound is no lower: the accelerated step if it is one, or else part of the plain step."""
+        here, there = point.law.flat(), target.flat()
+        enough = point.value - _ROUNDING * (abs(point.value) + self.effects.model.total_weight)
+
+        def reach(flat: np.ndarray) -> _Point | None:
+            reached = self._at(point.expansion.loadings, target.like(flat))
+            return reached if reached and reached.value >= enough else None
+
+        if (mixed := mixer.mix(here, there)) is not None:
+            if reached := reach(mixed):
+                return reached
+            mixer.forget()
+        for halvings in range(_MOST_HALVINGS):
+            if reached := reach(here + (there - here) / 2**halvings):
+                return reached
+        return None
+
+    def _integral(self, point: _Point) -> NormalIntegral:
+        effects, averaged = self.effects, point.expansion
+        by_loading = averaged.scores[effects.owner] * averaged.u.take(effects.touched)
+        by_loading -= np.einsum("kbi,bki->ki", averaged.weights[effects.owner], point.with_predictors)
+        gradient = averaged.loadings.gradient(point.scores, by_loading)
+        return NormalIntegral(point.value, gradient, averaged, point.precision, point.scores, point.curvatures)
+
+    def raised_scores(self, integral: NormalIntegral, slot: int, rise: float) -> np.ndarray:
+        loadings, covariances = integral.expansion.loadings, self.effects.row_covariances(integral.precision.inverse())
+        roots = stacks.cholesky(loadings.among_predictors(loadings.with_predictors(covariances)) + self._floor)
+        theta, weights = loadings.theta(integral.expansion.u), self._coefficients[:, :1]
+        return self.rows.over_nodes(theta, roots, self._nodes, weights, raised=(slot, rise))[0, 1:]
+
+
+def _metric(point: _Point) -> np.ndarray:
+    """For each entry of a flat law, about how much a unit change alters the law."""
+
+    def squared_sds(covariances: np.ndarray) -> np.ndarray:
+        sds = np.sqrt(np.abs(covariances.diagonal().T))
+        return (sds[:, None] * sds).ravel()
+
+    means = [np.abs(block.diagonal()).ravel() ** -0.5 for block in point.within_levels]
+    return np.concatenate([*means, *map(squared_sds, [point.among_predictors, *point.within_levels])])
+
+
+class _Anderson:
+    """Acceleration of a fixed-point iteration: the mix of its last few steps whose residual is least."""
+
+    def __init__(self, metric: np.ndarray) -> None:
+        self._metric = metric
+        self._targets: list[np.ndarray] = []
+        self._residuals: list[np.ndarray] = []
+
+    def forget(self) -> None:
+        del self._targets[:-1], self._residuals[:-1]
+
+    def mix(self, here: np.ndarray, target: np.ndarray) -> np.ndarray | None:
+        """Note a step, and give the next point if there is an earlier step to mix it with."""
+        self._targets = [*self._targets[-_MEMORY:], target]
+        self._residuals = [*self._residuals[-_MEMORY:], (target - here) * self._metric]
+        if len(self._targets) == 1:
+            return None
+        last = self._residuals[-1]
+        changes = np.array(self._residuals[:-1]) - last
+        shares = np.linalg.lstsq(changes @ changes.T, -(changes @ last), rcond=1e-10)[0]
+        return target + shares @ (np.array(self._targets[:-1]) - target)
+
+
+def _rule(rank: int) -> tuple[np.ndarray, np.ndarray]:
+    return stacks.hermite_rule(rank, _POINTS[min(rank, len(_POINTS)) - 1])
+
+
+class _Mean(NamedTuple):
+    """A mean log-density, summed over the levels; its gradient in their means; and -2 times that in covariances."""
+
+    value: float
+    pull: np.ndarray
+    precision: np.ndarray
+
+
+def _mean_log_density(law: GroupLaw, means: np.ndarray, covariances: np.ndarray) -> _Mean:
+    """Of a term's standard effects, when each level's are normal with these moments.
+
+    No normal law equals Student's, so the bound falls short by a known amount for a level that the data say nothing
+    of, and by nothing for one that they fix. Left alone, that would count against every small variance. So it is
+    added back, in a share that goes smoothly from 1 to 0 as the level's variance v falls from the v0 of the former.
+    """
+    rank = len(means)
+    if law.normal:
+        squares = (means * means).sum(axis=0) + covariances.trace()
+        return _Mean(law.log_density(squares, rank).sum(), -means, stacks.identity(rank))
+    nodes, weights = _rule(rank)
+    roots = stacks.cholesky(covariances)
+    points = means[:, None] + nodes @ roots
+    squares = (points * points).sum(axis=0)
+    pulls = points * (law.weight(squares, rank) * -weights[:, None])
+    precision = -2 * stacks.covariance_gradient(roots, nodes.T @ pulls)
+
+    shortfall, widest = _shortfall(law, rank)
+    ratio = covariances.trace() / (rank * widest)
+    added = shortfall * ratio**2 * np.exp(2 * (1 - ratio))
+    precision -= stacks.identity(rank) * (4 * added * (1 / ratio - 1) / (rank * widest))
+    return _Mean((weights @ law.log_density(squares, rank) + added).sum(), pulls.sum(axis=1), precision)
+
+
+@functools.cache
+def _shortfall(law: GroupLaw, rank: int) -> tuple[float, float]:
+    """The least divergence of a normal law from this one, and that normal law's variance."""
+    nodes, weights = _rule(rank)
+    squares, variance = (nodes * nodes).sum(axis=1), 1.0
+    for _ in range(_MOST_STEPS):
+        variance = rank / (weights @ (squares * law.weight(variance * squares, rank)))
+    entropy = 0.5 * rank * math.log(2 * math.pi * math.e * variance)
+    return -float(weights @ law.log_density(variance * squares, rank) + entropy), variance
