@@ -74,8 +74,9 @@ class Effects:
         The predictors that have group effects, and for each column its predictor's place among them.
     values, touched
         Shaped (column, row): the terms' columns times B, and the entry of u that each multiplies.
-    entries
-        The rows and columns, in one block diagonal L for all terms, of the entries that are in x.
+    entries, diagonal
+        The rows and columns, in one block diagonal L for all terms, of the entries that are in x; and the places in
+        x of those on the diagonal.
     matrices
         Each predictor's fixed columns.
     """
@@ -95,6 +96,7 @@ class Effects:
         )
         self.matrices = [predictor.matrix() for predictor in model.predictors]
         self.entries = _entries(self.members)
+        self.diagonal = self.n_fixed + np.flatnonzero(self.entries[0] == self.entries[1])
 
         n_columns, n_sparse = len(slots), self.factors[n_nested - 1].unknowns.stop
         self._check_size(n_nested, self.size - n_sparse)
