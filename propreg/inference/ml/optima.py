@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 from scipy import linalg
@@ -47,18 +48,42 @@ class Choice:
     notes: tuple[str, ...] = ()
 
 
+class Surface(Protocol):
+    """A log-likelihood to search. Starts and boxes are of the fixed coefficients, which lead an optimum's x."""
+
+    def climb(self, start: np.ndarray, box: Box, tolerance: float) -> Optimum: ...
+
+    def theta(self, optimum: Optimum) -> np.ndarray: ...
+
+
+class _Direct:
+    """The surface of a model with no group effects to integrate out."""
+
+    def __init__(self, model: Model, pool: ThreadPoolExecutor) -> None:
+        self._model, self._objective = model, _objective(model, pool)
+
+    def climb(self, start: np.ndarray, box: Box, tolerance: float) -> Optimum:
+        return maximise_smoothly(self._model, self._objective, start, box, tolerance)
+
+    def theta(self, optimum: Optimum) -> np.ndarray:
+        return optimum.x
+
+
 def best_peak(model: Model, pool: ThreadPoolExecutor) -> Choice:
+    """`best_on` the likelihood of a model without group effects."""
+    return best_on(_Direct(model, pool), model)
+
+
+def best_on(surface: Surface, model: Model) -> Choice:
     """The best optimum from the model's starts, or that of the plain family inside it."""
-    objective, box = _objective(model, pool), _guarded_box(model)
+    box = _guarded_box(model)
     pinned, simplest = _reduced_box(model, box), None
     if pinned is not None:
-        simplest = _highest(
-            [maximise_smoothly(model, objective, start, pinned, _TOLERANCE) for start in _plain_starts(model)]
-        )
+        simplest = _highest([surface.climb(start, pinned, _TOLERANCE) for start in _plain_starts(model)])
         if model.allowance.held:
             return Choice(simplest, pinned, simplest.value, reduced=True)
-    starts = [*model.starts, *_nested_optimum(model, objective, box)]
-    optima = [maximise_smoothly(model, objective, start, box, _TOLERANCE) for start in starts]
+    starts = [*model.starts, *_nested_optimum(model, surface, box)]
+    optima = [surface.climb(start, box, _TOLERANCE) for start in starts]
     best = highest = _highest(optima)
     notes: tuple[str, ...] = ()
     if pinned is not None and simplest is not None:
@@ -74,7 +99,7 @@ def best_peak(model: Model, pool: ThreadPoolExecutor) -> Choice:
             return Choice(simplest, pinned, max(highest.value, simplest.value), True, notes)
     guards = {name: default.guard for name, default in model.defaults.items()}
     spans = {name: default.span for name, default in model.defaults.items()}
-    notes += guard_notes(model, best.x[None], guards, spans, closeness=1e-6)
+    notes += guard_notes(model, surface.theta(best)[None], guards, spans, closeness=1e-6)
     return Choice(best, box, highest.value, False, notes)
 
 
@@ -111,7 +136,7 @@ def _plain_starts(model: Model) -> list[np.ndarray]:
     return distinct_starts(model) if model.allowance.held else [model.starts[0], model.plain_start]
 
 
-def _nested_optimum(model: Model, objective: Objective, box: Box) -> list[np.ndarray]:
+def _nested_optimum(model: Model, surface: Surface, box: Box) -> list[np.ndarray]:
     """A robust model's optimum with no slopes but the mean's, if it has others: a start that it cannot end below."""
     low, high = np.array(box.low), np.array(box.high)
     for predictor in model.predictors[1:] if model.family.robust else ():
@@ -121,11 +146,7 @@ def _nested_optimum(model: Model, objective: Objective, box: Box) -> list[np.nda
     if np.array_equal(low, box.low):
         return []
     flat = replace(box, low=low, high=high)
-    return [
-        _highest(
-            [maximise_smoothly(model, objective, start, flat, _ROUGH, _MOST_ROUGH_STEPS) for start in model.starts]
-        ).x
-    ]
+    return [_highest([surface.climb(start, flat, _ROUGH) for start in model.starts]).x]
 
 
 def _guarded_box(model: Model) -> Box:
@@ -168,7 +189,8 @@ def _handicap(model: Model, optimum: Optimum, simplest: Optimum, box: Box) -> fl
     unpenalised = slice(mean.span.start, mean.span.stop - mean.design_in(None).n_penalised)
     claim, plain = (-each.hessian.diagonal()[unpenalised].sum() for each in (optimum, simplest))
     width = optimum.edf[mean.span].sum() if isinstance(optimum, SmoothedOptimum) else mean.width
-    inside = (box.low < optimum.x) & (optimum.x < box.high)
+    coefficients = optimum.x[model.layout.fixed]
+    inside = np.flatnonzero((box.low < coefficients) & (coefficients < box.high))
     smooth = optimum.gain < CONVERGED and not linalg.lapack.dpotrf(-optimum.hessian[inside][:, inside])[1]
     narrowing = claim / plain if claim > plain > 0 else 1.0
     if smooth and narrowing < _NARROWING:

@@ -144,9 +144,11 @@ def _run_kernel(model: Record, block: Pointer, count: int) -> None:
 
 @inlined
 def _score(model: Record, block: Pointer, weight: Pointer, count: int, into: int) -> float:
-    """Run the kernel, and write each row's weighted derivative in each eta. Returns the rows' weighted sum."""
+    """Run the kernel, take the guards' penalty from LOGP, and write each row's weighted derivative in each eta.
+
+    Returns the rows' weighted sum.
+    """
     _run_kernel(model, block, count)
-    lanes = spread(0.0)
     for slot in range(model.slots):
         predictor, here = _predictor(model.predictors, slot), at(block, slot * STRIP)
         floor, ceiling = predictor.floor, predictor.ceiling
@@ -154,14 +156,13 @@ def _score(model: Record, block: Pointer, weight: Pointer, count: int, into: int
             score = load(here, SLOPE + i) * load(here, RATE + i)
             if slot == 0:
                 score += load(block, DIRECT + i)
-                lanes += load(weight, i) * load(block, LOGP + i)
             if floor > -math.inf or ceiling < math.inf:
                 eta = load(here, ETA + i)
                 past = eta - minimum(maximum(eta, floor), ceiling)
                 score -= GUARD_STIFFNESS * past
-                lanes -= 0.5 * GUARD_STIFFNESS * past * past * load(weight, i)
+                store(block, LOGP + i, load(block, LOGP + i) - 0.5 * GUARD_STIFFNESS * past * past)
             store(here, into + i, score * load(weight, i))
-    return total(lanes)
+    return _dot(weight, at(block, LOGP), count)
 
 
 @inlined

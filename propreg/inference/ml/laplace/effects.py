@@ -113,7 +113,9 @@ class Effects:
 
     def _check_size(self, n_nested: int, n_crossed: int) -> None:
         if n_crossed > MOST_CROSSED:
-            first, *crossed = (each.members[0].grouping.term.name for each in self.factors[:1] + self.factors[n_nested:])
+            first, *crossed = (
+                each.members[0].grouping.term.name for each in self.factors[:1] + self.factors[n_nested:]
+            )
             raise PropregError(
                 f"There are {n_crossed:,} effects of {listed(crossed)} that cross {first}, and method='ml' takes at "
                 f"most {MOST_CROSSED:,} beside the largest grouping and those that it is nested in. Drop a term or a "

@@ -56,4 +56,6 @@ def _variance_columns(method: Approximation, integral: NormalIntegral) -> np.nda
         own = factor.columns
         pulls[own] = factor.level_sums(effects.values[own] * expansion.scores[effects.owner[own]])[:, factor.index]
     j, k = effects.entries
-    return (effects.values[j] * expansion.u.take(effects.touched[k]) + expansion.loadings.values[k] * pulls[j]) / math.sqrt(2)
+    return (
+        effects.values[j] * expansion.u.take(effects.touched[k]) + expansion.loadings.values[k] * pulls[j]
+    ) / math.sqrt(2)

@@ -137,7 +137,10 @@ class Marginal:
     def differences(self, integral: Integral) -> Differences:
         """Forward differences along directions in which the estimates are roughly uncorrelated and equally precise."""
         x, free, known = integral.x, self.free, self._differences
-        if known and abs((x - known.x) @ known.hessian @ (x - known.x)) + self._distance(x, known.x) ** 2 < _DIFFERENCES_HOLD:
+        if (
+            known
+            and abs((x - known.x) @ known.hessian @ (x - known.x)) + self._distance(x, known.x) ** 2 < _DIFFERENCES_HOLD
+        ):
             return known
         hessian = -self._steering(integral)
         root = inverse_root(np.diag(self._units[free] ** -2.0) - hessian[free][:, free])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from propreg.inference.ml.laplace import stacks
-from propreg.inference.ml.laplace.approximation import Expansion, Integral
+from propreg.inference.ml.laplace.approximation import Integral
 from propreg.inference.ml.laplace.cholesky import Cholesky
 from propreg.inference.ml.laplace.effects import Factor, Loadings
 from propreg.inference.ml.laplace.rows import ShiftedRows
