@@ -189,7 +189,7 @@ def _checked_priors(priors: Any) -> Priors | None:
 def _check_units(model: Model) -> None:
     """A coefficient's variance goes as the inverse square of its column's size, and must fit in a double."""
     for predictor in model.predictors:
-        for name, size in zip(predictor.names, np.abs(predictor.basis.root).max(axis=0, initial=0), strict=True):
+        for name, size in zip(predictor.names, np.abs(predictor.basis.root).max(axis=0, initial=0), strict=False):
             if not 1e-120 < size < 1e120:
                 raise PropregError(
                     f"The column for {name} has values of about {size:.0e}. Change its units, so that they lie "

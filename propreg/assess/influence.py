@@ -43,7 +43,7 @@ def scores(fit: Estimated) -> np.ndarray:
 
 def hat_values(fit: Estimated) -> np.ndarray:
     """Each row's leverage on the mean, with all its weight. They add up to the number of the mean's coefficients."""
-    return Leverage.of(fit.model, _maximum(fit, "A hat value")).hat_values
+    return Leverage.of(fit.model, _maximum(fit, "A hat value"), penalty=fit.theta.maximum().penalty).hat_values
 
 
 def cooks_distances(fit: Estimated) -> np.ndarray:

@@ -121,21 +121,33 @@ class Estimated:
 
     @property
     def aic(self) -> float:
-        return -2 * log_likelihood(self, "`aic`") + 2 * self.model.size
+        return -2 * log_likelihood(self, "`aic`") + 2 * parameter_count(self)
 
     @property
     def bic(self) -> float:
-        return -2 * log_likelihood(self, "`bic`") + float(np.log(self.model.total_weight)) * self.model.size
+        return -2 * log_likelihood(self, "`bic`") + float(np.log(self.model.total_weight)) * parameter_count(self)
 
     @property
-    def df_model(self) -> int:
+    def df_model(self) -> float:
         """As in statsmodels' BetaModel: all parameters but the mean's intercept and one for the dispersion."""
-        return len(self.model.names) - min(2, len(self.model.predictors))
+        return parameter_count(self) - min(2, len(self.model.predictors))
 
     @property
     def df_resid(self) -> float:
         """The rows, counting weights, less all parameters."""
-        return self.model.total_weight - len(self.model.names)
+        return self.model.total_weight - parameter_count(self)
+
+    @property
+    def smooths(self) -> pd.DataFrame:
+        """For each smooth: its `edf`, the `max_edf` that k allows, and a test: `statistic`, `df` and `pvalue`."""
+        summaries, columns = self.estimate.smooths, ("edf", "max_edf", "statistic", "df", "pvalue")
+        table = {column: np.array([getattr(each, column) for each in summaries]) for column in columns}
+        return pd.DataFrame(table, [each.name for each in summaries])
+
+
+def parameter_count(fit: Estimated) -> float:
+    """The number of parameters, in which a smooth counts for its effective degrees of freedom."""
+    return fit.model.layout.n_parameters - sum(each.max_edf - each.edf for each in fit.estimate.smooths)
 
 
 def log_likelihood(fit: Estimated, what: str) -> float:

@@ -7,6 +7,29 @@ import numpy as np
 
 
 @dataclass(frozen=True)
+class SmoothSummary:
+    """What a fit says of one smooth.
+
+    Attributes
+    ----------
+    edf, max_edf
+        Its effective degrees of freedom, and the number of its coefficients.
+    statistic, df, pvalue
+        The test that it is 0 in every row.
+    too_small
+        Whether the residuals show that its basis is too small.
+    """
+
+    name: str
+    edf: float
+    max_edf: int
+    statistic: float
+    df: float
+    pvalue: float
+    too_small: bool
+
+
+@dataclass(frozen=True)
 class Samples:
     """Posterior draws.
 
@@ -24,6 +47,10 @@ class Samples:
         Why the run has not converged; empty if it has.
     notes
         What else the summary must say, such as that the fit rests on a guard.
+    smooths
+        For each of `model.penalty.smooths`.
+    smooth_sds
+        The draws of `model.penalty.sd_names`, shaped (chain, draw, sd), if there are smooths.
     """
 
     thetas: np.ndarray
@@ -35,6 +62,8 @@ class Samples:
     priors: tuple[tuple[str, str], ...]
     problems: tuple[str, ...]
     notes: tuple[str, ...]
+    smooths: tuple[SmoothSummary, ...] = ()
+    smooth_sds: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -49,7 +78,7 @@ class Maximum:
         For each of `model.names`, whether it has a standard error.
     llf
         The log-likelihood, on the scale of the response as given.
-    problems, notes
+    problems, notes, smooths
         As in `Samples`.
     df
         The degrees of freedom of the t distribution for intervals and tests; infinite for the normal.
@@ -61,6 +90,8 @@ class Maximum:
         Under separation: orthonormal columns along which the likelihood is flat. `theta` lies far out along them.
     infinite
         Under separation, for each of `model.names`: inf or -inf; NaN if any value will do; or 0 if it is finite.
+    penalty
+        With smooths, for each fixed coefficient: the prior precision that the estimate has been shrunk by.
     """
 
     theta: np.ndarray
@@ -75,3 +106,5 @@ class Maximum:
     limits: np.ndarray | None = None
     undetermined: np.ndarray | None = None
     infinite: np.ndarray | None = None
+    smooths: tuple[SmoothSummary, ...] = ()
+    penalty: np.ndarray | None = None

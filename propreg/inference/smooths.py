@@ -7,7 +7,7 @@ from scipy import special
 
 from propreg.formula import SmoothTerm
 from propreg.inference.estimates import SmoothSummary
-from propreg.inference.ml.smoothing import Quadratic
+from propreg.inference.ml.smoothing import Quadratic, SmoothedOptimum
 from propreg.inference.theta import evenly_spaced
 from propreg.model.model import Model
 from propreg.model.penalties import Smooth
@@ -32,7 +32,7 @@ def summarise_smooths(
     penalty = model.penalty
     # With F = (H + S)^-1 H, the edf are the diagonal of F. That of 2F - F^2 also allows for the penalty's bias.
     shrinkages = (quadratic.conditional(each)[1] for each in penalty.precision(evenly_spaced(sds, _MOST_DRAWS)))
-    edf, test_df = np.ones((2, model.size))
+    edf, test_df = np.ones((2, model.layout.fixed.stop))
     edf[penalty.positions], test_df[penalty.positions] = np.mean(
         [(1 - each.diagonal(), 1 - (each * each).sum(axis=1)) for each in shrinkages], axis=0
     )
@@ -44,11 +44,19 @@ def summarise_smooths(
         statistic, rank = _wald(model, smooth, theta, covariance, float(test_df[smooth.positions].sum()))
         pvalue = special.chdtrc(rank, statistic) if math.isinf(df) else special.fdtrc(rank, df, statistic / rank)
         too_small = _leaves_pattern(smooth.term, model.copies * scores[smooth.slot])
-        own_edf = max(float(edf[smooth.positions].sum()), 0.0)
+        # A smooth that a boundary holds at 0 has no covariance, and uses no degrees of freedom.
+        own_edf = max(float(edf[smooth.positions] @ (covariance.diagonal()[smooth.positions] > 0)), 0.0)
         summaries.append(
             SmoothSummary(smooth.name, own_edf, len(smooth.positions), statistic, rank, float(pvalue), too_small)
         )
     return tuple(summaries)
+
+
+def summarise_optimum(
+    model: Model, optimum: SmoothedOptimum, theta: np.ndarray, covariance: np.ndarray, df: float = math.inf
+) -> tuple[SmoothSummary, ...]:
+    """`summarise_smooths`, at the smoothness that maximum likelihood has chosen."""
+    return summarise_smooths(model, theta, covariance, optimum.quadratic, optimum.sds[None], df)
 
 
 def small_basis_warnings(model: Model, summaries: tuple[SmoothSummary, ...]) -> list[str]:

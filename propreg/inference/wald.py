@@ -127,14 +127,15 @@ class WaldEstimate(ThetaEstimate):
     @cached_property
     def _on_link_scale(self) -> _OnLinkScale:
         maximum, predictors = self._maximum, self.model.predictors
-        inverse = linalg.block_diag(*(each.basis.inverse for each in predictors))
+        inverse = linalg.block_diag(*(each.basis.inverse[: len(each.names)] for each in predictors))
         covariance = np.where(
             np.outer(maximum.regular, maximum.regular), inverse @ maximum.covariance @ inverse.T, np.nan
         )
         values, rates = inverse @ maximum.theta, np.ones(len(inverse))
         for predictor in predictors:
-            if predictor.design is None:
-                rates[predictor.span] = predictor.link.rate(values[predictor.span])
+            if predictor.constant:
+                place = self.model.layout.places(predictor.span)
+                rates[place] = predictor.link.rate(values[place])
         return _OnLinkScale(values, covariance, rates)
 
     def reported_covariance(self) -> np.ndarray:
@@ -151,8 +152,9 @@ class WaldEstimate(ThetaEstimate):
             np.sqrt(np.diag(linked.covariance)) * t_quantile(self.df, tail), [1, -1]
         )
         for predictor in self.model.predictors:
-            if predictor.design is None:
-                ends[predictor.span] = predictor.link.inverse(self._within_limits(predictor, ends[predictor.span]))
+            if predictor.constant:
+                place = self.model.layout.places(predictor.span)
+                ends[place] = predictor.link.inverse(self._within_limits(predictor, ends[place]))
         return ends
 
     def pvalues(self, statistics: np.ndarray) -> np.ndarray:

@@ -16,9 +16,9 @@ from scipy import linalg
 
 from propreg.errors import PropregError
 from propreg.families import find_family
-from propreg.formula import Design, Encoder, GroupTerm, ModelFrame
+from propreg.formula import Design, Encoder, GroupTerm, ModelFrame, SmoothTerm
 from propreg.inference.estimated import Estimated
-from propreg.inference.estimates import Maximum, Samples
+from propreg.inference.estimates import Maximum, Samples, SmoothSummary
 from propreg.inference.options import Options
 from propreg.io import archive
 from propreg.model.allowance import NO_ALLOWANCE, Allowance
@@ -31,7 +31,19 @@ FORMAT, VERSION = "propreg fit", 1
 #: The classes of priors by name, as files, the command line and R spell them.
 PRIORS: dict[str, Any] = {each.__name__: each for each in Prior.__subclasses__()} | {"Published": Published}
 # The only classes that a file can make. The names of their fields are part of the format.
-_RECORDS = (Allowance, Strays, StrayLaw, Design, GroupTerm, Options, Samples, Maximum, *PRIORS.values())
+_RECORDS = (
+    Allowance,
+    Strays,
+    StrayLaw,
+    Design,
+    GroupTerm,
+    SmoothTerm,
+    SmoothSummary,
+    Options,
+    Samples,
+    Maximum,
+    *PRIORS.values(),
+)
 
 
 def checked_path(path: Any, argument: str = "path") -> Path:
@@ -162,7 +174,7 @@ def _rebuilt(content: dict[str, Any]) -> tuple[Model, Options, Samples | Maximum
     if isinstance(estimate, Maximum):
         _require_array(thetas, (model.size,), "the estimates")
         _require_array(estimate.covariance, (model.size, model.size), "the covariance")
-        _require_array(estimate.regular, (model.size,), "the estimates", np.bool_)
+        _require_array(estimate.regular, (len(model.names),), "the estimates", np.bool_)
     else:
         _require_array(thetas, (*thetas.shape[:2], model.size), "the draws")
         _require(all(each.shape == thetas.shape[:2] for each in estimate.statistics.values()), "sampler's statistics")

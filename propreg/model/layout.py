@@ -36,3 +36,7 @@ class Layout:
     def n_parameters(self) -> int:
         """The number of fixed and variance parameters, which lead theta. The group effects are not parameters."""
         return self.variance.stop
+
+    def places(self, span: slice) -> np.ndarray:
+        """The places, among the model's names, of those that stand for a run of theta."""
+        return np.flatnonzero((span.start <= self.reported) & (self.reported < span.stop))

@@ -8,6 +8,7 @@ import numpy as np
 
 from propreg.inference.estimated import Estimated
 from propreg.inference.estimates import Samples
+from propreg.inference.smooths import small_basis_warnings
 from propreg.model.model import Model
 from propreg.report.errors import Pairs, about_errors, about_weights, method_name
 from propreg.report.tables import Report, Table
@@ -22,6 +23,8 @@ def summary(fit: Estimated, alpha: float = 0.05) -> Report:
     for title, places in _blocks(fit.model):
         if places:
             tables.append(Table([heads, *(rows[place] for place in places)], title, labels=(0,), headed=True))
+    if fit.estimate.smooths:
+        tables.append(_smooths(fit))
     return Report(tables, _remarks(fit))
 
 
@@ -59,6 +62,19 @@ def _estimates(fit: Estimated, alpha: float) -> tuple[list[str], list[list[str]]
     return ["", *columns], [list(row) for row in zip(fit.model.names, *columns.values(), strict=True)]
 
 
+def _smooths(fit: Estimated) -> Table:
+    rows = [
+        [
+            each.name,
+            _fixed(each.edf, 2),
+            str(each.max_edf),
+            *(_fixed(x, 3) for x in (each.statistic, each.df, each.pvalue)),
+        ]
+        for each in fit.estimate.smooths
+    ]
+    return Table([["", "edf", "max edf", "chi2", "df", "P>chi2"], *rows], "Smooth terms", labels=(0,), headed=True)
+
+
 def _about_data(model: Model) -> Pairs:
     pairs = [
         ("Dep. Variable:", model.endog_names),
@@ -86,7 +102,7 @@ def _about_method(fit: Estimated) -> Pairs:
         pairs = [
             ("Method:", method_name(fit)),
             *((label, _fixed(getattr(fit, name), 3)) for label, name in criteria.items() if hasattr(fit, name)),
-            ("Df Residuals:", f"{fit.df_resid:.10g}"),
+            ("Df Residuals:", f"{round(fit.df_resid, 2):.10g}"),
             *about_errors(fit),
         ]
     return [*pairs, ("Converged:", "yes" if fit.converged else "NO")]
@@ -96,7 +112,7 @@ def _blocks(model: Model) -> Iterator[tuple[str, list[int]]]:
     """Each block's title, and the places of its rows among the parameters."""
     constants = []
     for predictor in model.predictors:
-        name, places = predictor.name, list(range(predictor.span.start, predictor.span.stop))
+        name, places = predictor.name, model.layout.places(predictor.span).tolist()
         if predictor.design is None:
             constants += places
             continue
@@ -107,7 +123,7 @@ def _blocks(model: Model) -> Iterator[tuple[str, list[int]]]:
     by_grouping: dict[tuple[str, int], list[int]] = {}
     for grouping in model.groupings:
         key = grouping.term.name, len(grouping.term.levels)
-        by_grouping.setdefault(key, []).extend(range(grouping.hyper.start, grouping.hyper.stop))
+        by_grouping.setdefault(key, []).extend(model.layout.places(grouping.hyper).tolist())
     for (name, levels), places in by_grouping.items():
         yield f"Group effects: {name} ({levels} levels)", places
 
@@ -117,5 +133,6 @@ def _remarks(fit: Estimated) -> Iterator[str]:
         yield "Priors:"
         yield from (f"  {subject} ~ {prior}" for subject, prior in fit.estimate.priors)
     yield from (f"Note: {note}" for note in (*fit.model.frame.remarks, *fit.estimate.notes))
+    yield from (f"Warning: {each}" for each in small_basis_warnings(fit.model, fit.estimate.smooths))
     if not fit.converged:
         yield f"Warning: {fit.convergence_message}"

@@ -8,6 +8,7 @@ import html
 import io
 import textwrap
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from statsmodels.iolib.summary import Summary
@@ -87,12 +88,12 @@ class Report(Summary):
 
     def as_text(self) -> str:
         own = [table for table in self.tables if isinstance(table, Table)]
-        shared = [max(column) for column in zip(*(table.widths for table in own if table.headed), strict=True)]
+        shared = [max(column) for column in zip_longest(*(each.widths for each in own if each.headed), fillvalue=0)]
         total = max(_LEAST_WIDTH, sum(shared), *(sum(table.widths) for table in own))
         lines = []
         for table in self.tables:
             if isinstance(table, Table):
-                lines += table.lines(shared if table.headed else table.widths, total)
+                lines += table.lines(shared[: len(table.widths)] if table.headed else table.widths, total)
             else:
                 lines.append(table.as_text())
         for line in self._lines:

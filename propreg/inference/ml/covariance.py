@@ -16,6 +16,11 @@ def chosen_cov_type(model: Model, options: Options) -> str:
     if options.bias is not None:
         if not model.family.density:
             raise model.family.lacks_density("`bias`")
+        if model.penalty.smooths:
+            raise PropregError(
+                "`bias` is for fits without smooths, whose penalty is a bias made on purpose. Leave it out, or use a "
+                "spline without a penalty, such as ns(x, 4)."
+            )
         require_information(model, "`bias`")
     if options.cov_type is None:
         if not model.family.density:
@@ -40,21 +45,29 @@ def inverse_information(information: np.ndarray, free: np.ndarray) -> np.ndarray
     return half @ half.T
 
 
-def information_for(model: Model, theta: np.ndarray, hessian: np.ndarray, cov_type: str) -> np.ndarray:
+def information_for(
+    model: Model, theta: np.ndarray, hessian: np.ndarray, cov_type: str, penalty: np.ndarray | None = None
+) -> np.ndarray:
     """The observed information, unless the expected is asked for. A quasi-likelihood takes the expected, as in R."""
     if cov_type == "expected" or not model.family.density:
-        return summed_information(model, row_information(model, theta))
+        expected = summed_information(model, row_information(model, theta))
+        return expected if penalty is None else expected + np.diag(penalty)
     return -hessian
 
 
-def covariance_of(model: Model, theta: np.ndarray, bread: np.ndarray, cov_type: str, sampling: bool) -> Covariance:
+def covariance_of(
+    model: Model, theta: np.ndarray, bread: np.ndarray, cov_type: str, sampling: bool, penalty: np.ndarray | None = None
+) -> Covariance:
     """The covariance, given the inverse of the information: that itself, or the sandwich bread V(scores) bread."""
     if cov_type in MODEL_BASED:
         return Covariance(bread if model.family.density else bread * dispersion(model, theta))
     if cov_type in CLUSTERED:
-        middle = between_clusters(model, theta, cov_type, bread)
+        middle = between_clusters(model, theta, cov_type, bread, penalty)
     else:
-        middle = between_rows(model, theta, cov_type, sampling)
+        middle = between_rows(model, theta, cov_type, sampling, penalty)
+    if penalty is not None:
+        # A smooth's error is its variance plus its squared bias, which averages bread S bread over its prior.
+        middle = middle._replace(matrix=middle.matrix + np.diag(penalty * dispersion(model, theta)))
     return middle._replace(matrix=bread @ middle.matrix @ bread)
 
 

@@ -31,7 +31,7 @@ class Leverage:
     Attributes
     ----------
     rows
-        Z, with Z'Z = I. The hat matrix is Z Z'.
+        Z, with Z'Z = I, less any penalty of smooths. The hat matrix is Z Z'.
     whiten, restore
         A score in theta times `whiten` is a score in those coordinates, and `restore` takes it back.
     """
@@ -41,12 +41,16 @@ class Leverage:
     restore: np.ndarray
 
     @classmethod
-    def of(cls, model: Model, theta: np.ndarray, slot: int = 0) -> "Leverage":
+    def of(cls, model: Model, theta: np.ndarray, slot: int = 0, penalty: np.ndarray | None = None) -> "Leverage":
         """For the mean, a row weighs what it tells about the mean. For another parameter, all rows weigh alike."""
         weights = model.copies * (_mean_information(model, theta) if slot == 0 else 1.0)
         weighted = model.predictors[slot].matrix() * np.sqrt(weights)[:, None]
-        values, vectors = np.linalg.eigh(weighted.T @ weighted)
-        informed = values > _UNINFORMED * values.max(initial=0)
+        information = weighted.T @ weighted
+        least = _UNINFORMED * information.diagonal().max(initial=0)
+        if penalty is not None and slot == 0:
+            information += np.diag(penalty[model.predictors[0].span])
+        values, vectors = np.linalg.eigh(information)
+        informed = values > least
         roots, vectors = np.sqrt(values[informed]), vectors[:, informed]
         return cls(weighted @ (vectors / roots), vectors / roots, (vectors * roots).T)
 

@@ -11,8 +11,10 @@ from propreg.inference.ml.boundaries import Boundaries, find_boundaries
 from propreg.inference.ml.covariance import chosen_cov_type, covariance_of, information_for, inverse_information
 from propreg.inference.ml.flatness import involved, refuse_exact_fit
 from propreg.inference.ml.optima import CONVERGED, Choice, best_peak
+from propreg.inference.ml.smoothing import SmoothedOptimum
 from propreg.inference.optimise import Box, Optimum
 from propreg.inference.options import Options
+from propreg.inference.smooths import summarise_optimum
 from propreg.model.model import Model
 
 # Under separation the optimiser never arrives, and with a Cauchy link it creeps. This near, it has all that matters.
@@ -21,10 +23,10 @@ _NEAR_SUPREMUM = 1e-3
 
 def maximise(model: Model, options: Options) -> Maximum:
     """The best proper maximum of the likelihood, with the covariance of the estimate."""
-    if model.total_weight < model.size:
+    if model.total_weight < (unpenalised := model.size - len(model.penalty.positions)):
         raise PropregError(
-            f"The model has {model.size} parameters, but there are only {model.total_weight:g} rows, counting weights. "
-            "Use fewer terms, a simpler family or more data."
+            f"The model has {unpenalised} parameters, but there are only {model.total_weight:g} rows, counting "
+            "weights. Use fewer terms, a simpler family or more data."
         )
     cov_type = chosen_cov_type(model, options)
     with ThreadPoolExecutor(options.threads) as pool:
@@ -51,11 +53,15 @@ def finished(model: Model, choice: Choice, boundaries: Boundaries, cov_type: str
     problems, notes = [], [*choice.notes, *boundaries.notes]
     if not optimum.gain < (_NEAR_SUPREMUM if boundaries.infinite.any() else CONVERGED):
         problems.append(f"the optimiser stopped about {np.sqrt(optimum.gain):.2g} standard errors short of a peak")
-    bread = inverse_information(information_for(model, theta, optimum.hessian, cov_type), boundaries.free)
+    smoothed = optimum if isinstance(optimum, SmoothedOptimum) else None
+    if smoothed and not smoothed.settled:
+        problems.append("the smoothness of the smooths did not settle")
+    penalty = smoothed.precision[model.layout.fixed] if smoothed else None
+    bread = inverse_information(information_for(model, theta, optimum.hessian, cov_type, penalty), boundaries.free)
     if bread is None:
         problems.append("the likelihood does not curve down in every direction, so there are no standard errors")
         bread, regular = np.zeros_like(optimum.hessian), np.zeros_like(regular)
-    covariance = covariance_of(model, theta, bread, cov_type, sampling)
+    covariance = covariance_of(model, theta, bread, cov_type, sampling, penalty)
     notes += covariance.notes
     if covariance.lone is not None and (lone := regular & _moved(model, covariance.lone)).any():
         regular = regular & ~lone
@@ -76,6 +82,8 @@ def finished(model: Model, choice: Choice, boundaries: Boundaries, cov_type: str
         limits=np.array([np.broadcast_to(ends, theta.shape) for ends in (choice.box.low, choice.box.high)]),
         undetermined=boundaries.undetermined if boundaries.undetermined.size else None,
         infinite=boundaries.infinite if boundaries.infinite.any() else None,
+        smooths=summarise_optimum(model, smoothed, theta, covariance.matrix, covariance.df) if smoothed else (),
+        penalty=penalty,
     )
 
 
@@ -103,6 +111,7 @@ def _moved(model: Model, directions: np.ndarray) -> np.ndarray:
 def _log_likelihood(model: Model, theta: np.ndarray, optimum: Optimum) -> float:
     """On the scale of the response as given."""
     weights = 1.0 if model.weights is None else model.weights
-    # A robust family's objective holds a penalty if a regressed parameter has passed its guard.
-    value = np.sum(weights * model.likelihood.each_row(theta, "logp")[0]) if model.family.robust else optimum.value
+    # The objective holds a penalty if there are smooths, or if a robust family's parameter has passed its guard.
+    penalised = model.family.robust or model.penalty.smooths
+    value = np.sum(weights * model.likelihood.each_row(theta, "logp")[0]) if penalised else optimum.value
     return float(value + np.sum(weights * model.log_jacobian))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from propreg.inference.estimates import Maximum
+from propreg.inference.ml.smoothing import penalised
 from propreg.inference.optimise import Box, Objective, maximise
 from propreg.model.model import Model
 from propreg.model.predictors import EDGE
@@ -113,6 +114,11 @@ def profile_intervals(model: Model, maximum: Maximum, tail: float, threads: int)
     with ThreadPoolExecutor(threads) as pool:
         guards = {name: default.guard for name, default in model.defaults.items()}
         objective = model.likelihood.objective(model.likelihood.guarded(guards), pool)
+        if maximum.penalty is not None:
+            # The smoothness is held. The dispersion's estimate allows for the smooths' degrees of freedom, so the
+            # penalised likelihood still slopes there; the tilt takes that slope away.
+            slope = penalised(objective, maximum.penalty)(theta, False)[1]
+            objective = penalised(objective, maximum.penalty, -slope * ((box.low < theta) & (theta < box.high)))
         highest = objective(theta, False)[0]
         coefficients = [(each, row) for each in model.predictors for row in each.basis.inverse[: len(each.names)]]
         for j, (predictor, row) in enumerate(coefficients):

@@ -45,7 +45,9 @@ def row_scores(model: Model, theta: np.ndarray) -> Iterator[tuple[slice, np.ndar
         yield rows, np.hstack(parts)
 
 
-def between_rows(model: Model, theta: np.ndarray, cov_type: str, sampling: bool) -> Covariance:
+def between_rows(
+    model: Model, theta: np.ndarray, cov_type: str, sampling: bool, penalty: np.ndarray | None = None
+) -> Covariance:
     """The sum of s s' over independent units: "HC0", "HC1" or "HC3".
 
     A row of frequency weight w is w units with the score s. A row of sampling weight w is one unit with the score w s.
@@ -54,7 +56,7 @@ def between_rows(model: Model, theta: np.ndarray, cov_type: str, sampling: bool)
     units, sizes = (np.ones(model.nobs), weights) if sampling else (weights, np.ones(model.nobs))
     factors = [sizes] * len(model.predictors)
     if cov_type == "HC3":
-        hats = (Leverage.of(model, theta, slot).hat_values for slot in range(len(model.predictors)))
+        hats = (Leverage.of(model, theta, slot, penalty).hat_values for slot in range(len(model.predictors)))
         factors = [sizes * enlargement(hat / units) for hat in hats]
     total = np.zeros((model.size, model.size))
     for rows, scores in row_scores(model, theta):
@@ -69,7 +71,9 @@ def between_rows(model: Model, theta: np.ndarray, cov_type: str, sampling: bool)
     return Covariance(total)
 
 
-def between_clusters(model: Model, theta: np.ndarray, cov_type: str, bread: np.ndarray) -> Covariance:
+def between_clusters(
+    model: Model, theta: np.ndarray, cov_type: str, bread: np.ndarray, penalty: np.ndarray | None = None
+) -> Covariance:
     """The jackknife ("cluster") or "CR1", for one clustering or two. `bread` is the inverse of the information."""
     assert model.frame.clusters is not None
     ways = [np.unique(codes, return_inverse=True)[1] for codes in model.frame.clusters.reshape(model.nobs, -1).T]
@@ -78,7 +82,9 @@ def between_clusters(model: Model, theta: np.ndarray, cov_type: str, bread: np.n
             f"`groups` has one cluster only, and cov_type={cov_type!r} needs several. Check that column."
         )
     jackknife = cov_type == "cluster"
-    leverages = [Leverage.of(model, theta, slot) for slot in range(len(model.predictors))] if jackknife else None
+    leverages = (
+        [Leverage.of(model, theta, slot, penalty) for slot in range(len(model.predictors))] if jackknife else None
+    )
     first, *others = (_one_way(model, theta, codes, leverages) for codes in ways)
     if not others:
         return first

@@ -7,7 +7,7 @@ from typing import Any
 from propreg.checks import choice
 from propreg.errors import unknown
 from propreg.inference.estimated import Estimated
-from propreg.report.plots import checks, curves, parameters
+from propreg.report.plots import checks, curves, parameters, smooths
 from propreg.report.plots.curves import plot_curves
 
 __all__ = ["KINDS", "plot", "plot_curves"]
@@ -19,6 +19,7 @@ KINDS: dict[str, Callable[..., Any]] = {
     "intervals": checks.intervals,
     "ppc": checks.predictive_check,
     "effects": parameters.effects,
+    "smooth": smooths.smooths,
     "trace": parameters.trace,
 }
 
