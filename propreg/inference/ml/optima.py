@@ -25,6 +25,8 @@ _NARROWING = 1.2
 _HANDICAP, _HANDICAP_A_COEFFICIENT = 3.0, 0.75
 # Differences in log-likelihood under this are not worth a word.
 _NOTABLE = 0.01
+# Two searches that end at one optimum can differ by this much in the marginal likelihood of smooths.
+_SMOOTHING_ERROR = 0.05
 
 
 @dataclass(frozen=True)
@@ -88,9 +90,10 @@ def best_on(surface: Surface, model: Model) -> Choice:
     notes: tuple[str, ...] = ()
     if pinned is not None and simplest is not None:
         # A search towards the plain family never quite arrives, so that must be beaten by more than the tolerance.
-        merits = [each.value - _handicap(model, each, simplest, box) - CONVERGED for each in optima]
+        margin = _SMOOTHING_ERROR if model.penalty.smooths else CONVERGED
+        merits = [each.value - _handicap(model, each, simplest, box) - margin for each in optima]
         best = optima[int(np.argmax(merits))] if max(merits) > simplest.value else simplest
-        if highest.value > best.value + _NOTABLE:
+        if highest.value > best.value + max(_NOTABLE, margin):
             notes = (
                 f"A solution {highest.value - best.value:.2f} higher in log-likelihood was passed over. It fits a "
                 "few rows very closely, and so small a gain is common by chance in data that have no outliers.",
