@@ -1,14 +1,27 @@
 """The error and the warnings that users meet."""
 
 import difflib
+import functools
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import ParamSpec, TypeVar
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 class PropregError(ValueError):
     """A mistake in a call or in its data. The message names the cause and the remedy."""
+
+
+class ResourceError(PropregError):
+    """The machine failed a legal call, for lack of memory or by killing a worker. Another try may succeed."""
+
+
+class ArgumentWarning(UserWarning):
+    """An argument has no effect in this call."""
 
 
 class ConvergenceWarning(UserWarning):
@@ -33,6 +46,31 @@ def listed(items: Iterable[object], most: int = 5) -> str:
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
+
+
+def within_memory(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """For a public function: running out of memory becomes an error that says what to ask less of."""
+
+    @functools.wraps(function)
+    def guarded(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        try:
+            return function(*arguments, **options)
+        except MemoryError as error:
+            size = f" ({error})" if str(error) else ""
+        # Raised out here, so that no traceback keeps the arrays alive.
+        raise ResourceError(
+            f"There is not enough memory for this{size}. Ask for fewer draws, rows, terms or replicates at a time, or "
+            "use a machine with more memory."
+        )
+
+    return guarded
+
+
+def warn_unused(reason: str, **given: object) -> None:
+    """Warn of each of these arguments that was given, which is to say is neither None nor False."""
+    if names := [f"`{name}`" for name, value in given.items() if value is not None and value is not False]:
+        has, it = ("has", "it") if len(names) == 1 else ("have", "them")
+        warn(f"{', '.join(names)} {has} no effect {reason}. Leave {it} out.", ArgumentWarning)
 
 
 def warn(message: str, category: type[Warning]) -> None:

@@ -11,7 +11,16 @@ import numpy as np
 import pandas as pd
 
 from propreg.api import propreg
-from propreg.errors import ConvergenceWarning, DataWarning, PropregError, listed, unknown, warn
+from propreg.errors import (
+    ConvergenceWarning,
+    DataWarning,
+    PropregError,
+    ResourceError,
+    listed,
+    unknown,
+    warn,
+    within_memory,
+)
 from propreg.families import find_family
 from propreg.fit import Fit
 from propreg.formula.frame import clusterings
@@ -49,6 +58,7 @@ class ManyFits:
         return f"{self.table}\n{len(self.errors):,} fits failed, and {len(self.warnings):,} raised warnings."
 
 
+@within_memory
 def fit_many(
     formula: Any,
     data: Any,
@@ -119,7 +129,7 @@ def fit_many(
             own["seed"] = None if seed is None else seed_for(seed, *part, *text, *name)
             yield place, formulas[1][text], frame, families[1][name], by, keep_fits, options | own
 
-    outcomes = sorted(in_parallel(_fit_one, tasks(), total, n_jobs, progress), key=lambda outcome: outcome[0])
+    outcomes = sorted(in_parallel(_fit_one, tasks(), total, n_jobs, progress, _lost), key=lambda outcome: outcome[0])
     keys = [sum(key, ()) for key in itertools.product(*axes)]
     if not names:
         # A lone fit is keyed by its family, which here its response chose.
@@ -201,6 +211,11 @@ def _fit_one(
             return place, fit if keep else None, (fit.model.names, numbers, fit.nobs, fit.converged, family), caught
         except Exception as error:
             return place, portable(error), None, caught
+
+
+def _lost(task: tuple, error: ResourceError) -> tuple:
+    """What stands for the result of `_fit_one` when its worker has died."""
+    return task[0], error, None, []
 
 
 def _for_dot(data: Any, by: list[str], formula: Any, options: dict[str, Any]) -> Any:

@@ -4,15 +4,22 @@ import hashlib
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import joblib
 from tqdm import tqdm
 
 from propreg.checks import whole_number
-from propreg.errors import PropregError
+from propreg.errors import PropregError, ResourceError
 from propreg.parallel import libraries, shows_progress
+
+_Result = TypeVar("_Result")
+#: After this many tasks have killed their workers, with none finished, it is the workers that cannot run.
+_MOST_LOST_AT_THE_START = 10
+_KILLED = "The worker process of this fit was killed or crashed, and again when the fit ran alone."
+_REMEDY = "The usual cause is a lack of memory: lower `n_jobs` or `draws`, or use n_jobs=1 to see the error."
 
 _lock, _shared = threading.Lock(), ExitStack()
 _logs: dict[int, list[Warning]] = {}
@@ -31,17 +38,60 @@ def checked_jobs(n_jobs: Any) -> int | None:
 
 
 def in_parallel(
-    function: Callable[..., Any], tasks: Iterable[tuple], total: int, n_jobs: int | None, progress: bool | None
-) -> Iterator[Any]:
-    """The function's result on each tuple of arguments, as they finish. Only a few tasks are held at a time."""
-    parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", max_nbytes=None)
-    results = parallel(joblib.delayed(function)(*task) for task in tasks)
-    with tqdm(
-        total=total, desc="Fitting", disable=not shows_progress(progress), delay=0 if progress else 1, smoothing=0
-    ) as bar:
-        for result in results:
-            yield result
-            bar.update()
+    function: Callable[..., _Result],
+    tasks: Iterable[tuple],
+    total: int,
+    n_jobs: int | None,
+    progress: bool | None,
+    if_lost: Callable[[tuple, ResourceError], _Result],
+) -> Iterator[_Result]:
+    """The function's result on each tuple of arguments, as they finish. Only a few tasks are held at a time.
+
+    When a worker dies, joblib drops every task that it has handed out. Each of those is then run alone, and one that
+    kills its worker again gets the result of `if_lost`.
+    """
+    waiting, held = enumerate(tasks), dict[int, tuple]()
+    finished, lost, all_handed_out = 0, 0, False
+
+    def handed_out(numbered: Iterable[tuple[int, tuple]]) -> Iterator[tuple]:
+        for number, task in numbered:
+            held[number] = task
+            yield joblib.delayed(_numbered)(number, function, task)
+
+    hidden = not shows_progress(progress)
+    with tqdm(total=total, desc="Fitting", disable=hidden, delay=0 if progress else 1, smoothing=0) as bar:
+        while held or not all_handed_out:
+            alone = list(held.items())[:1]
+            try:
+                for number, result in _parallel(n_jobs)(handed_out(alone or waiting)):
+                    del held[number]
+                    finished += 1
+                    bar.update()
+                    yield result
+                all_handed_out |= not alone
+            except Exception as error:
+                # Dask's class is known by name, since Dask is an extra.
+                if not (isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker"):
+                    raise
+                for number, _ in alone:
+                    if (lost := lost + 1) >= _MOST_LOST_AT_THE_START and not finished:
+                        raise ResourceError(f"{_KILLED} So did all that were tried. {_REMEDY} {error}") from error
+                    bar.update()
+                    yield if_lost(held.pop(number), ResourceError(f"{_KILLED} {_REMEDY}"))
+
+
+def _numbered(number: int, function: Callable[..., _Result], task: tuple) -> tuple[int, _Result]:
+    return number, function(*task)
+
+
+def _parallel(n_jobs: int | None) -> joblib.Parallel:
+    try:
+        return joblib.Parallel(n_jobs, return_as="generator_unordered", max_nbytes=None)
+    except ValueError as error:
+        raise PropregError(
+            f"The backend of joblib.parallel_config cannot hand back fits as they finish ({error}). Use the backend "
+            "'loky', which is the default, or 'threading' or 'dask'."
+        ) from None
 
 
 @contextmanager
@@ -77,5 +127,5 @@ def isolated() -> Iterator[list[Warning]]:
 def portable(error: Exception) -> Exception:
     """The error in a form that can leave a worker, without the traceback that would keep its data alive."""
     if isinstance(error, PropregError):
-        return PropregError(str(error))
+        return (ResourceError if isinstance(error, ResourceError) else PropregError)(str(error))
     return RuntimeError(f"{type(error).__name__}: {error}")

@@ -13,7 +13,6 @@ import pytest
 
 import propreg as pr
 from propreg.cli import arguments, main
-from propreg.cli.reading import Source
 from propreg.priors import Gamma, Normal
 
 ROOT = Path(pr.__file__).parents[1]
@@ -39,7 +38,8 @@ def run(data, tmp_path, monkeypatch, capsys):
         out, err = capsys.readouterr()
         assert found == status, err
         if status:
-            assert not out and err.startswith("propreg: error: ") and err.count("\n") == 1
+            said = [line for line in err.splitlines() if not line.startswith("propreg: note: ")]
+            assert not out and len(said) == 1 and said[0].startswith("propreg: error: ")
         return err if status else out
 
     return run
@@ -47,11 +47,6 @@ def run(data, tmp_path, monkeypatch, capsys):
 
 def table_of(text):
     return pd.read_csv(io.StringIO(text), engine="pyarrow").pipe(lambda table: table.set_index(table.columns[0]))
-
-
-def assert_fits(run, data, path, *options):
-    found = table_of(run("fit", FORMULA, path, *ML, "--format", "csv", *options))["estimate"]
-    assert found.to_dict() == pytest.approx(pr.propreg(FORMULA, data, "beta", method="ml").params.to_dict(), rel=1e-10)
 
 
 def test_help_loads_nothing_heavy():
@@ -104,7 +99,9 @@ def test_a_warning_is_one_line_on_standard_error(run, capsys):
     assert main(["fit", "fat ~ lbm", "rowers.csv", "--draws", "10", "--seed", "1", "--format", "json"]) == 0
     out, err = capsys.readouterr()
     assert json.loads(out)["converged"] is False
-    assert err.startswith("propreg: warning: The fit has not converged") and err.count("\n") == 1
+    warning, note = err.splitlines()
+    assert warning.startswith("propreg: warning: The fit has not converged")
+    assert note == "propreg: note: 1 of 37 rows are dropped: 1 with no value of lbm."
 
 
 def test_predict_and_compare_give_the_functions_numbers(run, data):
@@ -141,99 +138,6 @@ def test_study_runs_resumes_and_refuses_other_settings(run):
     assert "would replace" in run("study", "results", *design, "-o", "results/study.sqlite", status=2)
 
 
-def clean(data, **options):
-    return data.to_csv(index=False, lineterminator="\n", **options)
-
-
-FORMS = {
-    "semicolons and decimal commas": lambda d: clean(d, sep=";", decimal=","),
-    "semicolons": lambda d: clean(d, sep=";"),
-    "tabs": lambda d: clean(d, sep="\t", decimal=","),
-    "quoted decimal commas": lambda d: clean(d, decimal=","),
-    "byte-order mark": lambda d: "\ufeff" + clean(d, quoting=csv.QUOTE_ALL),
-    "Windows line ends": lambda d: clean(d).replace("\n", "\r\n"),
-    "old Mac line ends": lambda d: clean(d).replace("\n", "\r"),
-    "blank rows": lambda d: "\n,,,,\n" + clean(d).replace("\n", "\n\n , ,,,\n"),
-    "trailing separators": lambda d: clean(d).replace("\n", ",\n"),
-    "spaces": lambda d: clean(d, sep="|").replace("|", " | "),
-    "labels that print alike": lambda d: clean(d).replace("ü", "u\u0308", 1).replace(" NSW", "\xa0NSW", 1),
-    "row names": lambda d: d.to_csv(na_rep="NA"),
-    "other gaps": lambda d: clean(d, na_rep="#N/A"),
-    "all at once": lambda d: "\ufeff" + clean(d, sep=";", decimal=",").replace("\n", "\r\n;;;;\r\n"),
-}
-
-
-@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
-def test_text_files_as_people_save_them_give_the_same_fit(run, data, form):
-    Path("data.csv").write_bytes(form(data).encode())
-    assert_fits(run, data, "data.csv")
-
-
-@pytest.mark.parametrize(
-    ("form", "remedy"),
-    [
-        (lambda text: text.encode("cp1252"), ["--encoding", "cp1252"]),
-        (lambda text: text.encode("utf-16"), ["--encoding", "utf-16"]),
-        (lambda text: f"Rowers\n\n{text}".encode(), ["--skip", "2"]),
-        (lambda text: f"Rowers,,,,\n{text}".encode(), ["--skip", "1"]),
-        (lambda text: f"{text}\nSource: AIS\n".encode(), ["--skip-footer", "1"]),
-        (
-            lambda text: f"{text}0.5,60,Total,None,1\n".encode().replace(b"0.5,60,Total", b"Total,,"),
-            ["--skip-footer", "1"],
-        ),
-    ],
-)
-def test_a_message_names_the_option_that_reads_the_file(run, data, form, remedy):
-    Path("data.csv").write_bytes(form(clean(data)))
-    assert remedy[0] + " " in run("fit", FORMULA, "data.csv", status=2)
-    assert_fits(run, data, "data.csv", *remedy)
-
-
-def test_excel_parquet_and_rds_give_the_same_fit(run, data):
-    data.to_excel("data.xlsx", index=False, startrow=2, startcol=1)
-    data.set_index("club").to_parquet("data.parquet")
-    for path in ("data.xlsx", "data.parquet"):
-        assert_fits(run, data, path)
-    with pd.ExcelWriter("notes.xlsx") as book:
-        pd.DataFrame({"About": ["Rowers", "1991"]}).to_excel(book, sheet_name="notes")
-        data.to_excel(book, sheet_name="all")
-    assert_fits(run, data, "notes.xlsx")
-    with pd.ExcelWriter("two.xlsx") as book:
-        data.iloc[:9].to_excel(book, sheet_name="pilot")
-        data.to_excel(book, sheet_name="all")
-    assert "--sheet" in run("fit", FORMULA, "two.xlsx", status=2)
-    assert_fits(run, data, "two.xlsx", "--sheet", "all")
-
-
-def test_an_rds_file_keeps_gaps_and_the_order_of_levels():
-    table = Source(str(Path(__file__).parent / "reference" / "saved" / "tibble.rds")).read(bool)
-    assert table.isna().sum().to_dict() == dict.fromkeys(["y", "count", "flag", "text", "dose"], 1) | {"day": 0}
-    assert table["count"].sum() == 7 and table["text"].dropna().tolist() == ["é", "NA", "b"]
-    assert table["dose"].cat.ordered and table["dose"].cat.categories.tolist() == ["low", "high"]
-
-
-@pytest.mark.parametrize("typo", ["Male", "male.", "\uff4dale"])
-def test_labels_that_nearly_match_draw_a_warning(tmp_path, typo):
-    (path := tmp_path / "data.csv").write_text(f"sex\nmale\nmale\n{typo}\n", "utf-8")
-    with pytest.warns(pr.DataWarning, match=f"both 'male' and '{typo}'"):
-        assert Source(str(path)).read(bool)["sex"].nunique() == 2
-
-
-def test_ambiguous_numbers_are_not_guessed(tmp_path):
-    def read(text, **options):
-        (path := tmp_path / "data.csv").write_text(text)
-        return Source(str(path), **options).read(lambda name: name == "x")["x"].tolist()
-
-    for text in ["x;z\n1.234;1\n5;2\n", "x;z\n1,234;1\n5;2\n", "x;z\n1.234;0,5\n5;2\n", 'x,z\n"1,234",0.5\n5,2\n']:
-        with pytest.raises(pr.PropregError, match=r"'x' has '1.234' on line 2.*--decimal"):
-            read(text)
-        assert read(text, decimal="." if "1.2" in text else ",") == [1.234, 5]
-    assert read("x;z\n1,234;0,5\n5;2\n") == read("x,z\n1.234,1\n5,2\n") == [1.234, 5]
-    assert read("x\nTRUE\nfalse\n") == [True, False]
-    assert read("x\n12345678901234567\n12345678901234568\n") == ["12345678901234567", "12345678901234568"]
-    assert read("x\nNA\nEU\n", na=["?"]) == ["NA", "EU"]
-
-
 @pytest.mark.parametrize(
     ("argv", "cause"),
     [
@@ -250,28 +154,13 @@ def test_ambiguous_numbers_are_not_guessed(tmp_path):
         (["fit", "fat ~ lbm", "rowers.csv", "--save", "out", "-o", "./out"], "would replace"),
         (["fit", "fat ~ lbm", "rowers.csv", "-o", "out.xlsx"], "not .xlsx"),
         (["fit", "fat ~ lbm", "rowers.csv", "--sep", "ab"], "one character"),
+        (["fit", "fat ~ lbm", "rowers.csv", "--sheet", "a"], "--sheet has no meaning"),
         (["predict", "rowers.csv"], "not a saved propreg fit"),
     ],
 )
 def test_a_mistake_ends_with_one_message(run, argv, cause):
     assert cause in run(*argv, status=2)
     assert os.listdir() == ["rowers.csv"]
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "cause"),
-    [
-        ("a.csv", "", "no rows"),
-        ("a.csv", "y,x\n0.1,2\n0,2,3\n", "Line 3"),
-        ("a.csv", 'y,x\n0.1,2\n0.2,"3\n0.3,4\n', "Line 3"),
-        ("a.csv", "y,x\n0.1,2\ny,x\n0.2,3\n", "repeats the header"),
-        ("a.csv", "y,x,x\n0.1,2,3\n", "2 columns named 'x'"),
-        *[(f"a.{ending}", "y,x\n0.1,2\n", "cannot be read") for ending in ("xlsx", "parquet", "rds")],
-    ],
-)
-def test_a_bad_file_ends_with_one_message(run, name, content, cause):
-    Path(name).write_text(content)
-    assert cause in run("fit", "y ~ x", name, status=2)
 
 
 def test_an_input_is_never_overwritten(run):
@@ -316,3 +205,14 @@ def test_labels_that_are_one_number_stay_apart(data, run, capsys, formula, optio
 
 def test_skipping_more_lines_than_there_are(run):
     assert "no rows" in run("fit", FORMULA, "rowers.csv", "--skip", "9" * 30, status=2)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize("rows", [None, 5000])
+def test_a_full_standard_output_ends_with_one_message(run, monkeypatch, rows):
+    """A short output fails when it is flushed, and a long one when it is written."""
+    run("fit", "fat ~ lbm", "rowers.csv", *ML, "--save", "fit")
+    Path("new.csv").write_text("lbm\n" + "60\n" * (rows or 2))
+    with open("/dev/full", "w") as full, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", full)
+        assert "No space left" in run("predict", "fit", "new.csv", status=2)

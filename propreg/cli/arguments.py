@@ -42,10 +42,10 @@ STUDY = {
     "n_jobs": (int, "number of workers (default one for each core)"),
 }
 READING = {
-    "sep": (str, "between cells; by default whichever of , ; | and tab divides the header"),
+    "sep": (str, "between cells; by default whichever of , ; | tab and space divides the header"),
     "decimal": (str, "the decimal mark, . or , (by default the one that the numbers show)"),
-    "encoding": (str, "of a text file, such as cp1252 or utf-16 (default utf-8)"),
-    "sheet": (str, "the name of a workbook's sheet"),
+    "encoding": (str, "of a text file, such as cp1251 (UTF-8, UTF-16 and Western Windows text are recognised)"),
+    "sheet": (str, "the name of a workbook's sheet, or of a data frame in an .RData file"),
     "skip": (int, "lines to pass over above the header"),
     "skip_footer": (int, "rows to pass over at the end, not counting blank ones"),
 }
@@ -102,7 +102,7 @@ def _output(parser: argparse.ArgumentParser, default: str) -> None:
 
 def _fit(parser: argparse.ArgumentParser, parameters: list[str]) -> None:
     parser.add_argument("formula", help='in R\'s syntax, such as "y ~ x + (1 | g) | z"')
-    parser.add_argument("data", help="a CSV, .xlsx, .parquet or .rds file, or - for CSV on standard input")
+    parser.add_argument("data", help="a text, Excel, Arrow, R, Stata, SPSS or SAS file, or - for standard input")
     parser.add_argument("--save", metavar="FILE", help="save the fit, for predict and compare")
     parser.add_argument("--level", type=float, default=0.95, help="of the intervals (default 0.95)")
     model = parser.add_argument_group("the model")
@@ -137,7 +137,7 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--type", help="mean (default), link, variance, quantile, or a parameter's name")
     parser.add_argument("--q", type=float, help="the probability, for --type quantile")
     parser.add_argument("--interval", choices=("mean", "prediction"), help="add lower and upper limits")
-    parser.add_argument("--level", type=float, default=0.95, help="of the interval (default 0.95)")
+    parser.add_argument("--level", type=float, help="of the interval (default 0.95)")
     parser.add_argument("--population", action="store_true", help="average over the group effects")
     parser.add_argument("--keep", nargs="+", default=[], metavar="COLUMN", help="columns to copy into the output")
     _reading(parser)

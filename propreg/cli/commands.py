@@ -10,12 +10,15 @@ from typing import Any
 import pandas as pd
 
 import propreg as pr
+from propreg.arguments import several
 from propreg.checks import probability
 from propreg.cli.arguments import MODEL, READING, SAMPLER, STUDY
+from propreg.cli.messages import say
+from propreg.cli.needs import Needs
 from propreg.cli.reading import Source
 from propreg.cli.writing import as_json, check_targets, chosen_format, emit, plain, records, rendered
-from propreg.errors import PropregError, unknown
-from propreg.formula.plan import has_dot, make_plan, names_of
+from propreg.errors import PropregError, listed, unknown
+from propreg.formula import ModelFrame
 from propreg.io.storage import PRIORS
 from propreg.priors import Priors, Published
 
@@ -66,14 +69,12 @@ def fit(arguments: Namespace) -> None:
     formulas = _given(arguments, [name for name in vars(arguments) if name.endswith("_formula")])
     options = _given(arguments, [*MODEL, *SAMPLER, "groups", "bounds", "progress"])
     options["priors"] = _priors(arguments.priors)
-    mentions = " ".join([arguments.formula, *formulas.values(), arguments.weights or "", *(arguments.groups or ())])
-
-    def is_used(name: str) -> bool:
-        # A dot stands for every column, and a backslash may spell a name in another way.
-        return re.search(rf"\\|(?<![\w.])(\.|{re.escape(name)})(?![\w.])", mentions) is not None
-
-    data = _source(arguments).read(is_used, _labels(arguments, formulas))
+    others = {name.removesuffix("_formula"): text for name, text in formulas.items()}
+    clusters = several(arguments.groups or [])
+    needs = Needs.of_formulas(arguments.formula, others, arguments.weights, clusters, arguments.bounds)
+    data = _source(arguments).read(needs)
     result = pr.propreg(arguments.formula, data, arguments.family, **options, **formulas)
+    _count_dropped(data, result.model.frame, needs)
     if arguments.save is not None:
         result.save(arguments.save)
     if form == "text":
@@ -84,19 +85,18 @@ def fit(arguments: Namespace) -> None:
     emit(text, arguments.output)
 
 
-def _labels(arguments: Namespace, formulas: dict[str, str]) -> set[str]:
-    """The columns that the model uses only as factors, groupings or clusters."""
-    others = tuple((name.removesuffix("_formula"), text) for name, text in formulas.items())
-    if has_dot(arguments.formula, others):
-        return set()
-    plan = make_plan(arguments.formula, others, ())
-    computed = (
-        plan.response,
-        *plan.variables,
-        *plan.offsets,
-        *(node for node in plan.groupings if node.kind != "name"),
-    )
-    return {*plan.names, *(arguments.groups or ())} - {*names_of(computed, skip_factors=True), arguments.weights, None}
+def _count_dropped(data: pd.DataFrame, frame: ModelFrame, needs: Needs) -> None:
+    """Only the text of a summary shows the rows that were left out, so they are counted on standard error."""
+    if (dropped := data.drop(index=frame.index)).empty:
+        return
+    gaps = {name: column.isna().sum() for name, column in dropped.items() if needs.every or name in needs.names}
+    causes = [f"{count:,} with no value of {name}" for name, count in gaps.items() if count]
+    if others := len(dropped) - frame.n_missing:
+        causes.append(f"{others:,} with a weight of 0 or no trials")
+    why = listed(causes, 20) or "a term of the formula has no value there"
+    is_text = any(count and dropped[name].dtype == "string" for name, count in gaps.items())
+    hint = ' If NA is a label, add --na "".' if is_text else ""
+    say("note", f"{len(dropped):,} of {len(data):,} rows are dropped: {why}.{hint}")
 
 
 def _coefficients(result: Any, alpha: float) -> pd.DataFrame:
@@ -130,10 +130,13 @@ def predict(arguments: Namespace) -> None:
     check_targets([arguments.output], [arguments.fit, arguments.data])
     form, result = chosen_format(arguments), pr.load(arguments.fit)
     frame = result.model.frame
-    # A column that held labels in the fit holds labels here, even if these few look like numbers.
-    numeric = [name for name, kind in frame.encoder.kinds.items() if kind in ("number", "logical")]
-    new = None if arguments.data is None else _source(arguments).read(numeric.__contains__)
+    if arguments.data is None and (unused := _given(arguments, [*READING, "na"])):
+        raise PropregError(f"--{next(iter(unused)).replace('_', '-')} is for a data file. Name one, or leave it out.")
+    needs = Needs.of_fit(frame.encoder, result.model.formulas.values(), arguments.keep)
+    new = None if arguments.data is None else _source(arguments).read(needs)
     table = pd.DataFrame(result.predict(new, **_given(arguments, ["type", "interval", "level", "population", "q"])))
+    if gaps := int(table.isna().any(axis=1).sum()):
+        say("note", f"{gaps:,} of {len(table):,} rows have no prediction, for lack of a value that the model needs.")
     data = frame.data if new is None else new
     for name in arguments.keep:
         if name not in data.columns:

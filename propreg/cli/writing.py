@@ -11,6 +11,7 @@ from typing import Any
 
 import pandas as pd
 
+from propreg.cli.messages import standard_output
 from propreg.errors import PropregError
 from propreg.io.storage import checked_path, replacing
 from propreg.report.escaping import csv_safe, one_line
@@ -73,7 +74,8 @@ def rendered(table: pd.DataFrame, form: str) -> str:
 
 def emit(text: str, output: str | None) -> None:
     if output is None:
-        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+        with standard_output():
+            sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
         return
     with replacing(output) as file:
         file.write(text.encode(errors="backslashreplace"))

@@ -26,6 +26,8 @@ _BLANKS = {"", "-", "--", ".", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null", 
 # Up to this many distinct numbers written as text, each of them repeated, are taken for the labels of a factor.
 _MOST_NUMERIC_LABELS = 12
 _EXACT_IN_FLOAT = 2**53
+#: The key in a pandas frame's `attrs` under which a factor read from an R file keeps its own `Contrast`.
+CONTRASTS = "propreg.contrasts"
 
 
 class Table:
@@ -43,6 +45,7 @@ class Table:
         else:
             frame = _eager_frame(data, argument)
             keys, self.index, self._fetch = frame.columns, pd.RangeIndex(len(frame)), lambda key: _arrow(frame[key])
+        self._contrasts = data.attrs.get(CONTRASTS, {}) if isinstance(data, pd.DataFrame) else {}
         self.keys = {str(key): key for key in keys}
         self._repeated = Counter(map(str, keys)) if len(self.keys) < len(keys) else {}
 
@@ -59,6 +62,7 @@ class Table:
     def column(self, name: str) -> Value:
         """A column as R would hold it."""
         value = _read(self.array(name))
+        value.contrast = self._contrasts.get(name)
         if value.kind == "other":
             value.doubt = (
                 f"Column {name!r} holds values such as {value.levels[0]!r}, which a formula cannot use as numbers. "

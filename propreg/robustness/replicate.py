@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from propreg.api import propreg
+from propreg.errors import ResourceError
 from propreg.fit import Fit
 from propreg.predict.prediction import tail_quantiles
 from propreg.robustness.measures import criteria, replicated
@@ -20,12 +21,29 @@ from propreg.workers import isolated, portable, seed_for
 _KL_POINTS, _PREDICTIVE_DRAWS = 400, 1000
 
 
-def run_unit(settings: Settings, replicate: int, family: str) -> tuple[int, str, list[dict[str, Any]]]:
-    """A record for each fit. A failure is recorded like a result."""
+class Unit(NamedTuple):
+    """A record for each fit. It is not `finished` if the machine failed a fit, which another run might complete."""
+
+    replicate: int
+    family: str
+    records: list[dict[str, Any]]
+    finished: bool
+
+
+def lost_unit(task: tuple[Settings, int, str], error: ResourceError) -> Unit:
+    """What stands for the result of `run_unit` when its worker has died."""
+    settings, replicate, family = task
+    shared = {"replicate": replicate, "family": family, "converged": False, "error": str(error), "warnings": ""}
+    records = [shared | {"scenario": scenario, "delta": delta} for scenario, delta in settings.contaminations]
+    return Unit(replicate, family, records, finished=False)
+
+
+def run_unit(settings: Settings, replicate: int, family: str) -> Unit:
+    """A failure is recorded like a result."""
     (x, clean), records = settings.baseline(replicate), []
     priors = None if settings.priors == "default" else settings.priors
     options: dict[str, Any] = {"draws": settings.draws, "chains": settings.chains, "cores": 1, "progress": False}
-    against_clean = None
+    against_clean, finished = None, True
     for scenario, delta in settings.contaminations:
         key = {"replicate": replicate, "family": family, "scenario": scenario, "delta": delta}
         record, start = key | {"converged": False, "error": ""}, time.process_time()
@@ -43,9 +61,11 @@ def run_unit(settings: Settings, replicate: int, family: str) -> tuple[int, str,
                 record |= measures | _of_rows(fit, rows, seed) | (against_clean(fit) if against_clean else {})
             except Exception as error:
                 record["error"] = str(portable(error))
+                # Only the data and the arithmetic fail in the same way every time.
+                finished &= isinstance(error, ValueError | ArithmeticError) and not isinstance(error, ResourceError)
         warned = "\n".join(f"{type(each).__name__}: {each}" for each in caught)
         records.append(record | {"warnings": warned, "seconds": time.process_time() - start})
-    return replicate, family, records
+    return Unit(replicate, family, records, finished)
 
 
 def _of_fit(fit: Fit, settings: Settings) -> dict[str, Any]:

@@ -4,15 +4,18 @@ import os
 import time
 from collections.abc import Sequence
 
-from propreg.errors import DataWarning, PropregError, warn
+import pandas as pd
+
+from propreg.errors import DataWarning, PropregError, ResourceError, warn, within_memory
 from propreg.robustness import store
-from propreg.robustness.replicate import run_unit
+from propreg.robustness.replicate import lost_unit, run_unit
 from propreg.robustness.report import Study
 from propreg.robustness.scenarios import SCENARIOS
 from propreg.robustness.settings import Settings
 from propreg.workers import checked_jobs, in_parallel
 
 
+@within_memory
 def study(
     folder: str | os.PathLike[str] | None = None,
     *,
@@ -66,16 +69,23 @@ def study(
     )
     n_jobs, last = checked_jobs(n_jobs), time.monotonic()
     with store.opened(folder, settings) as results:
-        finished = results.finished()
+        finished, unfinished = results.finished(), []
         units = [(replicate, family) for replicate in range(settings.replicates) for family in settings.families]
-        if tasks := [(settings, *unit) for unit in units if unit not in finished]:
-            for replicate, family, records in in_parallel(run_unit, tasks, len(tasks), n_jobs, progress):
-                seconds, last = time.monotonic() - last, time.monotonic()
-                results.add(replicate, family, seconds, records)
-        result = Study(settings, results.records(), results.elapsed())
+        tasks = [(settings, *unit) for unit in units if unit not in finished]
+        for unit in in_parallel(run_unit, tasks, len(tasks), n_jobs, progress, lost_unit):
+            seconds, last = time.monotonic() - last, time.monotonic()
+            if unit.finished:
+                results.add(unit.replicate, unit.family, seconds, unit.records)
+            else:
+                unfinished += unit.records
+        result = Study(settings, pd.DataFrame([*results.records(), *unfinished]), results.elapsed())
     if len(errors := result.fits["error"][result.fits["error"] != ""]):
         message = f"{len(errors):,} of the study's {len(result.fits):,} fits failed. The first: {errors.iloc[0]}"
+        if unfinished and folder is not None:
+            message += " Those that the machine failed are not stored, so the same call will try them again."
         if len(errors) == len(result.fits):
+            if unfinished:
+                raise ResourceError(message)
             raise PropregError(f"{message} Check the settings, such as `phi` and `coefficients`.")
         warn(f"{message} The table leaves them out; see the column `error` of `fits`.", DataWarning)
     return result

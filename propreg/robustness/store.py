@@ -8,8 +8,6 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict
 from typing import Any
 
-import pandas as pd
-
 from propreg.errors import PropregError
 from propreg.io.storage import checked_path
 from propreg.robustness.settings import Settings
@@ -39,9 +37,9 @@ class Store:
     def elapsed(self) -> float:
         return self._connection.execute("SELECT TOTAL(seconds) FROM units").fetchone()[0]
 
-    def records(self) -> pd.DataFrame:
+    def records(self) -> list[dict[str, Any]]:
         units = self._connection.execute("SELECT json FROM units ORDER BY replicate, family")
-        return pd.DataFrame([record for (text,) in units for record in json.loads(text)])
+        return [record for (text,) in units for record in json.loads(text)]
 
 
 @contextmanager

@@ -1,0 +1,56 @@
+"""When the machine fails, the error is ours and nothing that was finished is lost."""
+
+import os
+import signal
+
+import joblib
+import pytest
+from simulated import line
+
+import propreg as pr
+from propreg.errors import ResourceError
+from propreg.robustness import replicate, simulation
+from propreg.workers import in_parallel
+
+STUDY = {"replicates": 3, "deltas": [0.9], "scenarios": ["III"], "families": ["beta"], "draws": 50, "n_jobs": 1}
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
+def test_a_killed_worker_costs_only_a_task_that_kills_it_again(tmp_path):
+    # A local function travels by value, so the workers import little and start quickly.
+    def work(task, marker):
+        if task == 3 and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return os.kill(os.getpid(), signal.SIGKILL) if task == 20 else (task, task**2)
+
+    tasks = ((task, tmp_path / "killed once") for task in range(30))
+    results = list(in_parallel(work, tasks, 30, 2, False, lambda task, error: (task[0], error)))
+    assert sorted(task for task, _ in results) == list(range(30))
+    results = dict(results)
+    assert isinstance(results.pop(20), ResourceError)
+    assert results == {task: task**2 for task in results}
+
+
+def test_a_backend_that_cannot_serve_is_named():
+    with joblib.parallel_config(backend="multiprocessing"), pytest.raises(pr.PropregError, match="'loky'"):
+        pr.fit_many(["y ~ x", "y ~ 1"], line(30), "beta", method="ml")
+
+
+@pytest.mark.parametrize(
+    "error", [MemoryError(), OSError(28, "No space"), RuntimeError("can't start new thread"), None]
+)
+def test_the_study_does_not_store_a_failure_of_the_machine(tmp_path, monkeypatch, error):
+    def fail(*_, **__):
+        raise error
+
+    def second_fails(function, tasks, total, n_jobs, progress, if_lost):
+        with monkeypatch.context() as patch:
+            patch.setattr(replicate, "propreg", fail)
+            failed = function(*tasks[1]) if error else if_lost(tasks[1], ResourceError("killed"))
+        return [function(*tasks[0]), failed, function(*tasks[2])]
+
+    with monkeypatch.context() as patch, pytest.warns(pr.DataWarning, match="2 of .* 6 fits failed.*try them again"):
+        patch.setattr(simulation, "in_parallel", second_fails)
+        assert pr.robustness.study(tmp_path, **STUDY).convergence.loc["beta", "failed"] == 2
+    assert pr.robustness.study(tmp_path, **STUDY).fits["error"].tolist() == [""] * 6
