@@ -39,6 +39,11 @@ def test_covariances_match_the_sandwich_package(case, options, tolerance):
     assert_allclose(fit.bse, R["covariances"][case], rtol=tolerance)
 
 
+def test_sampling_weights_match_betareg_with_sandwich():
+    fit = ml("y ~ g + x", weights="w", cov_type="HC0")
+    assert_allclose([fit.params, fit.bse], list(R["surveyed"].values()), rtol=1e-5)
+
+
 def test_the_jackknife_is_exact_for_a_linear_model():
     fit = ml("y ~ x + firm", family="normal", cov_type="cluster", groups="firm", weights="w")
     refits = [ml("y ~ x + firm", DATA[DATA.firm != g], "normal", weights="w").params for g in range(1, 11)]

@@ -46,10 +46,18 @@ def inverse_information(information: np.ndarray, free: np.ndarray) -> np.ndarray
 
 
 def information_for(
-    model: Model, theta: np.ndarray, hessian: np.ndarray, cov_type: str, penalty: np.ndarray | None = None
+    model: Model,
+    theta: np.ndarray,
+    hessian: np.ndarray,
+    cov_type: str,
+    sampling: bool,
+    penalty: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The observed information, unless the expected is asked for. A quasi-likelihood takes the expected, as in R."""
-    if cov_type == "expected" or not model.family.density:
+    """The observed information, unless the expected is asked for.
+
+    A quasi-likelihood takes the expected, and so do sampling weights if the family has it, as in R's sandwich.
+    """
+    if cov_type == "expected" or not model.family.density or (sampling and model.family.information is not None):
         expected = summed_information(model, row_information(model, theta))
         return expected if penalty is None else expected + np.diag(penalty)
     return -hessian

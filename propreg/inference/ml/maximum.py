@@ -57,7 +57,8 @@ def finished(model: Model, choice: Choice, boundaries: Boundaries, cov_type: str
     if smoothed and not smoothed.settled:
         problems.append("the smoothness of the smooths did not settle")
     penalty = smoothed.precision[model.layout.fixed] if smoothed else None
-    bread = inverse_information(information_for(model, theta, optimum.hessian, cov_type, penalty), boundaries.free)
+    information = information_for(model, theta, optimum.hessian, cov_type, sampling, penalty)
+    bread = inverse_information(information, boundaries.free)
     if bread is None:
         problems.append("the likelihood does not curve down in every direction, so there are no standard errors")
         bread, regular = np.zeros_like(optimum.hessian), np.zeros_like(regular)

@@ -41,6 +41,9 @@ out$covariances <- lapply(list(
 
 out$influence <- list(hat = unname(hatvalues(weighted)[1:5]), cook = unname(cooks.distance(weighted)[1:5]))
 
+surveyed <- betareg(y ~ g + x, d, weights = w)
+out$surveyed <- answer(surveyed, sandwich(surveyed))
+
 few <- d[1:30, ]
 for (type in c("ML", "BC", "BR")) {
   out$beta[[type]] <- list(constant = answer(betareg(y ~ g + x, few, type = type)),
