@@ -35,7 +35,7 @@ def test_gradient_matches_differences(spec):
     posterior, rng = Posterior(model_of(*spec)), np.random.default_rng(1)
     point = rng.normal(size=posterior.size)
     mode = find_modes(posterior)[0]
-    point[: posterior.reported] = mode.centre + mode.scale @ point[: posterior.reported]
+    point[: posterior.n_parameters] = mode.centre + mode.scale @ point[: posterior.n_parameters]
     steps = 1e-6 * np.eye(posterior.size)
     differences = (posterior.evaluate(point + steps)[0] - posterior.evaluate(point - steps)[0]) / 2e-6
     np.testing.assert_allclose(posterior.evaluate(point[None])[1][0], differences, rtol=1e-5, atol=1e-5)

@@ -18,9 +18,10 @@ from propreg.families import FAMILIES, find_family
 from propreg.formula import build_frame
 from propreg.inference.mcmc.convergence import measure
 from propreg.inference.mcmc.modes import find_modes
-from propreg.model.effects import approximate_effects
+from propreg.model.allowance import Allowance
 from propreg.model.model import Model
 from propreg.model.posterior import Posterior
+from propreg.model.strays import StrayLaw, Strays
 from propreg.priors import Beta, Gamma, LogNormal, Normal, StudentT, Uniform, published
 from propreg.symbolic import require
 
@@ -33,7 +34,7 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.utils import ParameterValueError
 
-from propreg.symbolic.sampling import at_point
+from propreg.symbolic.graph import Graph
 
 
 @pytest.fixture(autouse=True)
@@ -78,6 +79,8 @@ MODELS = {name: (f"{response_for(name)} ~ x", name, {}) for name in FAMILIES} | 
     "guarded": ("tied ~ x", "vib", {"others": {"phi": "~ z"}, "link": "cauchit", "weights": "w"}),
     "crossed": ("y ~ x + (1 + x + z | g) + (1 | c)", "beta", {"others": {"phi": "~ 1 + (1 + x || h)"}}),
     "nested": ("y ~ x + (1 | h/g)", "beta", {"priors": {"sd(Intercept|h)": LogNormal(-1, 1), "x": Uniform(0, 1)}}),
+    "student": ("y ~ x + (1 + x | g) + (1 | c)", "beta", {"group_law": "student"}),
+    "strays": ("y ~ x", "vib", {"allowance": Allowance(Strays(StrayLaw(-0.5, 1.0), 0.05, (3, 7))), "bounds": (0, 2)}),
     "correlated": ("real ~ (1 + x | g)", "stable", {"priors": {"cor(Intercept,x|g)": Normal(0, 0.3)}}),
 }
 
@@ -85,25 +88,37 @@ MODELS = {name: (f"{response_for(name)} ~ x", name, {}) for name in FAMILIES} | 
 @pytest.mark.parametrize("case", MODELS)
 def test_the_graph_has_the_default_engines_density_and_gradient(case):
     formula, family, options = MODELS[case]
-    posterior, rng = Posterior(model_of(formula, family, **options), shear=False), np.random.default_rng(1)
-    mode, size = find_modes(posterior)[0], posterior.reported
-    points = rng.normal(size=(4, posterior.size))
-    points[:, :size] = mode.centre + points[:, :size] @ mode.scale.T
+    posterior, rng = Posterior(model_of(formula, family, **options)), np.random.default_rng(1)
+    mode, graph = find_modes(posterior)[0], Graph(posterior.model, posterior.prior)
+    points = np.array([mode.point(x) for x in rng.normal(size=(4, posterior.size))])
     if case == "guarded":
         points[0, 2] = np.log(posterior.prior.guards["phi"][1]) + 1
-    thetas = posterior.thetas(points)
-    posterior.refit_effects(thetas)
-    u = pt.tensor(shape=(posterior.size,))
-    logp, theta = at_point(posterior, u[:size], u[size:], approximate_effects(posterior.model, posterior.prior, thetas))
-    function = pytensor.function([u], [logp, pt.grad(logp, u), theta])
-    values, gradients, found = map(np.array, zip(*map(function, points), strict=True))
+    built = pm.model.transform.conditioning.remove_value_transforms(graph.pymc)
+    logp, free = built.logp(), built.value_vars
+    function = pytensor.function(free, [logp, pt.concatenate([each.ravel() for each in pt.grad(logp, free)])])
+    theta = pytensor.function(graph.pymc.free_RVs, graph.theta)
+
+    def values_at(u):
+        return graph.values_at(posterior.coordinates(u[None])[0])
+
+    def flat(values):
+        return np.concatenate([values[each.name].ravel() for each in free])
+
+    def jacobian(u, step=1e-4):
+        """Of the graph's free variables in u, shaped (entry of u, variable)."""
+        moves = step * np.eye(len(u))
+        return np.array([flat(values_at(u + move)) - flat(values_at(u - move)) for move in moves]) / (2 * step)
+
+    def log_jacobian(u):
+        return np.linalg.slogdet(jacobian(u))[1]
 
     expected, slopes = posterior.evaluate(points)
-    thetas = posterior.thetas(points)
-    posterior.finish(thetas)
-    assert np.ptp(values - expected) < 1e-7
-    np.testing.assert_allclose(gradients, slopes, rtol=1e-6, atol=1e-7)
-    np.testing.assert_allclose(found, thetas, rtol=1e-9, atol=1e-9)
+    assert np.ptp([function(**values_at(u))[0] + log_jacobian(u) for u in points] - expected) < 1e-6
+    u, direction = points[0], rng.normal(size=posterior.size)
+    jacobians_slope = (log_jacobian(u + 1e-3 * direction) - log_jacobian(u - 1e-3 * direction)) / 2e-3
+    found = direction @ jacobian(u) @ function(**values_at(u))[1] + jacobians_slope
+    assert found == pytest.approx(direction @ slopes[0], rel=1e-5, abs=1e-4)
+    np.testing.assert_allclose(theta(**values_at(u)), posterior.thetas(points)[0], rtol=1e-9, atol=1e-9)
 
 
 def assert_same_posterior(fit, default):

@@ -1,67 +1,107 @@
-"""A normal approximation to the likelihood of the group effects, from which the sampler takes its coordinates."""
+"""Normal approximations to the likelihood and the prior of the latent effects, by which the sampler places them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from propreg.model.model import Model
+from propreg.model.predictors import Predictor
 from propreg.model.prior import JointPrior
-from propreg.model.terms import Grouping
+from propreg.model.terms import Grouping, indexed_matrix
 
 
-def approximate_effects(
-    model: Model, prior: JointPrior, thetas: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
-    """Pull, precision and coupling, averaged over the thetas.
+@dataclass
+class Approximation:
+    """Each array has an entry for every coordinate, and those of the latent effects are used.
 
     Given the coordinates v before it, effect e has a log-likelihood near
-    `(pull[e] - coupling[e] @ v) b - precision[e] b**2 / 2`.
+    `(pull[e] - coupling[e] @ v) b - precision[e] b^2 / 2`, and its standardised value z a log-prior near
+    `-prior_precision[e] z^2 / 2`. See `propreg.model.kernels.placement`.
     """
-    pull, precision = np.zeros(model.size), np.zeros(model.size)
-    coupling = sparse.csr_array((model.size, model.size))
-    bases = {grouping.hyper.start: basis for grouping, basis in zip(model.groupings, prior.group_bases, strict=True)}
-    copies = 1.0 if model.weights is None else model.weights
+
+    pull: np.ndarray
+    precision: np.ndarray
+    prior_precision: np.ndarray
+    coupling: sparse.csr_array
+
+    @classmethod
+    def without_data(cls, size: int) -> "Approximation":
+        return cls(np.zeros(size), np.zeros(size), np.ones(size), sparse.csr_array((size, size)))
+
+
+class _WorkingRows(NamedTuple):
+    """A row's log-likelihood is near `target e - weight e^2 / 2`, where e is its linear predictor less the offset."""
+
+    weight: np.ndarray
+    target: np.ndarray
+
+
+def approximate_effects(model: Model, prior: JointPrior, thetas: np.ndarray) -> Approximation:
+    """The approximation around these thetas, averaged over them."""
+    result = Approximation.without_data(model.size)
+    for grouping in model.groupings:
+        # Under Student's law an outlying level is hardly shrunk, so it is placed as if its prior were wide.
+        weights = grouping.law.weight(grouping.squared_distances(thetas).mean(axis=0), grouping.rank)
+        result.prior_precision[grouping.span] = np.repeat(weights, grouping.rank)
     for slot, predictor in enumerate(model.predictors):
-        if predictor.design is None or not predictor.groupings:
-            continue
-        eta, score, curvature = (
-            np.nan_to_num(model.likelihood.each_row(thetas, what, slot=slot).mean(axis=0), posinf=0, neginf=0)
-            for what in ("eta", "score", "curvature")
-        )
-        offset = 0.0 if predictor.design.offset is None else predictor.design.offset
-        weight = np.maximum(-curvature, 0) * copies
-        target = score * copies + weight * (eta - offset)
-        fixed = (
-            predictor.design.matrix @ predictor.basis.inverse @ prior.maps.get(predictor.name, np.eye(predictor.width))
-        )
-
-        ordered = sorted(predictor.groupings, key=lambda each: each.effects.start)
-        values = [each.term.values @ bases[each.hyper.start] for each in ordered]
-        columns = [_columns(each, own, model.size) for each, own in zip(ordered, values, strict=True)]
-        for i, grouping in enumerate(ordered):
-            kept = np.ones(model.nobs)
-            for finer, own in zip(ordered[i + 1 :], values[i + 1 :], strict=True):
-                if _nested(finer, grouping):
-                    # The finer effects take up part of what these rows say, and are placed later.
-                    variance = np.mean(thetas[:, finer.hyper.start] ** 2)
-                    kept /= 1 + variance * np.bincount(finer.term.index, weight * own[:, 0] ** 2)[finer.term.index]
-            weighted = columns[i].T @ sparse.diags_array(weight * kept)
-            among_effects = weighted @ sum(columns[1 : i + 1], columns[0])
-            on_fixed = sparse.csr_array(weighted @ fixed)
-            shifted = (on_fixed.data, on_fixed.indices + predictor.span.start, on_fixed.indptr)
-            pull += columns[i].T @ (target * kept)
-            precision += among_effects.diagonal()
-            coupling += sparse.tril(among_effects, -1, format="csr") + sparse.csr_array(shifted, shape=coupling.shape)
-    return pull, precision, coupling
+        if predictor.groupings:
+            _add_likelihood(result, model, prior, predictor, _working_rows(model, slot, thetas), thetas)
+    return result
 
 
-def _columns(grouping: Grouping, values: np.ndarray, size: int) -> sparse.csr_array:
-    """The term's part of the design, over all coordinates."""
-    places = grouping.effects.start + grouping.term.index[:, None] * grouping.rank + np.arange(grouping.rank)
-    starts = np.arange(0, values.size + 1, grouping.rank)
-    return sparse.csr_array((values.ravel(), places.ravel(), starts), shape=(len(values), size))
+def _working_rows(model: Model, slot: int, thetas: np.ndarray) -> _WorkingRows:
+    """A second-order expansion of each row's log-likelihood. A row that curves upwards counts as straight."""
+    eta, score, curvature = (
+        np.nan_to_num(model.likelihood.each_row(thetas, what, slot=slot).mean(axis=0), posinf=0, neginf=0)
+        for what in ("eta", "score", "curvature")
+    )
+    offset, weight = model.predictors[slot].offset, np.maximum(-curvature, 0) * model.copies
+    return _WorkingRows(weight, score * model.copies + weight * (eta if offset is None else eta - offset))
+
+
+def _add_likelihood(
+    result: Approximation, model: Model, prior: JointPrior, predictor: Predictor, rows: _WorkingRows, thetas: np.ndarray
+) -> None:
+    """With Z a term's columns and X those of all that is placed before, pull = Z' target and the rest is Z' W [Z X]."""
+    fixed = predictor.matrix() @ prior.maps.get(predictor.name, np.eye(predictor.width))
+    bases = {each.span.start: basis for each, basis in zip(model.groupings, prior.group_bases, strict=True)}
+    ordered = sorted(predictor.groupings, key=lambda each: each.span.start)
+    placed = sparse.csr_array((model.nobs, model.size))
+    for i, grouping in enumerate(ordered):
+        term, start = grouping.term, grouping.span.start
+        own = _shifted(indexed_matrix(term.index, term.values @ bases[start], len(term.levels)), start, model.size)
+        placed = placed + own
+        left = np.ones(model.nobs)
+        for finer in ordered[i + 1 :]:
+            if _nested(finer, grouping):
+                left *= _left_by(finer, rows, thetas)
+        weighted = own.T @ sparse.diags_array(rows.weight * left)
+        among_effects = weighted @ placed
+        result.pull += own.T @ (rows.target * left)
+        result.precision += among_effects.diagonal()
+        result.coupling += sparse.tril(among_effects, -1, format="csr")
+        result.coupling += _shifted(sparse.csr_array(weighted @ fixed), predictor.span.start, model.size)
+
+
+def _left_by(finer: Grouping, rows: _WorkingRows, thetas: np.ndarray) -> np.ndarray:
+    """The share of each row's information that a finer term, placed later, leaves to a coarser one.
+
+    If a level's rows have the information h and its effect the variance t, their mean has h / (1 + t h).
+    """
+    levels, values = finer.term.index, finer.term.values
+    variances = np.einsum("nj,jk,nk->n", values, finer.covariance(thetas).mean(axis=0), values)
+    return 1 / (1 + np.bincount(levels, rows.weight * variances)[levels])
+
+
+def _shifted(matrix: sparse.csr_array, start: int, size: int) -> sparse.csr_array:
+    """The matrix as the columns from `start` on of one with a column for each coordinate."""
+    return sparse.csr_array((matrix.data, matrix.indices + start, matrix.indptr), shape=(matrix.shape[0], size))
 
 
 def _nested(finer: Grouping, coarser: Grouping) -> bool:
+    """Whether each level of the one lies within a single level of the other."""
     parent = np.zeros(len(finer.term.levels), dtype=int)
     parent[finer.term.index] = coarser.term.index
     return finer.term.name != coarser.term.name and bool((parent[finer.term.index] == coarser.term.index).all())

@@ -17,6 +17,7 @@ from propreg.numerics.links import Link
 
 #: A constant's value on its link's scale that stands for the end of its range.
 EDGE = 40.0
+IDENTITY = Link("identity")
 Designs = Mapping[str, Design]
 
 
@@ -69,7 +70,7 @@ class Predictor:
     @property
     def scale(self) -> Link:
         """The link whose inverse takes a coefficient to the value that is reported."""
-        return self.link if self.constant else Link("identity")
+        return self.link if self.constant else IDENTITY
 
     @property
     def offset(self) -> np.ndarray | None:

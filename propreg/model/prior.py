@@ -15,13 +15,21 @@ from propreg.errors import PropregError, unknown
 from propreg.families.base import Default
 from propreg.model.basis import orthonormal_basis
 from propreg.model.model import Model
-from propreg.model.predictors import Predictor
+from propreg.model.predictors import IDENTITY, Predictor
+from propreg.model.prior_basis import prior_basis, row_counts
 from propreg.model.terms import Grouping
 from propreg.priors import Gamma, LogNormal, Normal, Prior, Published, StudentT, Uniform
 
 Range = tuple[float, float]
 _ANYWHERE = (-math.inf, math.inf)
+# The LKJ prior's shape. At 2 it keeps correlations a little away from -1 and 1.
 _LKJ = 2.0
+# The degrees of freedom of the half-t prior on a group sd.
+_SD_DF = 4
+# The paper's priors on raw coefficients: wide, but for those of a parameter that mixes components.
+_PUBLISHED_WIDE, _PUBLISHED_MIXING = Normal(0, 100), Normal(0, 1)
+# A direction whose mean over the rows is under this has no part along the constant.
+_NO_CONSTANT = 1e-9
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,13 +50,14 @@ class Factor:
 
 
 class JointPrior:
-    """
+    """The user's priors where stated, and the published or the default ones elsewhere.
+
     Attributes
     ----------
     factors
         The priors.
     ranges
-        Each reported coordinate's lower and upper limit, shaped (len(model.names), 2).
+        Each parameter's coordinate's lower and upper limit, shaped (parameter, 2).
     maps
         By predictor's name: the matrix from its coordinates to its part of theta, unless they are the same.
     group_bases
@@ -66,14 +75,15 @@ class JointPrior:
         for name in self._named.keys() - set(model.names):
             raise unknown("name in `priors`", name, model.names)
         self.factors: list[Factor] = []
-        self.ranges = np.tile(_ANYWHERE, (len(model.names), 1))
+        self.ranges = np.tile(_ANYWHERE, (model.layout.n_parameters, 1))
         self.maps: dict[str, np.ndarray] = {}
         self.group_bases: list[np.ndarray] = []
         self.statements: list[tuple[str, str]] = []
         self.guards = {} if self._published else {name: each.guard for name, each in model.defaults.items()}
         self.spans: dict[str, Range] = {}
         for predictor in model.predictors:
-            (self._constant if predictor.design is None else self._regressed)(predictor, model.defaults[predictor.name])
+            add = self._constant if predictor.constant else self._regressed
+            add(predictor, model.defaults[predictor.name])
         for predictor in model.predictors:
             for grouping in predictor.groupings:
                 self._grouping(grouping, model.defaults[predictor.name].group_sd)
@@ -91,13 +101,14 @@ class JointPrior:
         return low, high
 
     def _constant(self, predictor: Predictor, default: Default) -> None:
+        """By default uniform in an interval, and otherwise normal on the link's scale."""
         name, parameter, link = predictor.name, predictor.parameter, predictor.link.name
         prior = self._named.get(name)
         if prior is None and link == "logit":
             self.spans[name] = _ANYWHERE if self._published else default.span
             prior = Uniform(*predictor.within_range(self.spans[name]))
         elif prior is None and self._published:
-            prior = Gamma(self._published.g, self._published.g) if link == "log" else Normal(0, 100)
+            prior = Gamma(self._published.g, self._published.g) if link == "log" else _PUBLISHED_WIDE
         elif prior is None:
             prior = (LogNormal if link == "log" else Normal)(default.centre, default.sd)
         allowed = predictor.within_range(self.guards.get(name, _ANYWHERE))
@@ -107,69 +118,81 @@ class JointPrior:
         self.statements.append((name, str(Uniform(*kept)) if isinstance(prior, Uniform) else f"{prior}{cut}"))
 
     def _regressed(self, predictor: Predictor, default: Default) -> None:
-        start, inverse, width = predictor.span.start, predictor.basis.inverse, predictor.width
-        named = {j: self._named[name] for j, name in enumerate(predictor.names) if name in self._named}
-        self.statements += [(predictor.names[j], str(prior)) for j, prior in named.items()]
-        if self._published:
-            mixing = predictor is not self._model.predictors[0] and predictor.link.name == "logit"
-            named = dict.fromkeys(range(width), Normal(0, 1 if mixing else 100))
-            self.statements += [
-                (f"each coefficient of {predictor.name}", str(prior)) for prior in [*named.values()][:1]
-            ]
-
-        edged = [j for j, prior in named.items() if prior.support != _ANYWHERE]
+        """Each coefficient that has a prior of its own gets it, and the default covers what that leaves free."""
+        own, start, width = self._own_priors(predictor), predictor.span.start, predictor.width
+        # Row j gives the j-th coefficient from theta.
+        coefficients = predictor.basis.inverse
+        edged = [j for j, prior in own.items() if prior.support != _ANYWHERE]
         to_theta = np.eye(width)
         if edged:
-            across, along, triangle = _split(inverse[edged])
+            # The last coordinates are those coefficients themselves, and the others move theta without moving them.
+            across, along, triangle = _split(coefficients[edged])
             to_theta = self.maps[predictor.name] = np.hstack([along, linalg.solve_triangular(triangle, across.T).T])
         for place, j in enumerate(edged, start + width - len(edged)):
-            self._single(predictor.names[j], place, named[j], _ANYWHERE)
-        self.factors += [Factor(named[j], start, inverse[j] @ to_theta) for j in named if j not in edged]
-        if len(named) == width:
-            return
+            self._single(predictor.names[j], place, own[j], _ANYWHERE)
+        self.factors += [Factor(own[j], start, coefficients[j] @ to_theta) for j in own if j not in edged]
+        if len(own) < width:
+            self._default(predictor, default, coefficients[list(own)], to_theta)
 
-        # The default is the same along every direction but the constant one, so no recoding of the columns alters it.
-        slope_sd, level = default.slope_sd or default.sd, predictor.basis.level
-        free = _split(inverse[list(named)])[1] if named else np.eye(width)
-        constant = free.T @ level
-        length = np.linalg.norm(constant)
-        if length > 1e-9 and slope_sd != default.sd:
-            free = free @ np.linalg.qr(constant[:, None], mode="complete")[0]
-        sds = np.r_[default.sd if length > 1e-9 else slope_sd, np.full(free.shape[1] - 1, slope_sd)]
-        first = predictor is self._model.predictors[0]
-        means = free.T @ (default.centre * level if first else self._model.levelled(predictor, default.centre))
-        weights = free.T @ to_theta if edged else free.T
-        self.factors += [
-            Factor(Normal(mean, sd), start, row) for mean, sd, row in zip(means, sds, weights, strict=True)
-        ]
-        slopes = f", {Normal(0, slope_sd)} on each orthonormal column" if width > 1 else ""
-        linked = predictor.name if predictor.link.name == "identity" else f"{predictor.link.name}({predictor.name})"
-        subject = f"the rest of {linked}" if named else linked
+    def _own_priors(self, predictor: Predictor) -> dict[int, Prior]:
+        """The stated or the published priors, by the coefficient's place."""
+        if self._published:
+            mixing = predictor is not self._model.predictors[0] and predictor.link.name == "logit"
+            prior = _PUBLISHED_MIXING if mixing else _PUBLISHED_WIDE
+            if predictor.names:
+                self.statements.append((f"each coefficient of {predictor.name}", str(prior)))
+            return dict.fromkeys(range(len(predictor.names)), prior)
+        own = {j: self._named[name] for j, name in enumerate(predictor.names) if name in self._named}
+        self.statements += [(predictor.names[j], str(prior)) for j, prior in own.items()]
+        return own
+
+    def _default(self, predictor: Predictor, default: Default, taken: np.ndarray, to_theta: np.ndarray) -> None:
+        """Independent normals in the `prior_basis`, along the directions that move none of `taken @ theta`.
+
+        All have the same sd but the one along the constant, so it does not matter how the others are rotated.
+        """
+        basis, slope_sd = prior_basis(self._model, predictor), default.slope_sd or default.sd
+        free = _split(taken @ basis.inverse)[1] if len(taken) else np.eye(predictor.width)
+        sds, constant = np.full(free.shape[1], slope_sd), free.T @ basis.level
+        if slope_sd != default.sd and np.linalg.norm(constant) > _NO_CONSTANT:
+            free, sds[0] = free @ np.linalg.qr(constant[:, None], mode="complete")[0], default.sd
+        # The pilot's centre for the mean leaves the offset out already. The others' centres are of the whole predictor.
+        centre = default.centre
+        if predictor is not self._model.predictors[0] and predictor.offset is not None:
+            centre -= np.average(predictor.offset, weights=row_counts(self._model))
+        means, weights = free.T @ (centre * basis.level), free.T @ basis.root @ to_theta
+        for mean, sd, row in zip(means, sds, weights, strict=True):
+            self.factors.append(Factor(Normal(mean, sd), predictor.span.start, row))
+        slopes = f", {Normal(0, slope_sd)} on each orthonormal column" if predictor.width > 1 else ""
+        linked = predictor.name if predictor.link == IDENTITY else f"{predictor.link.name}({predictor.name})"
+        subject = f"the rest of {linked}" if len(taken) else linked
         self.statements.append((subject, f"{Normal(default.centre, default.sd)} on its average{slopes}"))
 
     def _grouping(self, grouping: Grouping, scale: float) -> None:
+        """By default half-t priors of this scale on the sds, and the LKJ prior on the correlations."""
         term, names, rank = grouping.term, grouping.names, grouping.rank
-        weights, owner = self._model.weights, f"The group term for {term.name}"
-        basis = orthonormal_basis(term.values, weights, term.columns, owner)
+        basis = orthonormal_basis(term.values, row_counts(self._model), term.columns, f"The group term for {term.name}")
         # Rotating the columns makes the default independent of their origin, but a stated prior is about the columns.
         rotated = term.correlated and not self._named.keys() & set(names)
         self.group_bases.append(basis.inverse if rotated else np.eye(rank))
         sizes = np.ones(rank) if rotated else np.linalg.norm(basis.root, axis=0)
-        defaults: list[Prior] = [StudentT(4, 0, scale / size) for size in sizes]
-        defaults += [Correlation(_LKJ + (rank - 2 - j) / 2) for _, j in grouping.pairs]
-        partial = [False] * rank + [j > 0 for _, j in grouping.pairs]
-        for i, (name, default) in enumerate(zip(names, defaults, strict=True)):
-            if name in self._named and partial[i]:
+        for k, size in enumerate(sizes):
+            prior = self._named.get(names[k], StudentT(_SD_DF, 0, scale / size))
+            self._single(names[k], grouping.hyper.start + k, prior, (0, math.inf))
+        for i, (_, j) in enumerate(grouping.pairs, rank):
+            if names[i] in self._named and j > 0:
                 raise PropregError(
-                    f"{name} cannot take a prior of its own, since the other correlations limit its range. Only those "
-                    f"with the term's first column, {grouping.columns[0]}, can; reorder the term or use || instead."
+                    f"{names[i]} cannot take a prior of its own, since the other correlations limit its range. Only "
+                    f"those with the term's first column, {grouping.columns[0]}, can; reorder the term or use || "
+                    "instead."
                 )
-            allowed = (0, math.inf) if i < rank else (-1, 1)
-            self._single(name, grouping.hyper.start + i, self._named.get(name, default), allowed)
+            # Under the LKJ prior the partial correlations are independent, each given the j columns before it.
+            prior = self._named.get(names[i], Correlation(_LKJ + (rank - 2 - j) / 2))
+            self._single(names[i], grouping.hyper.start + i, prior, (-1, 1))
         self.statements += [(name, str(self._named[name])) for name in names if name in self._named]
         if set(names) - self._named.keys():
             columns = "" if rank == 1 else f" of {'orthonormal' if rotated else 'scaled'} columns"
-            text = f"half-{StudentT(4, 0, scale)} on sds{columns}" + (f", LKJ({_LKJ:g})" if grouping.pairs else "")
+            text = f"half-{StudentT(_SD_DF, 0, scale)} on sds{columns}" + (f", LKJ({_LKJ:g})" if grouping.pairs else "")
             self.statements.append((f"({' + '.join(grouping.columns)} | {term.name})", text))
 
 

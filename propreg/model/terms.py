@@ -134,6 +134,15 @@ class Grouping(Term):
         """The effects, shaped (draw, level, column)."""
         return thetas[:, self.span].reshape(len(thetas), -1, self.rank)
 
+    def squared_distances(self, thetas: np.ndarray) -> np.ndarray:
+        """Each level's b' C^-1 b, shaped (draw, level). A direction in which the effects do not vary counts for 0."""
+        covariance = self.covariance(thetas)
+        sds = np.sqrt(np.einsum("skk->sk", covariance))[:, None, :]
+        sds = np.where(sds > 0, sds, 1.0)
+        standardised = self.by_level(thetas) / sds
+        inverse = np.linalg.pinv(covariance / sds / sds.mT, hermitian=True)
+        return ((standardised @ inverse) * standardised).sum(axis=-1)
+
 
 def indexed_matrix(levels: np.ndarray, values: np.ndarray, n_levels: int) -> sparse.csr_array:
     """The matrix whose i-th row has `values[i]` in the columns of level `levels[i]`, and 0 in all others."""

@@ -11,3 +11,11 @@ def weighted_quantile(values: np.ndarray, weights: np.ndarray, level: float) -> 
     order = values.argsort()
     running = weights[order].cumsum()
     return float(values[order[running.searchsorted(level * running[-1])]])
+
+
+def weighted_medians(values: np.ndarray, weights: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
+    """`weighted_quantile` at a half within each group, or 0 for a group without rows."""
+    order = np.lexsort((values, groups))
+    totals = np.bincount(groups, weights, n_groups)
+    halfway = weights[order].cumsum().searchsorted(totals.cumsum() - totals / 2)
+    return np.where(totals > 0, values[order[np.minimum(halfway, len(order) - 1)]], 0.0)

@@ -7,13 +7,16 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from propreg.model.covariance import cholesky_rows, rotated, sds_and_correlations
 from propreg.model.kernels.rows import GUARD_STIFFNESS
 from propreg.model.model import Model
-from propreg.model.predictors import Grouping, Predictor
+from propreg.model.predictors import Predictor
 from propreg.model.prior import Factor, JointPrior
+from propreg.model.strays import stray_terms
+from propreg.model.terms import Grouping
 from propreg.priors import Published
 from propreg.symbolic.ops import Tensor
-from propreg.symbolic.parts import inverse_link, linked, prior_variable
+from propreg.symbolic.parts import inverse_link, linked, prior_variable, standard_effects
 from propreg.symbolic.variable import family_variable
 
 
@@ -28,11 +31,10 @@ class Free:
 
 @dataclass(frozen=True)
 class Effects:
-    """A group term's effects in its own basis are `standard @ root.T`; `root` lists a lower triangle row by row."""
+    """A free variable, shaped (level, column), which the Cholesky factor takes to a group term's coordinates."""
 
     grouping: Grouping
     standard: Tensor
-    root: list[list[Tensor]]
 
 
 class Graph:
@@ -53,8 +55,8 @@ class Graph:
         self.free: list[Free] = []
         self.effects: list[Effects] = []
         self._taken: set[str] = set()
-        self._reported = {name: self._fresh(name) for name in model.names}
-        self._response, self._row = self._fresh(model.endog_names), self._fresh("row")
+        self._reported = {name: self.fresh_name(name) for name in model.names}
+        self._response, self._row = self.fresh_name(model.endog_names), self.fresh_name("row")
         self._levels: dict[str, str] = {}
         self._theta: dict[int, Tensor] = {}
         index = model.frame.index
@@ -63,7 +65,7 @@ class Graph:
             self._observe()
         self.theta = pt.concatenate([self._theta[start] for start in sorted(self._theta)])
 
-    def _fresh(self, name: str) -> str:
+    def fresh_name(self, name: str) -> str:
         """A name that PyMC accepts and that nothing else has."""
         name = name.replace("/", "÷")
         while name in self._taken or name in ("chain", "draw") or name.endswith(("__", ":")):
@@ -71,17 +73,26 @@ class Graph:
         self._taken.add(name)
         return name
 
+    def values_at(self, coordinates: np.ndarray) -> dict[str, np.ndarray]:
+        """The free variables, by name, at these coordinates of the prior."""
+        values = {each.variable.name: np.asarray(each.weights @ coordinates[each.span]) for each in self.free}
+        for each in self.effects:
+            grouping = each.grouping
+            root = np.array(cholesky_rows(grouping, coordinates[grouping.hyper]))
+            values[each.standard.name] = np.linalg.solve(root, grouping.by_level(coordinates[None])[0].T).T
+        return values
+
     def _observe(self) -> None:
         model, given, penalties = self._model, {}, []
         for predictor in model.predictors:
-            if predictor.design is None:
+            if predictor.constant:
                 value = self._single(self._reported[predictor.names[0]], predictor.span.start)
                 self._theta[predictor.span.start] = linked(predictor.link, value)[None]
                 given[predictor.name] = value
                 continue
             eta = self._eta(predictor)
             given[predictor.name] = pm.Deterministic(
-                self._fresh(predictor.name), inverse_link(predictor.link, eta), dims=self._row
+                self.fresh_name(predictor.name), inverse_link(predictor.link, eta), dims=self._row
             )
             if predictor is model.predictors[0]:
                 given["eta"] = eta
@@ -91,6 +102,8 @@ class Graph:
         response, (low, high) = model.response, np.array(model.bounds) if model.bounds else (None, None)
         extras = {"trials": response.trials, "low": low, "high": high, "weight": model.weights}
         given |= {name: each for name, each in extras.items() if each is not None}
+        if (strays := model.allowance.strays) is not None:
+            given["log_regular"], given["log_stray"] = stray_terms(strays, model.family.support, response)
         # In the observed variable, since PyMC warns of any Potential when it draws from the predictive distribution.
         given |= {"penalty": sum(penalties)} if penalties else {}
         variable = family_variable(model.family, given, size=(model.nobs,))
@@ -109,14 +122,13 @@ class Graph:
         return variable
 
     def _eta(self, predictor: Predictor) -> Tensor:
-        design = predictor.design
-        assert design is not None
-        eta = pt.as_tensor(np.zeros(self._model.nobs) if design.offset is None else design.offset)
+        offset = predictor.offset
+        eta = pt.as_tensor(np.zeros(self._model.nobs) if offset is None else offset)
         if predictor.width:
             variables, to_theta = self._coefficients(predictor)
             self._theta[predictor.span.start] = _times(to_theta, variables)
-            rows = _times(design.matrix @ predictor.basis.inverse @ to_theta, variables)
-            eta = rows if design.offset is None else rows + eta
+            rows = _times(predictor.matrix() @ to_theta, variables)
+            eta = rows if offset is None else rows + eta
         for grouping in predictor.groupings:
             for effects, column in zip(self._group(grouping), grouping.term.values.T, strict=True):
                 own = effects[grouping.term.index]
@@ -143,7 +155,7 @@ class Graph:
         parts = [self._variable(self._reported[name], factors[i])[None] for i, name in stated.items()]
         if rest := [i for i in range(len(factors)) if i not in stated]:
             means, sds = np.array([astuple(factors[i].prior) for i in rest]).T
-            variable = pm.Normal(self._fresh(f"{predictor.name}_orthonormal"), means, sds)
+            variable = pm.Normal(self.fresh_name(f"{predictor.name}_orthonormal"), means, sds)
             self.free.append(Free(variable, span, matrix[rest]))
             parts.append(variable)
         variables, order = pt.concatenate(parts), [*stated, *rest]
@@ -160,38 +172,34 @@ class Graph:
         """Each column's effects, by level."""
         term, rank = grouping.term, grouping.rank
         basis = self._prior.group_bases[[each.hyper for each in self._model.groupings].index(grouping.hyper)]
-        rotated = not np.allclose(basis, np.eye(rank), rtol=0, atol=1e-12)
-        own = [not rotated] * rank + [not rotated and j == 0 for _, j in grouping.pairs]
+        # In a basis of its own, the prior's sds and partial correlations are not the reported ones.
+        plain = np.allclose(basis, np.eye(rank), rtol=0, atol=1e-12)
+        is_reported = [plain] * rank + [plain and j == 0 for _, j in grouping.pairs]
         hyper = [
-            self._single(self._reported[name] if is_own else self._fresh(f"{name}_basis"), grouping.hyper.start + i)
-            for i, (name, is_own) in enumerate(zip(grouping.names, own, strict=True))
+            self._single(self._reported[name] if own else self.fresh_name(f"{name}_basis"), grouping.hyper.start + i)
+            for i, (name, own) in enumerate(zip(grouping.names, is_reported, strict=True))
         ]
-        root = [[*[pt.zeros((), "float64")] * k, hyper[k]] for k in range(rank)]
-        for partial, (k, j) in zip(hyper[rank:], grouping.pairs, strict=True):
-            root[k][j], root[k][k] = root[k][k] * partial, root[k][k] * pt.sqrt(1 - partial**2)
-
-        turned = [[sum(basis[i, k] * root[k][j] for k in range(j, rank)) for j in range(rank)] for i in range(rank)]
-        sds = [pt.sqrt(sum(each**2 for each in row)) for row in turned]
-        correlations = [sum(map(pt.mul, turned[k], turned[j])) / (sds[k] * sds[j]) for k, j in grouping.pairs]
-        for name, value in zip(grouping.names, sds + correlations, strict=True):
+        root = rotated(basis, cholesky_rows(grouping, hyper))
+        reported = sds_and_correlations(grouping, root)
+        for name, value in zip(grouping.names, reported, strict=True):
             self._report(name, value)
 
         if term.name not in self._levels:
-            self._levels[term.name] = self._fresh(term.name)
+            self._levels[term.name] = self.fresh_name(term.name)
             self.pymc.add_coord(self._levels[term.name], [str(level) for level in term.levels])
         label = f"({' + '.join(grouping.columns)}|{term.name})_standard"
-        standard = pm.Normal(self._fresh(label), shape=(rank, len(term.levels)))
-        self.effects.append(Effects(grouping, standard, root))
+        standard = standard_effects(self.fresh_name(label), grouping.law, rank, len(term.levels))
+        self.effects.append(Effects(grouping, standard))
         effects = [
             pm.Deterministic(
-                self._fresh(f"{column}|{term.name}"),
-                sum(each * standard[j] for j, each in enumerate(row)),
+                self.fresh_name(f"{column}|{term.name}"),
+                sum(each * standard[:, j] for j, each in enumerate(row)),
                 dims=self._levels[term.name],
             )
-            for column, row in zip(grouping.columns, turned, strict=True)
+            for column, row in zip(grouping.columns, root, strict=True)
         ]
-        self._theta[grouping.hyper.start] = pt.stack(sds + correlations)
-        self._theta[grouping.effects.start] = pt.stack(effects, axis=1).ravel()
+        self._theta[grouping.hyper.start] = pt.stack(reported)
+        self._theta[grouping.span.start] = pt.stack(effects, axis=1).ravel()
         return effects
 
 

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from dataclasses import astuple
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
 from propreg import priors
+from propreg.model.group_laws import GroupLaw
 from propreg.model.prior import Correlation, Range
 from propreg.numerics.links import Link
 from propreg.symbolic.ops import Tensor
@@ -78,6 +80,17 @@ def prior_variable(name: str, prior: priors.Prior, allowed: Range) -> Tensor:
     if allowed == prior.support:
         return distribution(name, **arguments)
     return pm.Truncated(name, distribution.dist(**arguments), lower=low, upper=high if allowed[1] < math.inf else None)
+
+
+def standard_effects(name: str, law: GroupLaw, rank: int, levels: int) -> Tensor:
+    """A variable of the current model, shaped (level, column), whose rows have this law and a unit covariance."""
+    if law.normal:
+        return pm.Normal(name, shape=(levels, rank))
+    # Student's law of scale 1 has the variance df / (df - 2).
+    df, scale = np.float64(law.df), np.sqrt((law.df - 2) / law.df)
+    if rank == 1:
+        return pm.StudentT(name, nu=df, sigma=scale, shape=(levels, rank))
+    return pm.MvStudentT(name, nu=df, mu=np.zeros(rank), chol=scale * np.eye(rank), shape=(levels, rank))
 
 
 def _stretched_beta(shape: Tensor, size: Any) -> Tensor:

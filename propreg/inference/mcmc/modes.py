@@ -5,44 +5,64 @@ from dataclasses import dataclass
 import numpy as np
 
 from propreg.errors import PropregError
-from propreg.inference.optimise import Box, Objective, climb, inverse_root
+from propreg.inference.optimise import Box, Objective, inverse_root, maximise
+from propreg.model.level_medians import level_medians
+from propreg.model.likelihood import Evaluation
 from propreg.model.posterior import Posterior
 
 # A mode that seems to hold less than this share of the best one's mass gets no chain.
 _NEGLIGIBLE = 0.01
+# A search may end about a seventh of an sd from its mode (the gain is a squared distance), since the chains go on.
+_MODE_GAIN, _MODE_STEPS = 0.02, 60
+# Added to the information at a mode, so that no sd is over about 30 units.
+_LEAST_INFORMATION = 1e-3
+# The Hessian's forward differences: a share of a unit, or of a coordinate that is too large to feel that.
+_UNIT_STEP, _RELATIVE_STEP = 1e-6, 1e-12
+# Settling the effects takes short searches in turn, until a round changes their total precision by under this share.
+_SETTLED = 0.05
+_ROUND_GAIN, _ROUND_STEPS = 0.1, 15
+_FEWEST_ROUNDS, _MOST_ROUNDS = 3, 15
 
 
 @dataclass(frozen=True)
 class Mode:
-    """A normal approximation to the reported entries of u: `centre + scale @ x`, for a standard normal x."""
+    """A normal approximation to the parameters' entries of u: `centre + scale @ x`, for a standard normal x."""
 
     centre: np.ndarray
     scale: np.ndarray
     log_mass: float = 0.0
 
+    def point(self, x: np.ndarray) -> np.ndarray:
+        """The u at which a chain is when it is at x. The latent effects' entries are the same in both."""
+        size = len(self.centre)
+        return np.r_[self.centre + self.scale @ x[:size], x[size:]]
+
     def distances(self, points: np.ndarray) -> np.ndarray:
+        """How many sds each point lies from the centre."""
         return np.linalg.norm(np.linalg.solve(self.scale, (np.atleast_2d(points) - self.centre).T), axis=0)
 
 
 def find_modes(posterior: Posterior) -> list[Mode]:
-    """The distinct modes that matter, heaviest first."""
-    starts = [posterior.locate(start) for start in posterior.model.starts]
+    """The distinct modes that matter, heaviest first. The posterior's latent effects are centred on the way."""
+    model, box = posterior.model, Box(posterior.units)
+    starts = [posterior.locate(start) for start in model.starts]
     # Effects one sd either side of their centre stand in for their integral; at the centre they would overfit.
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], posterior.size - posterior.reported)
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], posterior.size - posterior.n_parameters)
     effects = np.array([signs, -signs]) if signs.size else np.zeros((1, 0))
     objective = _objective(posterior, effects)
     if signs.size:
         starts[0] = _settle_effects(posterior, objective, starts[0], effects)
         for start in starts[1:]:
-            for part in (posterior.model.predictors[0].span, slice(posterior.model.likelihood.fixed, None)):
+            for part in (model.predictors[0].span, model.layout.variance):
                 start[part] = starts[0][part]
 
     found = []
     for start in starts:
-        peak = climb(objective, start, Box(posterior.units), tolerance=0.02, most_steps=60)
-        if np.isfinite(peak.value):
-            scale = inverse_root(np.diag(1e-3 / posterior.units**2) - peak.hessian)
-            found.append(Mode(peak.x, scale, peak.value + np.linalg.slogdet(scale)[1]))
+        optimum = maximise(objective, start, box, _MODE_GAIN, _MODE_STEPS)
+        if np.isfinite(optimum.value):
+            scale = inverse_root(np.diag(_LEAST_INFORMATION / posterior.units**2) - optimum.hessian)
+            # Laplace's approximation: the mass is the density times the product of the sds.
+            found.append(Mode(optimum.x, scale, optimum.value + np.linalg.slogdet(scale)[1]))
     if not found:
         raise PropregError(
             "The posterior density is zero or not finite at every starting point. Check that the priors allow values "
@@ -58,31 +78,38 @@ def find_modes(posterior: Posterior) -> list[Mode]:
 
 
 def _objective(posterior: Posterior, effects: np.ndarray) -> Objective:
-    """The log-posterior in the reported entries of u, averaged over these values of the others."""
-    size = posterior.reported
+    """The log-posterior in the parameters' entries of u, averaged over these values of the others."""
+    size = posterior.n_parameters
 
-    def evaluate(x: np.ndarray, hessian: bool) -> tuple:
-        steps = np.maximum(1e-6 * posterior.units, 1e-12 * np.abs(x))
+    def evaluate(x: np.ndarray, hessian: bool) -> Evaluation:
+        steps = np.maximum(_UNIT_STEP * posterior.units, _RELATIVE_STEP * np.abs(x))
+        # First x itself, and for the Hessian then x with a step in each entry.
         points = np.empty((1 + size * hessian, len(effects), posterior.size))
         points[..., :size], points[..., size:] = x, effects
         if hessian:
             points[np.arange(1, size + 1), :, np.arange(size)] += steps[:, None]
         values, gradients = posterior.evaluate(points.reshape(-1, posterior.size))
         with np.errstate(all="ignore"):
+            value = values[: len(effects)].sum() / len(effects)
             gradients = gradients.reshape(points.shape)[..., :size].sum(axis=1) / len(effects)
-            half = (gradients[1:] - gradients[0]) / (2 * steps[:, None]) if hessian else None
-            return values[: len(effects)].sum() / len(effects), gradients[0], None if half is None else half + half.T
+            if not hessian:
+                return Evaluation(value, gradients[0], None)
+            differences = (gradients[1:] - gradients[0]) / steps[:, None]
+            return Evaluation(value, gradients[0], (differences + differences.T) / 2)
 
     return evaluate
 
 
 def _settle_effects(posterior: Posterior, objective: Objective, x: np.ndarray, effects: np.ndarray) -> np.ndarray:
-    """Improve in turn the effects' approximation and the other parameters, until the two agree."""
-    for round_ in range(15):
-        before = posterior.precision.sum()
-        points = np.hstack([np.tile(x, (2, 1)), effects if round_ else 0 * effects])
-        posterior.refit_effects(posterior.thetas(points))
-        x = climb(objective, x, Box(posterior.units), tolerance=0.1, most_steps=15).x
-        if round_ > 1 and abs(posterior.precision.sum() - before) < 0.05 * before:
+    """Improve in turn the effects' approximation and the parameters, until the two agree. Returns the parameters."""
+    thetas = posterior.thetas(np.r_[x, np.zeros(effects.shape[1])][None])
+    if posterior.model.family.robust:
+        thetas[0] = level_medians(posterior.model, thetas[0])
+    for done in range(1, _MOST_ROUNDS + 1):
+        before = posterior.approximation.precision.sum()
+        posterior.refit_effects(thetas)
+        x = maximise(objective, x, Box(posterior.units), _ROUND_GAIN, _ROUND_STEPS).x
+        if done >= _FEWEST_ROUNDS and abs(posterior.approximation.precision.sum() - before) < _SETTLED * before:
             break
+        thetas = posterior.thetas(np.hstack([np.tile(x, (len(effects), 1)), effects]))
     return x

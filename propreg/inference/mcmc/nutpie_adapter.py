@@ -19,12 +19,25 @@ import pyarrow
 from numba import types
 
 from propreg.importing import first_use
-from propreg.model.kernels.density import log_density
+from propreg.model.kernels.density import GRADIENT, THETA, log_density
 from propreg.model.posterior import Posterior
 from propreg.numerics.compiled import compiled, inlined
-from propreg.numerics.memory import DOUBLES, Arena, Pointer, Record, at, call, doubles, layout, record_reader, start_of
+from propreg.numerics.memory import (
+    DOUBLES,
+    Arena,
+    Pointer,
+    Record,
+    at,
+    call,
+    doubles,
+    layout,
+    record,
+    record_reader,
+    start_of,
+)
 
-_CHAIN = layout("density posterior reported centre scale thetas points done tune thin draws stop")
+#: The addresses of `log_density`, of its record and of the arrays of `Chain`, with the counts and flags of a run.
+_CHAIN = layout("density posterior n_parameters centre scale thetas points done tune thin draws stop")
 _chain = record_reader(_CHAIN)
 #: nutpie's name for each statistic that is kept, by ArviZ's.
 _STATISTICS = {
@@ -37,21 +50,41 @@ _STATISTICS = {
 _EXTENSION = "nutpie._lib"
 #: How often a waiting thread looks whether its chain has been stopped.
 _POLL_SECONDS = 0.05
+# What a log-density returns to have its point rejected. A negative code would make nutpie panic.
+_REJECTED = 4
 
 
 @inlined
 def _unwhiten(chain: Record, size: int, x: Pointer, u: Pointer) -> None:
+    """u = centre + scale @ x for the parameters, and u = x for the latent effects."""
     for i in range(size):
-        u[i] = doubles(chain.centre)[i] if i < chain.reported else x[i]
-    for j in range(chain.reported):
-        column = at(doubles(chain.scale), j * chain.reported)
-        for i in range(chain.reported):
+        u[i] = doubles(chain.centre)[i] if i < chain.n_parameters else x[i]
+    for j in range(chain.n_parameters):
+        column = at(doubles(chain.scale), j * chain.n_parameters)
+        for i in range(chain.n_parameters):
             u[i] += column[i] * x[j]
+
+
+@inlined
+def _whitened_density(chain: Record, x: Pointer, gradient: Pointer, memory: np.ndarray) -> float:
+    """The log-density at x, or NaN if the gradient that it writes is not finite. `memory` has two rows like x."""
+    size = memory.shape[1]
+    u, d_u = start_of(memory), at(start_of(memory), size)
+    _unwhiten(chain, size, x, u)
+    value, total = call(chain.density, (chain.posterior, u, d_u, GRADIENT)), 0.0
+    for j in range(size):
+        slope = d_u[j]
+        if j < chain.n_parameters:
+            column, slope = at(doubles(chain.scale), j * chain.n_parameters), 0.0
+            for i in range(chain.n_parameters):
+                slope += column[i] * d_u[i]
+        gradient[j], total = slope, total + slope
+    return value if math.isfinite(total) else math.nan
 
 
 @compiled(types.int64(types.int64, DOUBLES, DOUBLES, DOUBLES, types.int64))
 def _logp(size: int, x: Pointer, gradient: Pointer, value: Pointer, address: int) -> int:
-    """Returns 0, or a positive number to reject the point. A negative one would make nutpie panic."""
+    """nutpie's log-density. Returns 0, or _REJECTED."""
     chain = _chain(address, 0)
     if chain.stop:
         # A standard normal ends the trajectory at once. Rejecting every point would too, but a chain that has yet to
@@ -60,19 +93,8 @@ def _logp(size: int, x: Pointer, gradient: Pointer, value: Pointer, address: int
         for i in range(size):
             value[0], gradient[i] = value[0] - 0.5 * x[i] * x[i], -x[i]
         return 0
-    room = np.empty(2 * size)
-    u, by_u = start_of(room), at(start_of(room), size)
-    _unwhiten(chain, size, x, u)
-    value[0] = check = call(chain.density, (chain.posterior, u, by_u, 1))
-    for j in range(size):
-        slope = by_u[j]
-        if j < chain.reported:
-            column, slope = at(doubles(chain.scale), j * chain.reported), 0.0
-            for i in range(chain.reported):
-                slope += column[i] * by_u[i]
-        gradient[j], check = slope, check + slope
-    room[0] = check
-    return 0 if math.isfinite(room[0]) else 4
+    value[0] = _whitened_density(chain, x, gradient, np.empty((2, size)))
+    return 0 if math.isfinite(value[0]) else _REJECTED
 
 
 @compiled(types.int64(types.int64, types.int64, DOUBLES, DOUBLES, types.int64))
@@ -82,11 +104,11 @@ def _record(size: int, _expanded: int, x: Pointer, out: Pointer, address: int) -
     chain.done += 1
     out[0], kept = chain.done, chain.done - chain.tune
     if 0 < kept <= chain.draws * chain.thin and kept % chain.thin == 0:
-        room, draw = np.empty(size), kept // chain.thin - 1
-        _unwhiten(chain, size, x, start_of(room))
-        call(chain.density, (chain.posterior, start_of(room), at(doubles(chain.thetas), draw * size), 0))
-        for i in range(chain.reported):
-            doubles(chain.points)[draw * chain.reported + i] = room[i]
+        u, draw = np.empty(size), kept // chain.thin - 1
+        _unwhiten(chain, size, x, start_of(u))
+        call(chain.density, (chain.posterior, start_of(u), at(doubles(chain.thetas), draw * size), THETA))
+        for i in range(chain.n_parameters):
+            doubles(chain.points)[draw * chain.n_parameters + i] = u[i]
     return 0
 
 
@@ -111,9 +133,9 @@ def _nutpie() -> ModuleType:
 
 
 class Chain:
-    """A chain that moves in x, where the reported entries of the posterior's u are `centre + scale @ x`.
+    """A chain that moves in x, where the parameters' entries of the posterior's u are `centre + scale @ x`.
 
-    `run` fills `thetas`, shaped (draw, size), and `points`, shaped (draw, reported), with every `thin`-th draw.
+    `run` fills `thetas`, shaped (draw, size), and `points`, shaped (draw, parameter), with every `thin`-th draw.
     """
 
     def __init__(
@@ -128,9 +150,22 @@ class Chain:
     ) -> None:
         self._held, arena = (posterior, thetas, points), Arena()
         self._arena, self._size, self._tune, self._kept = arena, posterior.size, tune, len(thetas) * thin
-        places = (arena.address(centre), arena.address(scale.T), thetas.ctypes.data, points.ctypes.data)
-        fields = (log_density.address, posterior.address, posterior.reported, *places, 0, tune, thin, len(thetas), 0)
-        self._state, self._thin = np.array([fields], _CHAIN), thin
+        state = record(
+            _CHAIN,
+            density=log_density.address,
+            posterior=posterior.address,
+            n_parameters=posterior.n_parameters,
+            centre=arena.address(centre),
+            scale=arena.address(scale.T),
+            thetas=thetas.ctypes.data,
+            points=points.ctypes.data,
+            done=0,
+            tune=tune,
+            thin=thin,
+            draws=len(thetas),
+            stop=0,
+        )
+        self._state, self._thin = np.array([state], _CHAIN), thin
         # Compiled here, where Ctrl-C reaches.
         self._logp, self._record, self._nutpie = _logp.address, _record.address, _nutpie()
 

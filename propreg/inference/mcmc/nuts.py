@@ -1,10 +1,9 @@
 """Sampling a model's posterior: where the chains start, running them side by side, and a second try."""
 
 import math
-from collections.abc import Callable
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -20,132 +19,165 @@ from propreg.model.posterior import Posterior
 from propreg.model.prior import JointPrior
 from propreg.parallel import shows_progress
 
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+# The chains start at a mode and already scaled to it, so a short warm-up does. Latent effects have more to learn.
+_TUNE, _LONG_TUNE = 150, 300
+# A parameter with an sd of over this many units bends the posterior, and small steps are cheaper than a second run.
+_LOOSE_SD = 0.4
+_TARGET_ACCEPT, _LOOSE_TARGET_ACCEPT = 0.8, 0.92
+# A start lies this many times as far out as a draw would, or the first of the next numbers at which it is not hopeless.
+_START_SPREADS = np.r_[2 * 0.5 ** np.arange(8), 0]
+# It is hopeless if its log-density is this far below the mode's, and this much more for each parameter.
+_HOPELESS, _HOPELESS_EACH = 20, 10
+# A draw near a mode is within this many sds of it, beyond the root of the dimension at which draws typically lie.
+_NEAR_MODE = 3
+# Chains with an R-hat above this are in different modes.
+_APART_RHAT = 1.1
+# In a second run's scaling, the first one's counts as this many draws for each parameter.
+_PRIOR_DRAWS = 5
+# Past this share of divergent draws, the second run takes the smallest steps that are of any use.
+_MANY_DIVERGENCES, _MOST_TARGET_ACCEPT = 0.005, 0.99
+# Otherwise it divides the rate of rejection by the first number after any divergence, and by the second after none.
+_AFTER_DIVERGENCE, _AFTER_POOR_MIXING = 8, 1.5
+# R-hat is reliably under its limit from this many effective draws a chain.
+_ESS_FOR_RHAT = 400
+_MOST_THINNING = 4
+# An estimate within this share of a guard's value is said to be at it.
+_NEAR_GUARD = 0.1
+_SECONDS_BEFORE_BAR, _SECONDS_BETWEEN_UPDATES = 1.0, 0.1
+
 
 @dataclass(frozen=True)
-class Plan:
-    """For each chain, its coordinates and its first x."""
+class _Schedule:
+    """A run: for each chain the approximation that whitens its coordinates and its first x, and what all share."""
 
-    frames: list[Mode]
+    whitenings: list[Mode]
     starts: list[np.ndarray]
     tune: int
     target_accept: float
     thin: int = 1
 
 
+class _Run(NamedTuple):
+    """The draws, and the parameters' entries of u at each, shaped (chain, draw, parameter)."""
+
+    samples: Samples
+    points: np.ndarray
+
+
 def sample(model: Model, options: Options) -> Samples:
-    """Draw from the posterior."""
+    """Draw from the posterior. At default settings, a run that has not converged is followed by a careful one."""
     posterior, rng = Posterior(model), np.random.default_rng(options.seed)
     modes = find_modes(posterior)
-    frames = [modes[chain % len(modes)] for chain in range(options.chains)]
-    # A parameter that the data hardly pin down bends the posterior, and small steps are cheaper than a second run.
-    loose = bool(model.groupings) or (np.linalg.norm(modes[0].scale, axis=1) > 0.4 * posterior.units).any()
-    plan = Plan(
-        frames,
-        [dispersed_start(posterior, mode, rng) for mode in frames],
-        options.tune or (300 if model.groupings else 150),
-        options.target_accept or (0.92 if loose else 0.8),
+    whitenings = [modes[chain % len(modes)] for chain in range(options.chains)]
+    latent = posterior.size > posterior.n_parameters
+    loose = latent or (np.linalg.norm(modes[0].scale, axis=1) > _LOOSE_SD * posterior.units).any()
+    schedule = _Schedule(
+        whitenings,
+        [dispersed_start(posterior, mode, rng) for mode in whitenings],
+        options.tune or (_LONG_TUNE if latent else _TUNE),
+        options.target_accept or (_LOOSE_TARGET_ACCEPT if loose else _TARGET_ACCEPT),
     )
-    return carry_out(partial(_run, posterior), plan, posterior, modes, options, rng, second_tune=300)
+    run = _run(posterior, schedule, options, rng)
+    if run.samples.problems and options.tune is None and options.target_accept is None:
+        run = _run(posterior, _careful_schedule(posterior, schedule, run, rng), options, rng)
+    return _with_missed_modes(run, modes)
 
 
-def carry_out(
-    run: Callable[[Plan, Options, np.random.Generator], tuple[Samples, np.ndarray]],
-    plan: Plan,
-    posterior: Posterior,
-    modes: list[Mode],
-    options: Options,
-    rng: np.random.Generator,
-    second_tune: int,
-) -> Samples:
-    """Run a plan with any backend. At default settings, one that has not converged is followed by a careful one."""
-    samples, points = run(plan, options, rng)
-    if samples.problems and options.tune is None and options.target_accept is None:
-        samples, points = run(_careful_plan(posterior, plan, samples, points, rng, second_tune), options, rng)
-    return _with_missed_modes(samples, points, modes)
-
-
-def _with_missed_modes(samples: Samples, points: np.ndarray, modes: list[Mode]) -> Samples:
+def _with_missed_modes(run: _Run, modes: list[Mode]) -> Samples:
     """R-hat cannot show a mode that no chain started in, so the draws must have come near each such mode."""
-    chains, _, size = points.shape
-    missed = sum(mode.distances(points.reshape(-1, size)).min() > 3 + math.sqrt(size) for mode in modes[chains:])
+    chains, _, size = run.points.shape
+    near = _NEAR_MODE + math.sqrt(size)
+    missed = sum(mode.distances(run.points.reshape(-1, size)).min() > near for mode in modes[chains:])
     problem = f"the posterior has {len(modes)} modes, and the chains missed {missed}; use chains={len(modes)} or more"
-    return replace(samples, problems=(*samples.problems, problem)) if missed else samples
+    return replace(run.samples, problems=(*run.samples.problems, problem)) if missed else run.samples
 
 
 def dispersed_start(posterior: Posterior, mode: Mode, rng: np.random.Generator) -> np.ndarray:
-    """A start twice as far out as a draw would be, pulled in if the density there is hopeless."""
-    size, x = posterior.reported, rng.standard_normal(posterior.size)
-    spreads = np.r_[2 * 0.5 ** np.arange(8), 0]
-    points = np.tile(x, (len(spreads), 1))
-    points[:, :size] = mode.centre + spreads[:, None] * (mode.scale @ x[:size])
+    """A first x, twice as far out as a draw would be, but pulled in if the density there is hopeless."""
+    size, x = posterior.n_parameters, rng.standard_normal(posterior.size)
+    points = np.tile(x, (len(_START_SPREADS), 1))
+    points[:, :size] = mode.centre + _START_SPREADS[:, None] * (mode.scale @ x[:size])
     values, gradients = posterior.evaluate(points)
-    usable = (values > values[-1] - 10 * size - 20) & np.isfinite(gradients).all(axis=1)
-    x[:size] *= spreads[np.argmax(usable)]
+    usable = (values > values[-1] - _HOPELESS - _HOPELESS_EACH * size) & np.isfinite(gradients).all(axis=1)
+    x[:size] *= _START_SPREADS[np.argmax(usable)]
     return x
 
 
-def _careful_plan(
-    posterior: Posterior, plan: Plan, samples: Samples, points: np.ndarray, rng: np.random.Generator, tune: int
-) -> Plan:
+def _careful_schedule(posterior: Posterior, first: _Schedule, run: _Run, rng: np.random.Generator) -> _Schedule:
     """Smaller steps and more of them, in coordinates learnt from the first run.
 
     Each chain goes on from where it ended, so chains that had found different modes still disagree.
     """
-    chains, _, size = points.shape
-    frames = []
-    for frame, own in zip(plan.frames, points, strict=True):
-        pooled = own if samples.rhat.max() > 1.1 else points.reshape(-1, size)
-        whitened = np.linalg.solve(frame.scale, (pooled - pooled.mean(axis=0)).T)
-        covariance = (whitened @ whitened.T + 5 * size * np.eye(size)) / (len(pooled) + 5 * size)
-        frames.append(Mode(pooled.mean(axis=0), frame.scale @ np.linalg.cholesky(covariance)))
-    starts = [
-        np.r_[np.linalg.solve(frame.scale, own[-1] - frame.centre), rng.standard_normal(posterior.size - size)]
-        for frame, own in zip(frames, points, strict=True)
-    ]
+    samples, (chains, _, size) = run.samples, run.points.shape
+    whitenings, starts = [], []
+    for before, own in zip(first.whitenings, run.points, strict=True):
+        learnt = _learnt(before, own if samples.rhat.max() > _APART_RHAT else run.points.reshape(-1, size))
+        last = np.linalg.solve(learnt.scale, own[-1] - learnt.centre)
+        whitenings.append(learnt)
+        starts.append(np.r_[last, rng.standard_normal(posterior.size - size)])
+
     diverged = samples.statistics["diverging"].mean()
-    target_accept = 0.99 if diverged > 0.005 else 1 - (1 - plan.target_accept) / (8 if diverged else 1.5)
-    # R-hat is reliably under its limit from 400 effective draws a chain. If divergences alone were the trouble, the
-    # smaller steps will about double the mixing, and more iterations would only be more chances to diverge.
-    wanted, least = (200, 1) if samples.rhat.max() < MOST_RHAT else (400, 2)
-    thin = math.ceil(np.clip(wanted * chains / np.nan_to_num(samples.ess.min(), nan=1.0), least, 4))
-    return Plan(frames, starts, tune, target_accept, thin)
+    rejection = (1 - first.target_accept) / (_AFTER_DIVERGENCE if diverged else _AFTER_POOR_MIXING)
+    target_accept = _MOST_TARGET_ACCEPT if diverged > _MANY_DIVERGENCES else 1 - rejection
+    # If divergences alone were the trouble, the smaller steps will about double the mixing, and more iterations would
+    # only be more chances to diverge.
+    wanted, least = (_ESS_FOR_RHAT / 2, 1) if samples.rhat.max() < MOST_RHAT else (_ESS_FOR_RHAT, 2)
+    thin = math.ceil(np.clip(wanted * chains / np.nan_to_num(samples.ess.min(), nan=1.0), least, _MOST_THINNING))
+    return _Schedule(whitenings, starts, _LONG_TUNE, target_accept, thin)
 
 
-def _run(posterior: Posterior, plan: Plan, options: Options, rng: np.random.Generator) -> tuple[Samples, np.ndarray]:
+def _learnt(before: Mode, points: np.ndarray) -> Mode:
+    """The points' mean and covariance, which is shrunk towards the one that they were drawn with."""
+    centre, size = points.mean(axis=0), points.shape[1]
+    whitened, prior_draws = np.linalg.solve(before.scale, (points - centre).T), _PRIOR_DRAWS * size
+    covariance = (whitened @ whitened.T + prior_draws * np.eye(size)) / (len(points) + prior_draws)
+    return Mode(centre, before.scale @ np.linalg.cholesky(covariance))
+
+
+def _run(posterior: Posterior, schedule: _Schedule, options: Options, rng: np.random.Generator) -> _Run:
     shape = (options.chains, options.draws)
-    thetas, points = np.empty((*shape, posterior.size)), np.empty((*shape, posterior.reported))
+    thetas, points = np.empty((*shape, posterior.size)), np.empty((*shape, posterior.n_parameters))
     chains = [
-        Chain(posterior, frame.centre, frame.scale, thetas[i], points[i], plan.tune, plan.thin)
-        for i, frame in enumerate(plan.frames)
+        Chain(posterior, whitening.centre, whitening.scale, thetas[i], points[i], schedule.tune, schedule.thin)
+        for i, whitening in enumerate(schedule.whitenings)
     ]
     with ThreadPoolExecutor(options.threads) as pool:
         try:
-            runs = [
-                pool.submit(chain.run, start, int(rng.integers(2**63)), plan.target_accept)
-                for chain, start in zip(chains, plan.starts, strict=True)
+            futures = [
+                pool.submit(chain.run, start, int(rng.integers(2**63)), schedule.target_accept)
+                for chain, start in zip(chains, schedule.starts, strict=True)
             ]
-            _watch(runs, chains, options.progress)
-            by_chain = [run.result() for run in runs]
+            _watch(futures, chains, options.progress)
+            by_chain = [future.result() for future in futures]
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
             for chain in chains:
                 chain.stop()
     statistics = {name: np.array([each[name] for each in by_chain]) for name in by_chain[0]}
     posterior.finish(thetas)
-    return summarise(posterior.model, posterior.prior, thetas, statistics, plan.tune, plan.target_accept), points
+    samples = summarise(posterior.model, posterior.prior, thetas, statistics, schedule.tune, schedule.target_accept)
+    return _Run(samples, points)
 
 
-def _watch(runs: list, chains: list[Chain], progress: bool | None) -> None:
-    """Wait for the chains, with a bar once they have taken a second."""
-    if not wait(runs, timeout=0 if progress else 1, return_when=FIRST_EXCEPTION).not_done and not progress:
+def _watch(futures: list[Future], chains: list[Chain], progress: bool | None) -> None:
+    """Wait for the chains, or for one to fail, with a bar once they have taken a while."""
+    if not progress and not wait(futures, _SECONDS_BEFORE_BAR, FIRST_EXCEPTION).not_done:
         return
+    with progress_bar(sum(chain.iterations for chain in chains), progress) as bar:
+        while wait(futures, _SECONDS_BETWEEN_UPDATES).not_done:
+            if any(future.done() and future.exception() for future in futures):
+                return
+            bar.update(sum(chain.done for chain in chains) - bar.n)
+
+
+def progress_bar(iterations: int, progress: bool | None) -> "tqdm":
     with first_use:
         from tqdm import tqdm
 
-    total = sum(chain.iterations for chain in chains)
-    with tqdm(total=total, desc="Sampling", unit=" draws", leave=False, disable=not shows_progress(progress)) as bar:
-        while wait(runs, timeout=0.1).not_done and not any(run.done() and run.exception() for run in runs):
-            bar.update(sum(chain.done for chain in chains) - bar.n)
+    return tqdm(total=iterations, desc="Sampling", unit=" draws", leave=False, disable=not shows_progress(progress))
 
 
 def summarise(
@@ -159,5 +191,5 @@ def summarise(
     """Draws shaped (chain, draw, model.size), with their diagnostics."""
     rhat, ess = measure(model.report(thetas))
     problems = find_problems(model.names, rhat, ess, statistics["diverging"])
-    notes = guard_notes(model, thetas.reshape(-1, model.size), prior.guards, prior.spans, closeness=0.1)
+    notes = guard_notes(model, thetas.reshape(-1, model.size), prior.guards, prior.spans, closeness=_NEAR_GUARD)
     return Samples(thetas, statistics, rhat, ess, tune, target_accept, tuple(prior.statements), problems, notes)
