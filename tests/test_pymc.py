@@ -76,7 +76,7 @@ MODELS = {name: (f"{response_for(name)} ~ x", name, {}) for name in FAMILIES} | 
         "vib",
         {"others": {"zero": "~ z", "one": "~ 1"}, "bounds": (20, 70), "link": "loglog"},
     ),
-    "guarded": ("tied ~ x", "vib", {"others": {"phi": "~ z"}, "link": "cauchit", "weights": "w"}),
+    "guarded": ("tied ~ x", "vib", {"others": {"k": "~ z"}, "link": "cauchit", "weights": "w"}),
     "crossed": ("y ~ x + (1 + x + z | g) + (1 | c)", "beta", {"others": {"phi": "~ 1 + (1 + x || h)"}}),
     "nested": ("y ~ x + (1 | h/g)", "beta", {"priors": {"sd(Intercept|h)": LogNormal(-1, 1), "x": Uniform(0, 1)}}),
     "student": ("y ~ x + (1 + x | g) + (1 | c)", "beta", {"group_law": "student"}),
@@ -92,7 +92,7 @@ def test_the_graph_has_the_default_engines_density_and_gradient(case):
     mode, graph = find_modes(posterior)[0], Graph(posterior.model, posterior.prior)
     points = np.array([mode.point(x) for x in rng.normal(size=(4, posterior.size))])
     if case == "guarded":
-        points[0, 2] = np.log(posterior.prior.guards["phi"][1]) + 1
+        points[0, 4] = special.logit(posterior.prior.guards["k"][0]) - 1
     built = pm.model.transform.conditioning.remove_value_transforms(graph.pymc)
     logp, free = built.logp(), built.value_vars
     function = pytensor.function(free, [logp, pt.concatenate([each.ravel() for each in pt.grad(logp, free)])])
@@ -143,7 +143,7 @@ def test_the_backend_agrees_with_the_default(family, capfd):
         data = data.assign(y=rng.beta(60 * mu, 60 * (1 - mu)), hits=lambda rows: rng.binomial(30, rows.y))
         data = data.assign(misses=30 - data.hits)
     if family == "groups":
-        call = ("y ~ x + (1 | g)", grouped(8, 60, 0.5), "beta")
+        call = ("y ~ x + (1 | g)", grouped(8, 4, 0.5, phi=8.0), "beta")
     else:
         call = (f"{response_for(family)} ~ x", data, family)
     default = pr.propreg(*call, chains=2, draws=3000, seed=1)

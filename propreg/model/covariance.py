@@ -22,7 +22,7 @@ def cholesky_rows(grouping: Grouping, hyper: Sequence[Number]) -> Square:
     L[k, j], and leaves sqrt(1 - p^2) times as much.
     """
     rank = grouping.rank
-    root = [[hyper[k] * (j == k) for j in range(rank)] for k in range(rank)]
+    root = [[hyper[k] * float(j == k) for j in range(rank)] for k in range(rank)]
     for partial, (k, j) in zip(hyper[rank:], grouping.pairs, strict=True):
         root[k][j], root[k][k] = root[k][k] * partial, root[k][k] * (1 - partial**2) ** 0.5
     return root

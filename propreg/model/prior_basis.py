@@ -34,9 +34,12 @@ class _Cells(NamedTuple):
 
 
 def row_counts(model: Model) -> np.ndarray:
-    """How many observations each row stands for. Merging equal rows, by weights or into counts, keeps their sum."""
-    trials = model.response.trials
-    return model.copies if trials is None else model.copies * trials
+    """How many observations each row stands for. Merging equal rows, by weights or into counts, keeps their sum.
+
+    A row with a remote covariate counts as if it were only just remote, so that it cannot narrow the prior.
+    """
+    counts, trials = model.copies / model.remoteness**2, model.response.trials
+    return counts if trials is None else counts * trials
 
 
 def prior_basis(model: Model, predictor: Predictor) -> Basis:
