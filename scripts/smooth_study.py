@@ -26,7 +26,10 @@ CURVES = {
 }
 MGCV_ON_EACH = """
 d <- read.csv("data.csv"); grid <- read.csv("grid.csv")
-one <- function(rows) predict(mgcv::gam(y ~ s(x), betar(), rows, method = "REML"), grid)
+one <- function(rows) {
+  fit <- gam(y ~ s(x), betar(), rows, method = "REML")
+  c(edf = sum(fit$edf) - 1, predict(fit, grid))
+}
 write.csv(t(sapply(split(d, d$set), one)), "out.csv", row.names = FALSE)
 """
 #: An R expression for a frame with the response y, and a right side.
@@ -100,8 +103,10 @@ def study(method, replicates):
                 )
                 lines[curve, label, family] = {**runs.mean(), "median edf": runs.edf.median()}
             if method == "ml":
-                theirs = in_r(MGCV_ON_EACH, data=pd.concat(sets), grid=GRID).to_numpy()
-                lines[curve, label, "mgcv"] = {"squared error": np.mean((theirs - truth.to_numpy()) ** 2)}
+                theirs = in_r(MGCV_ON_EACH, data=pd.concat(sets), grid=GRID)
+                edf = theirs.pop("edf")
+                squares = np.mean((theirs.to_numpy() - truth.to_numpy()) ** 2)
+                lines[curve, label, "mgcv"] = {"squared error": squares, "edf": edf.mean(), "median edf": edf.median()}
     table = pd.DataFrame(lines).T
     return table.assign(error=np.sqrt(table.pop("squared error")))
 
