@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from propreg.errors import ConvergenceWarning, DataWarning, PropregError
+from propreg.errors import ArgumentWarning, ConvergenceWarning, DataWarning, PropregError
 from propreg.importing import first_use
 from propreg.version import __version__ as __version__
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from propreg.report.plots import plot_curves
 
 __all__ = [
+    "ArgumentWarning",
     "ConvergenceWarning",
     "DataWarning",
     "Fit",

@@ -1,5 +1,6 @@
 """The call: from a formula and a data frame to a fit."""
 
+import inspect
 import numbers
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from propreg.errors import DataWarning, PropregError, unknown, warn
+from propreg.errors import DataWarning, PropregError, unknown, warn, warn_unused, within_memory
 from propreg.families import FAMILIES, INFLATABLE, find_family
 from propreg.families.base import Family
 from propreg.families.masses import ENDS
@@ -21,6 +22,7 @@ from propreg.model.model import Model
 from propreg.priors import KINDS, Priors, Published
 
 
+@within_memory
 def propreg(
     formula: str,
     data: Any,
@@ -120,6 +122,8 @@ def propreg(
     options = replace(options, method=method, weight_type=weight_type, bias=bias)
     _check_parameters(chosen, [name for name in frame.designs if name != "mu"])
     model = Model(frame, chosen, {"mu": formula} | others, link, bounds, checked_priors)
+    _check_sampler_arguments(options)
+    _check_scale(model)
     _check_masses(model)
     _check_units(model)
     return fitted(model, options)
@@ -136,7 +140,7 @@ def _check_arguments(formulas: Mapping[str, Any], link: Any) -> None:
     for name in formulas:
         if not name.endswith("_formula"):
             known = dict.fromkeys(each for family in FAMILIES.values() for each in _formula_arguments(family))
-            raise unknown("argument", name, [*propreg.__kwdefaults__, *known])  # type: ignore[misc]
+            raise unknown("argument", name, [*list(inspect.signature(propreg).parameters)[:-1], *known])
     if not isinstance(link, str | None):
         raise PropregError(f"`link` must be a link's name, such as 'logit' or 'probit', not {link!r:.200}.")
 
@@ -184,6 +188,23 @@ def _checked_priors(priors: Any) -> Priors | None:
             f"{{'phi': Gamma(2, 0.01)}}; not {priors!r}."
         )
     return dict(priors)
+
+
+def _check_sampler_arguments(options: Options) -> None:
+    """`seed` is not among these, since its promise holds: the same seed gives the same result."""
+    if options.method == "ml":
+        names, usual = ("draws", "tune", "chains", "target_accept"), Options()
+        changed = {name: getattr(options, name) != getattr(usual, name) for name in names}
+        warn_unused("under method='ml', which does not sample", **changed, progress=options.progress)
+
+
+def _check_scale(model: Model) -> None:
+    if model.bounds is not None and model.bounds[0] <= 0 and model.bounds[1] >= 2 and np.abs(model.endog).max() <= 1:
+        warn(
+            f"`bounds` is {model.bounds[0]:g} to {model.bounds[1]:g}, but the response {model.endog_names} never "
+            "passes 1. If it holds proportions, leave `bounds` out.",
+            DataWarning,
+        )
 
 
 def _check_units(model: Model) -> None:

@@ -2,11 +2,12 @@
 
 import os
 
-from propreg.errors import PropregError
+from propreg.errors import PropregError, within_memory
 from propreg.fit import Fit
 from propreg.io import storage
 
 
+@within_memory
 def load(path: str | os.PathLike[str]) -> Fit:
     """The fit that `Fit.save` wrote to `path`. Reading it runs no code from the file.
 

@@ -54,3 +54,14 @@ def test_the_study_does_not_store_a_failure_of_the_machine(tmp_path, monkeypatch
         patch.setattr(simulation, "in_parallel", second_fails)
         assert pr.robustness.study(tmp_path, **STUDY).convergence.loc["beta", "failed"] == 2
     assert pr.robustness.study(tmp_path, **STUDY).fits["error"].tolist() == [""] * 6
+
+
+def test_percent_bounds_on_proportions_draw_a_warning():
+    with pytest.warns(pr.DataWarning, match="0 to 100, but the response y never passes 1"):
+        pr.propreg("y ~ x", line(30), "beta", method="ml", bounds=(0, 100))
+
+
+@pytest.mark.parametrize("name", ["draws", "tune", "chains", "target_accept"])
+def test_the_samplers_arguments_are_not_ignored_under_ml(name):
+    with pytest.warns(pr.ArgumentWarning, match=f"`{name}` has no effect"):
+        pr.propreg("y ~ x", line(30), "beta", method="ml", **{name: 0.9 if name == "target_accept" else 20})

@@ -1,16 +1,20 @@
 """LOO and the other criteria."""
 
+import warnings
+
+import arviz_stats
 import numpy as np
 import pandas as pd
 import pytest
 import simulated
+import xarray as xr
 from arviz_stats.base import array_stats
 from brute_force import EXACT_CASES, Brute, data, fitted, quick, response, weights
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import propreg as pr
-from propreg.assess.loo import importance
+from propreg.assess.loo import importance, relative_efficiency
 
 
 @pytest.mark.parametrize("name", [name for name, method in EXACT_CASES if method == "nuts"])
@@ -19,7 +23,7 @@ def test_criteria_match_brute_force_on_repeated_rows(name):
     logp = np.repeat(Brute(name).logp(response(name)), copies, axis=1)
     (draws, n), size = logp.shape, len(fit.params)
     lppd, deviance = special.logsumexp(logp, axis=0) - np.log(draws), -2 * logp.mean(axis=0).sum()
-    smoothed, k = array_stats.psislw(logp.T.copy())
+    smoothed, k = array_stats.psislw(logp.T.copy(), r_eff=relative_efficiency(fit))
     parts = [
         (fit.waic(), lppd - logp.var(axis=0, ddof=1), 1e-6),
         (fit.waic(penalty=1), 2 * logp.mean(axis=0) - lppd, 1e-6),
@@ -43,6 +47,17 @@ def test_loo_matches_the_exact_answer_for_a_normal_model():
     assert_allclose(quick("y ~ 1", {"y": y}, "normal", draws=3000).loo().pointwise, -2 * exact, rtol=0.02)
 
 
+def test_loo_allows_for_the_draws_efficiency_as_arviz_does():
+    rows = simulated.line(40, phi=50).assign(g=np.arange(40) % 8)
+    fit = quick("y ~ x + (1 | g)", rows, "beta", draws=500)
+    tree = fit.to_arviz()
+    tree = tree if isinstance(tree, xr.DataTree) else tree.to_datatree()
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # ArviZ warns of any high k.
+        theirs, independent = (arviz_stats.loo(tree, pointwise=True, reff=reff) for reff in (None, 1.0))
+    assert_allclose(fit.loo().pareto_k, theirs.pareto_k, atol=1e-5)
+    assert not np.allclose(theirs.pareto_k, independent.pareto_k, atol=1e-3)
+
+
 def test_an_outlier_is_counted_without_a_warning():
     rows = simulated.line(40, phi=500)
     rows.loc[7, "y"] = 0.999
@@ -58,7 +73,7 @@ def test_many_high_k_warn():
 
 def test_weights_without_a_tail_or_with_one_draw_dominating():
     logp = pd.DataFrame({"flat": np.zeros(400), "wild": -1e4 * np.random.default_rng(0).random(400)}).to_numpy()
-    shares, k, doubtful = importance(logp, 1.0, every_k=True)
+    shares, k, doubtful = importance(logp, 1.0, every_k=True, efficiency=1.0)
     assert_allclose(shares.sum(axis=0), 1)
     assert k[0] == 0 and k[1] > 1 and list(doubtful) == [False, True]
 

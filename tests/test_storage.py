@@ -38,7 +38,8 @@ def simulated():
 
 def quick(formula, data, family="beta", **options):
     with warnings.catch_warnings(action="ignore", category=pr.ConvergenceWarning):
-        return pr.propreg(formula, data, family, **{"draws": 40, "tune": 60, "chains": 2, "seed": 1} | options)
+        short = {} if options.get("method") == "ml" else {"draws": 40, "tune": 60, "chains": 2, "seed": 1}
+        return pr.propreg(formula, data, family, **short | options)
 
 
 @pytest.fixture(scope="module")

@@ -8,11 +8,14 @@ import pandas as pd
 
 from propreg.assess.criteria import Criterion, criterion, over_rows
 from propreg.errors import ConvergenceWarning, PropregError, listed, warn
+from propreg.importing import first_use
 from propreg.inference.estimated import Estimated
 
 _FEWEST_DRAWS = 25
 # Weights whose largest is under this multiple of their mean have no tail to smooth, whatever its shape.
 _EVEN = 1.5
+# With more unknowns than this, an evenly spaced choice of them gives their mean efficiency well enough.
+_MOST_AVERAGED = 500
 
 
 def loo(fit: Estimated) -> Criterion:
@@ -31,9 +34,10 @@ def high_k_text(result: Criterion) -> str:
 def cross_validated(fit: Estimated, every_k: bool) -> Criterion:
     """LOO. Most of its cost is the k of rows with even weights, which is NaN without `every_k`."""
     check_draws(fit, "LOO")
+    efficiency = relative_efficiency(fit)
 
     def reduce(logp: np.ndarray, chunk: slice) -> list[np.ndarray]:
-        weights, k, doubtful = importance(logp, left_out(fit, chunk), every_k)
+        weights, k, doubtful = importance(logp, left_out(fit, chunk), every_k, efficiency)
         top = logp.max(axis=0)
         density = np.exp(logp - top)
         with np.errstate(divide="ignore"):
@@ -54,19 +58,41 @@ def check_draws(fit: Estimated, what: str) -> None:
         )
 
 
+def relative_efficiency(fit: Estimated) -> float:
+    """The effective sample size over the number of draws, averaged as in ArviZ over parameters and group effects.
+
+    The less it is, the more of the largest weights it takes to judge their tail.
+    """
+    with first_use:
+        from arviz_stats.base import array_stats
+
+    draws, shape = fit.theta.draws, fit.theta.samples("LOO").thetas.shape[:2]
+    effects = [grouping.by_level(draws).reshape(len(draws), -1) for grouping in fit.model.groupings]
+    values = np.hstack([fit.theta.reported, *effects]).T
+    values = values[:: math.ceil(len(values) / _MOST_AVERAGED)].reshape(-1, *shape)
+    with np.errstate(all="ignore"):
+        sizes = array_stats.ess(values, method="mean")
+    # A parameter that never moved has no effective sample size.
+    return float(np.mean(sizes[np.isfinite(sizes)])) / len(draws) if np.isfinite(sizes).any() else 1.0
+
+
 def left_out(fit: Estimated, rows: slice | np.ndarray) -> np.ndarray | float:
     """How much of each row is left out: one of its copies, or all of a row that weighs less than one."""
     return 1.0 if fit.model.weights is None else np.minimum(fit.model.weights[rows], 1)
 
 
-def importance(logp: np.ndarray, share: np.ndarray | float, every_k: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def importance(
+    logp: np.ndarray, share: np.ndarray | float, every_k: bool, efficiency: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Weights that take `share` of each row out of the posterior, each row's Pareto k, and whether it is too high.
 
     `logp` and the weights are shaped (draw, row), and each row's weights add up to 1.
     """
-    from arviz_stats.base import array_stats
+    with first_use:
+        from arviz_stats.base import array_stats
 
     draws, exponent = len(logp), logp * share
+    tail = _tail_length(draws, efficiency)
     weights = np.exp(exponent.min(axis=0) - exponent)
     total = weights.sum(axis=0)
     weights /= total
@@ -74,30 +100,31 @@ def importance(logp: np.ndarray, share: np.ndarray | float, every_k: bool) -> tu
     with np.errstate(all="ignore"):
         for row in np.flatnonzero(uneven):
             # Where nearly all the weights underflow beside the largest, ArviZ 0.8 would fit a light tail to zeros.
-            if _has_tail(-exponent[:, row]) and np.count_nonzero(weights[:, row] > 1e-280) > _tail_length(draws):
+            if _has_tail(-exponent[:, row], tail) and np.count_nonzero(weights[:, row] > 1e-280) > tail:
                 # ArviZ takes the log-likelihood, and negates it itself.
-                smoothed, k[row] = array_stats.psislw(exponent[:, row])
+                smoothed, k[row] = array_stats.psislw(exponent[:, row], r_eff=efficiency)
                 weights[:, row] = np.exp(smoothed) if np.isfinite(smoothed).all() else weights[:, row]
             k[row] = np.nan_to_num(k[row], nan=np.inf, posinf=np.inf)
         if every_k and not uneven.all():
-            k[~uneven] = _even_k(weights.T[~uneven])
+            k[~uneven] = _even_k(weights.T[~uneven], efficiency)
     return weights, k, uneven & (k > min(0.7, 1 - 1 / math.log10(draws)))
 
 
-def _tail_length(draws: int) -> int:
-    return min(draws // 5, int(3 * math.sqrt(draws)))
+def _tail_length(draws: int, efficiency: float) -> int:
+    return min(draws // 5, int(3 * math.sqrt(draws / efficiency)))
 
 
-def _has_tail(values: np.ndarray) -> np.ndarray:
+def _has_tail(values: np.ndarray, length: int) -> np.ndarray:
     """ArviZ refuses weights whose largest are all the same."""
-    return (values == values.max(axis=-1, keepdims=True)).sum(axis=-1) < _tail_length(values.shape[-1])
+    return (values == values.max(axis=-1, keepdims=True)).sum(axis=-1) < length
 
 
-def _even_k(weights: np.ndarray) -> np.ndarray:
+def _even_k(weights: np.ndarray, efficiency: float) -> np.ndarray:
     """The k of even weights, shaped (row, draw), which need no smoothing; 0 where they have no tail at all."""
-    from arviz_stats.base import array_stats
+    with first_use:
+        from arviz_stats.base import array_stats
 
-    k, usable = np.zeros(len(weights)), _has_tail(weights)
+    k, usable = np.zeros(len(weights)), _has_tail(weights, _tail_length(weights.shape[1], efficiency))
     if usable.any():
-        k[usable] = array_stats.pareto_khat(weights[usable], chain_axis=None, r_eff=1, tail="right")
+        k[usable] = array_stats.pareto_khat(weights[usable], chain_axis=None, r_eff=efficiency, tail="right")
     return np.where(np.isfinite(k), k, 0)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from propreg.assess.criteria import over_rows
-from propreg.assess.loo import check_draws, importance, left_out
+from propreg.assess.loo import check_draws, importance, left_out, relative_efficiency
 from propreg.assess.residuals import residuals
 from propreg.inference.estimated import Estimated
 from propreg.inference.run import estimate
@@ -81,9 +81,10 @@ def _reweighted(fit: Estimated, rows: Rows, every_k: bool) -> np.ndarray:
     pool = thinned(fit.theta.draws, fit.nobs)
     picks = evenly_spaced(np.arange(len(pool)), draws_a_row(rows))
     thetas = pool[picks]
+    efficiency = relative_efficiency(fit)
 
     def reduce(logp: np.ndarray, chunk: slice) -> list[np.ndarray]:
-        weights, k, _ = importance(logp, left_out(fit, chunk), every_k)
+        weights, k, _ = importance(logp, left_out(fit, chunk), every_k, efficiency)
         # Far out, a tail over a density hardly varies between draws. So a few draws are enough, provided that
         # their weights keep the scale that they have among all the draws.
         each = Predictive(rows, np.arange(chunk.start, chunk.stop), rows.etas(thetas, chunk))

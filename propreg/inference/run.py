@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+
 from propreg.errors import PropregError
 from propreg.inference.estimates import Maximum, Samples
 from propreg.inference.mcmc import nuts
@@ -44,11 +46,13 @@ def estimate(model: Model, options: Options) -> Samples | Maximum:
     if not model.family.density:
         raise model.family.lacks_density("method='nuts'")
     # nutpie keeps some twenty statistics of its own for each draw.
-    if options.chains * options.draws * (model.size + 20) > MOST_NUMBERS_DRAWN:
+    if (numbers := options.chains * options.draws * (model.size + 20)) > MOST_NUMBERS_DRAWN:
         raise PropregError(
             f"{options.chains} chains of {options.draws:,} draws of {model.size:,} unknowns pass the limit of "
             f"{MOST_NUMBERS_DRAWN:,} stored numbers. Ask for fewer `draws` or `chains`."
         )
+    # Where nutpie finds no room it ends the process, so the room is asked for here, where a MemoryError can be raised.
+    np.empty(numbers)
     if options.backend == "pymc":
         from propreg.inference.mcmc.pymc_backend import sample
 
