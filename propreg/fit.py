@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -16,7 +16,8 @@ from propreg.inference.estimated import Estimated
 from propreg.inference.options import Options
 from propreg.inference.run import protected_estimate
 from propreg.model.model import Model
-from propreg.predict import prediction
+from propreg.predict import prediction, simulation
+from propreg.predict.distribution import PredictiveDistribution, predictive
 from propreg.predict.random_effects import random_effects
 
 if TYPE_CHECKING:
@@ -58,8 +59,10 @@ class Fit(Estimated):
         type: str | None = None,
         interval: str | None = None,
         level: float = 0.95,
-        population: bool = False,
-        q: float | None = None,
+        population: bool | str = False,
+        q: float | Sequence[float] | None = None,
+        unseen: str = "error",
+        draws: bool = False,
     ) -> pd.Series | pd.DataFrame:
         """Predictions on the response's scale, where counts are proportions.
 
@@ -74,26 +77,44 @@ class Fit(Estimated):
         interval, level
             "mean" for the uncertainty of the prediction itself, or "prediction" for a new response.
         population
-            Average over the group effects, instead of using those of each row's level.
+            False uses the group effects of each row's level, True averages over all effects, and "typical" sets
+            them to 0.
+        q
+            The probability of a quantile, or a list of them.
+        unseen
+            "nan" gives NaN in a row with a level of a factor that the fit has not seen, instead of an error.
+        draws
+            Give a column for each posterior draw, or under "ml" for each draw of the normal approximation.
 
         Returns
         -------
-        A Series on the rows' index; with `interval`, a DataFrame of `estimate`, `lower` and `upper`.
+        A Series on the rows' index; with `interval`, a DataFrame of `estimate`, `lower` and `upper`. A list
+        of `q` gives a DataFrame with a column for each, or with those three under each.
         """
-        return prediction.predict(self, newdata, type, interval, level, population, q)
+        return prediction.predict(self, newdata, type, interval, level, population, q, unseen, draws)
+
+    def predictive(
+        self, newdata: Data | None = None, population: bool | str = False, unseen: str = "error"
+    ) -> PredictiveDistribution:
+        """Each row's distribution for a new response, with `logpdf`, `pdf`, `cdf`, `sf`, `ppf` and `rvs`.
+
+        It is averaged over the posterior, or under "ml" taken at the estimates. The arguments are those of `predict`.
+        For counts the response is a proportion, and `newdata` must hold counts that add up to its trials.
+        """
+        return predictive(self, newdata, population, unseen)
 
     @property
     def fittedvalues(self) -> pd.Series:
         """`predict()` on the fitted rows."""
         return self.predict()
 
-    def residuals(self, type: str = "quantile", seed: int | None = 0) -> pd.Series:
-        """Residuals of the rows used.
+    def residuals(self, type: str = "quantile", seed: int | None = 0, newdata: Data | None = None) -> pd.Series:
+        """Residuals of the rows used, or of `newdata`, which must then hold the response too.
 
         "quantile" ones are standard normal under a true model, and are randomised by `seed` at a mass or a count.
         "pearson" ones are at the posterior means or the estimates. "raw" ones are the response less `fittedvalues`.
         """
-        return residuals.residuals(self, type, seed)
+        return residuals.residuals(self, type, seed, newdata)
 
     def sav(self, y: ArrayLike | None = None) -> float:
         """The sum of absolute errors of `fittedvalues`, against the fitted response or a given clean one."""
@@ -104,7 +125,7 @@ class Fit(Estimated):
 
         For counts they are numbers of successes, and `newdata` must hold counts that add up to its trials.
         """
-        return prediction.simulate(self, n, newdata, seed)
+        return simulation.simulate(self, n, newdata, seed)
 
     @property
     def random_effects(self) -> dict[str, pd.DataFrame]:
@@ -185,13 +206,113 @@ class Fit(Estimated):
 
         return outliers(self)
 
+    def tidy(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
+        """`params` as a table of `estimate`, `se`, `lower`, `upper`, and `pvalue` or the `probability` of the sign.
+
+        `exponentiate` turns the formulas' coefficients into odds ratios, or ratios under a log link. A parameter that
+        is on its natural scale stays as it is.
+        """
+        from propreg.predict.tidy import tidy
+
+        return tidy(self, exponentiate, level)
+
+    def means(
+        self,
+        variables: Names,
+        by: Names | pd.Series | None = None,
+        at: At | None = None,
+        type: str | None = None,
+        average: str = "grid",
+        *,
+        level: float = 0.95,
+        population: bool | str | None = None,
+        q: float | None = None,
+    ) -> pd.DataFrame:
+        """Adjusted means: a row for each level of `variables`, within each level of `by`.
+
+        Parameters
+        ----------
+        variables, by
+            Columns of the model, as a name or a list.
+        at
+            A dict from variables to the values that they take, in place of a factor's levels or a number's mean.
+        type, q
+            As in `predict`. The average is taken on that scale, so that emmeans' default is "link".
+        average
+            "grid" is emmeans' reference grid: the other factors' levels count equally, and numbers stay at their
+            mean. "rows" sets each fitted row to each level in turn, and `by` then splits the rows.
+        population
+            As in `predict`. By default "typical" on the grid, and False for the rows.
+
+        Returns
+        -------
+        A table like that of `tidy`, indexed by `variables` and then `by`. A mean that the design cannot estimate is
+        NaN, and a `DataWarning` says why.
+        """
+        from propreg.predict.means import Request, means
+
+        return means(self, Request(variables, by, at, type, average, level, population, q))
+
+    def contrasts(
+        self,
+        variables: Names,
+        by: Names | pd.Series | None = None,
+        compare: str | Mapping[str, ArrayLike | Mapping[Any, float]] = "pairwise",
+        scale: str = "difference",
+        adjust: str | None = None,
+        *,
+        at: At | None = None,
+        type: str | None = None,
+        average: str = "grid",
+        level: float = 0.95,
+        population: bool | str | None = None,
+        q: float | None = None,
+    ) -> pd.DataFrame:
+        """Contrasts of the adjusted `means`, within each level of `by`: a later level against an earlier, as "b - a".
+
+        Parameters
+        ----------
+        compare
+            "pairwise"; "reference", against the first level; "sequential", against the level before; "interaction",
+            the contrasts of contrasts; or a dict from names to weights, each a list or a dict by level.
+        scale
+            "difference"; "ratio"; or "odds_ratio", from means that are taken on the logit scale.
+        adjust
+            "tukey", "holm" or "fdr", within each level of `by`. The intervals become simultaneous, by Tukey's rule or
+            else by Bonferroni's. P-values are adjusted, and posterior probabilities are not.
+        variables, by, at, type, average, level, population, q
+            As in `means`.
+
+        Returns
+        -------
+        A table like that of `tidy`, indexed by contrast and then `by`. A ratio is tested against 1.
+        """
+        from propreg.predict.means import Request, contrasts
+
+        request = Request(variables, by, at, type, average, level, population, q)
+        return contrasts(self, request, compare, scale, adjust)
+
+    def anova(self, type: int | str = 2) -> pd.DataFrame:
+        """A Wald test for each term of each formula: a DataFrame of the chi-square `statistic`, `df` and `pvalue`.
+
+        Type 2 tests a term given those that do not contain it. Type 3 tests it given all others, averaged over the
+        levels of the factors that it interacts with, and where numbers are 0. Neither depends on a factor's coding.
+        Under "nuts" the tests use the posterior's mean and covariance.
+        """
+        from propreg.assess.anova import anova
+
+        return anova(self, type)
+
     def marginal_effects(
         self,
-        variables: Names | None = None,
+        variables: Names | Mapping[str, str | ArrayLike | None] | None = None,
         by: Names | pd.Series | None = None,
         at: At | None = None,
         level: float = 0.95,
-        population: bool = False,
+        population: bool | str = False,
+        type: str | None = None,
+        weights: str | ArrayLike | None = None,
+        q: float | None = None,
     ) -> pd.DataFrame:
         """Average slopes and contrasts of `predict()`, for each variable of the data.
 
@@ -200,20 +321,25 @@ class Fit(Estimated):
         variables
             A name or a list; by default all but offsets and groupings. A number gets its slope, a factor the
             contrast of each level with the first, as `sex[T.male]`, and a column of 0s and 1s the change from 0 to 1.
+            A dict gives each variable its change: values to compare, as {"x": [2, 8]}; a step, as {"x": 10}; or for a
+            factor "pairwise", "reference" or "sequential".
         by
             Average within each group of rows: columns of the model, or a Series on the data's index.
         at
             A dict from variables to a value or a list. Every row is set to each combination in turn.
-        level, population
+        level, population, type, q
             As in `predict`.
+        weights
+            What each row counts in the average, in place of the fit's weights: a column of the model, a value for
+            each row, or for counts "trials".
 
         Returns
         -------
-        A DataFrame of `estimate`, `lower` and `upper`, indexed by effect, and then by `at` and `by`.
+        A table like that of `tidy`, indexed by effect, and then by `at` and `by`.
         """
         from propreg.predict.effects import marginal_effects
 
-        return marginal_effects(self, variables, by, at, level, population)
+        return marginal_effects(self, variables, by, at, level, population, type, weights, q)
 
     def r2(self) -> float:
         """Bayesian R squared, or betareg's pseudo R squared under "ml"."""

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,7 +26,7 @@ def brute_effects(name, method, rows, draws=None):
 def test_effects_match_brute_force(name, method):
     table = fitted(name, method).marginal_effects(level=0.9)
     draws = np.average(brute_effects(name, method, data()), axis=2, weights=weights(name))
-    assert list(table.index) == ["x", "f[T.b]", "f[T.c]"] and list(table) == ["estimate", "lower", "upper"]
+    assert list(table.index) == ["x", "f[T.b]", "f[T.c]"] and list(table)[:4] == ["estimate", "se", "lower", "upper"]
     assert_allclose(table.estimate, draws.mean(axis=1), atol=2e-6)
     if method == "nuts":
         assert_allclose(table[["lower", "upper"]].T, np.quantile(draws, [0.05, 0.95], axis=1), atol=2e-6)
@@ -68,7 +70,7 @@ def test_slopes_count_every_term(right):
 def test_slopes_follow_the_units(scale, shift):
     rows = simulated.line(80)
     plain, moved = (quick("y ~ x", d, "beta", method="ml") for d in (rows, rows.assign(x=rows.x * scale + shift)))
-    assert_allclose(moved.marginal_effects() * scale, plain.marginal_effects(), rtol=1e-3)
+    assert_allclose(moved.marginal_effects().iloc[:, :4] * scale, plain.marginal_effects().iloc[:, :4], rtol=1e-3)
 
 
 def test_the_slope_of_a_log_over_many_decades():
@@ -118,7 +120,7 @@ def test_many_rows_in_many_chunks():
 
 
 def test_no_variables_give_an_empty_table():
-    assert quick("y ~ 1", data(), "beta", method="ml").marginal_effects().shape == (0, 3)
+    assert quick("y ~ 1", data(), "beta", method="ml").marginal_effects().shape == (0, 5)
 
 
 @pytest.mark.parametrize(
@@ -159,3 +161,35 @@ def test_a_number_with_one_value_singled_out_gets_contrasts():
     )
     for smooth in ("I(dose^2)", "abs(dose)", "pmin(dose, 0)"):
         assert list(quick(f"real ~ {smooth}", rows, "normal", method="ml").marginal_effects().index) == ["dose"]
+
+
+# The expected numbers below are those of R's marginaleffects, on simulated files.
+FOLDER = Path(__file__).parent / "reference" / "tables"
+
+
+def test_the_dict_form_compares_the_values_given():
+    rows = pd.read_csv(FOLDER / "effects.csv")
+    fit = quick("y ~ x + g", rows, "beta", method="ml")
+    table = fit.marginal_effects({"x": [2, 8], "g": "pairwise"}).estimate
+    expected = {"x: 8 - 2": 0.276938, "g: b - a": 0.097185, "g: c - a": 0.209046, "g: c - b": 0.111862}
+    assert table.to_dict() == pytest.approx(expected, abs=2e-6)
+    step = (fit.predict(rows.assign(x=rows.x + 3)) - fit.predict()).mean()
+    assert fit.marginal_effects({"x": 3}).estimate["x: +3"] == pytest.approx(step)
+    for change in ({"x": "pairwise"}, {"g": "a"}, {"x": [1, None]}):
+        with pytest.raises(pr.PropregError, match="`variables` must give"):
+            fit.marginal_effects(change)
+
+
+def test_the_effect_on_a_mass():
+    fit = quick("y0 ~ x", pd.read_csv(FOLDER / "effects.csv"), "beta", method="ml", zero_formula="~ x")
+    assert fit.marginal_effects(type="zero").estimate["x"] == pytest.approx(-0.033852, abs=2e-6)
+
+
+def test_rows_can_be_weighted_by_their_trials():
+    rows = pd.read_csv(FOLDER / "pooled_counts.csv")
+    fit = quick("cbind(s, n - s) ~ x", rows, "binomial", method="ml")
+    for given in ("n", "trials", rows.n, rows.n.to_numpy()):
+        assert fit.marginal_effects(weights=given).estimate["x"] == pytest.approx(0.08274, abs=1e-5)
+    for given in ("w", -rows.n, [1, 2]):
+        with pytest.raises(pr.PropregError, match="`weights`"):
+            fit.marginal_effects(weights=given)

@@ -19,7 +19,9 @@ def assert_as_it_was(fit, expected):
     assert list(fit.params.index) == expected["names"]
     assert fit.converged == expected["converged"]
     for name, found in answers(fit).items():
-        assert found == pytest.approx(expected["answers"][name], rel=1e-7, abs=1e-10, nan_ok=True), name
+        # A prediction interval comes from a subset of the draws, and keeps its value up to that subset's noise.
+        noise = 0.005 * (max(found) - min(found)) if name == "prediction_interval" else 1e-10
+        assert found == pytest.approx(expected["answers"][name], rel=1e-7, abs=noise, nan_ok=True), name
     summary = " ".join(str(fit).split())
     for sentence in (*expected["priors"], *expected["notes"]):
         assert sentence in summary

@@ -5,7 +5,7 @@ import numpy as np
 from propreg.assess.residuals import observed
 from propreg.inference.estimated import Estimated
 from propreg.inference.theta import thinned
-from propreg.predict.prediction import quantity
+from propreg.predict.quantities import quantity
 from propreg.predict.rows import Rows, in_parallel
 
 

@@ -1,17 +1,20 @@
-"""Residuals of the fitted rows."""
+"""Residuals of the fitted rows, or of new ones."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from propreg.arguments import on_rows_used
+from propreg.arguments import Data, on_rows_used
 from propreg.checks import checked_seed, choice
 from propreg.errors import PropregError, listed
 from propreg.inference.estimated import Estimated
-from propreg.predict.prediction import predict, quantity
+from propreg.predict.distribution import as_response, observed_in
+from propreg.predict.prediction import predict, predict_rows
 from propreg.predict.predictive import over_predictives
+from propreg.predict.quantities import quantity
 from propreg.predict.rows import Rows
 
 
@@ -21,26 +24,30 @@ def observed(fit: Estimated) -> np.ndarray:
     return fit.model.endog if response.trials is None else response.y / response.trials
 
 
-def residuals(fit: Estimated, kind: str, seed: int | None) -> pd.Series:
+def residuals(fit: Estimated, kind: str, seed: int | None, newdata: Data | None = None) -> pd.Series:
     """See `Fit.residuals`."""
-    model, rows = fit.model, Rows.of(fit.model)
-    if choice("type of residual", kind, ("quantile", "pearson", "raw")) == "raw":
-        values = observed(fit) - predict(fit, None, None, None, 0.95, False, None).to_numpy()
-    elif kind == "pearson":
-        if model.family.prediction != "mean":
-            raise PropregError(
-                f"The {model.family.name} family has an infinite variance, and so no Pearson residuals. "
-                "Use residuals(type='quantile')."
-            )
-        mean, variance = (
-            quantity(rows, fit.theta.point[None], slice(0, len(rows)), each)[0] for each in ("mean", "variance")
+    model, seed = fit.model, checked_seed(seed)
+    if choice("type of residual", kind, ("quantile", "pearson", "raw")) != "raw" and not model.family.density:
+        raise model.family.lacks_density(f"residuals({kind!r})")
+    if kind == "pearson" and model.family.prediction != "mean":
+        raise PropregError(
+            f"The {model.family.name} family has an infinite variance, and so no Pearson residuals. "
+            "Use residuals(type='quantile')."
         )
-        values = (observed(fit) - mean) / np.sqrt(variance)
+    rows = Rows.of(model, newdata, trials=True, needs_response=True)
+    y = observed(fit) if newdata is None else observed_in(rows, newdata)
+    if kind == "raw":
+        values = y - predict_rows(fit, rows, model.family.prediction, None, 0.0).to_numpy()[rows.positions]
+    elif kind == "pearson":
+        at_point = replace(rows, seed=None), fit.theta.point[None], slice(0, len(rows))
+        values = (y - quantity(*at_point, "mean")[0]) / np.sqrt(quantity(*at_point, "variance")[0])
     else:
-        y, seed = model.response.y, checked_seed(seed)
-        parts = over_predictives(fit, rows, fit.theta.points, lambda each: each.tails(y[each.places]).mean(axis=1), 3)
-        values = normal_scores(parts[0], parts[1], parts[2], seed)
-    return pd.Series(values, rows.index, name=kind)
+        own = model.response.y if newdata is None else as_response(rows, y, slice(None)).y
+        below, at, above = over_predictives(
+            fit, rows, fit.theta.points, lambda each: each.tails(own[each.places]).mean(axis=1), 3
+        )
+        values = normal_scores(below, at, above, seed)
+    return rows.labelled({kind: values})[kind]
 
 
 def sum_of_absolute_errors(fit: Estimated, y: Any) -> float:
@@ -49,7 +56,7 @@ def sum_of_absolute_errors(fit: Estimated, y: Any) -> float:
     clean = observed(fit) if y is None else on_rows_used(frame, "y", y, "values")
     if (gaps := ~np.isfinite(clean)).any():
         raise PropregError(f"`y` must hold a finite number for each row used, and lacks {listed(frame.index[gaps])}.")
-    errors = np.abs(clean - predict(fit, None, None, None, 0.95, False, None).to_numpy())
+    errors = np.abs(clean - predict(fit).to_numpy())
     return float(errors.sum() if frame.weights is None else errors @ frame.weights)
 
 

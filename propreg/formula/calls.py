@@ -11,7 +11,7 @@ import pandas as pd
 
 from propreg.errors import PropregError, listed, unknown
 from propreg.formula.syntax import Node
-from propreg.formula.values import Value, name_rows, with_fitted_levels
+from propreg.formula.values import Value, name_rows, with_fitted_levels, with_levels
 
 
 class Scope(Protocol):
@@ -19,6 +19,7 @@ class Scope(Protocol):
 
     index: pd.Index
     fitting: bool
+    skip_unseen: bool
     state: dict[str, Any]
 
     def evaluate(self, node: Node) -> Value: ...
@@ -129,7 +130,10 @@ class Call:
         """The factor under the levels that it had in the fit, for functions that depend on their positions."""
         if not factor.per_row:
             return factor
-        return with_fitted_levels(factor, self.remember(lambda: list(factor.levels)), self.node.text, self.scope.index)
+        levels = self.remember(lambda: list(factor.levels))
+        if self.scope.skip_unseen:
+            return with_levels(factor, levels)
+        return with_fitted_levels(factor, levels, self.node.text, self.scope.index)
 
 
 def storable(items: Any) -> list[Any]:

@@ -17,7 +17,7 @@ from propreg.formula.plan import Bar, Plan, Side, label, make_plan, names_of
 from propreg.formula.smooths import SmoothBasis, Smoother
 from propreg.formula.syntax import Node
 from propreg.formula.table import Table
-from propreg.formula.values import Contrast, Value, as_factor, combine, drop_unused, with_fitted_levels
+from propreg.formula.values import Contrast, Value, as_factor, combine, drop_unused, with_fitted_levels, with_levels
 
 Combinations = tuple[tuple[str, ...], ...]
 
@@ -101,6 +101,21 @@ class Encoder:
         in_terms = set(self._columns(self._plan.variables))
         return tuple(name for name in self._columns(self._plan.offsets) if name not in in_terms)
 
+    @cached_property
+    def transformed_variables(self) -> frozenset[str]:
+        """The columns that some term takes a function of, as log(x) and x > 3 do."""
+        nodes = self._plan.variables + self._plan.offsets
+        return frozenset(name for node in nodes for name in self._columns((node,)) if name != label(node))
+
+    @cached_property
+    def relevelled_variables(self) -> tuple[str, ...]:
+        """The columns whose reference level a term moves to the front."""
+        return self._columns(tuple(node for node in self._plan.variables if "relevel(" in node.text))
+
+    def term_variables(self, parameter: str) -> dict[str, frozenset[str]]:
+        """For each term of a parameter's formula but the intercept, the variables whose product it is."""
+        return {":".join(map(label, term)): frozenset(map(label, term)) for term in self._plan.sides[parameter].terms}
+
     def _evaluation(self, newdata: Any) -> Evaluation:
         table = Table(newdata, "newdata")
         return Evaluation(
@@ -108,7 +123,9 @@ class Encoder:
         )
 
     @np.errstate(all="ignore")
-    def encode(self, newdata: Any, *, groups: bool = True) -> Encoded:
+    def encode(
+        self, newdata: Any, *, groups: bool = True, skip_unseen: bool = False, needs_response: bool = False
+    ) -> Encoded:
         """The designs of new rows.
 
         Parameters
@@ -117,9 +134,19 @@ class Encoder:
             It needs the columns of the right sides, and not the response.
         groups : bool, default True
             If False, the grouping columns are not read, and every row is put in the first group.
+        skip_unseen : bool, default False
+            If True, a row with a level that the fit has not seen is incomplete, instead of an error.
+        needs_response : bool, default False
+            If True, a row without a response is incomplete.
         """
         plan, evaluation = self._plan, self._evaluation(newdata)
-        keep = evaluation.complete_rows(plan.variables + plan.offsets + (plan.groupings if groups else ()))
+        evaluation.skip_unseen, seen = skip_unseen, None
+        if skip_unseen and self.codings:
+            factors = {node.text: evaluation.variable(node) for node in plan.variables if node.text in self.codings}
+            known = [with_levels(as_factor(value), self.codings[text].levels) for text, value in factors.items()]
+            seen = ~np.any([each.missing() for each in known], axis=0)
+        nodes = plan.variables + plan.offsets + plan.groupings * groups + (plan.response,) * needs_response
+        keep = evaluation.complete_rows(nodes, seen)
         rows = None if keep is None else np.flatnonzero(keep)
         index = evaluation.index if rows is None else evaluation.index[rows]
         codes = {}

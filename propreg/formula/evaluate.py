@@ -50,6 +50,8 @@ class Evaluation:
         fitting: bool,
     ) -> None:
         self.index, self.state, self.fitting = index, state, fitting
+        #: Whether a level that the fit has not seen is missing, instead of an error.
+        self.skip_unseen = False
         self._names, self._read = names, read
         self._columns: dict[str, Value] = {}
         self._constants: dict[Node, Value] = {}

@@ -64,13 +64,6 @@ class Uncertain(ABC):
     def evidence(self) -> np.ndarray:
         """Against a value of 0: the posterior probability of the estimate's sign, or a two-sided p-value."""
 
-    @abstractmethod
-    def through(self, function: Callable[[np.ndarray], np.ndarray], level: float) -> np.ndarray:
-        """The estimate, se, lower and upper end of a rising function of each quantity, shaped (4, quantity).
-
-        The interval is the quantity's own, carried through the function, so that it stays within the function's range.
-        """
-
 
 @dataclass(frozen=True)
 class Drawn(Uncertain):
@@ -96,10 +89,6 @@ class Drawn(Uncertain):
     def evidence(self) -> np.ndarray:
         estimate = self.estimate
         return np.where(self.se > 0, (self.values * np.sign(estimate) > 0).mean(axis=0), np.nan)
-
-    def through(self, function: Callable[[np.ndarray], np.ndarray], level: float) -> np.ndarray:
-        moved = self.apply(function)
-        return np.vstack([moved.estimate, moved.se, moved.interval(level)])
 
 
 @dataclass(frozen=True)
@@ -140,8 +129,3 @@ class Linearised(Uncertain):
 
     def evidence(self) -> np.ndarray:
         return two_sided_pvalue(self.df, self.estimate / np.where(self.se > 0, self.se, np.nan))
-
-    def through(self, function: Callable[[np.ndarray], np.ndarray], level: float) -> np.ndarray:
-        moved = self.apply(function)
-        with np.errstate(all="ignore"):
-            return np.vstack([moved.estimate, moved.se, function(self.interval(level))])

@@ -1,5 +1,6 @@
 """The predictive distribution of each row: its law, averaged over the uncertainty in the parameters."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,16 +9,23 @@ import numpy as np
 from scipy import special
 from scipy.optimize import elementwise
 
+from propreg.families.kernel_tools import log_density
 from propreg.families.laws import Law, search_quantile
+from propreg.families.supports import Response
 from propreg.inference.estimated import Estimated
 from propreg.inference.theta import draw_count, evenly_spaced
 from propreg.predict.rows import Etas, Rows, in_parallel
 
 _MOST_DRAWS = 1000
+# A row's few draws stand for a pool of this many times as many, and of at least _MOST_DRAWS.
+_POOL_FOR_EACH = 20
+# The probabilities below a normal's mean less one sd, its mean, and its mean plus one sd.
+_ONE_SD = np.array([0.16, 0.5, 0.84])
+_TINY = 1e-300
 # Of a cdf beside a mean, for `draw_count`; and of one that sums over more than this many trials.
 _CDF_COST, _LONG_SUM_COST, _LONG_SUM = 40, 400, 500
 # A row whose mean is this uncertain, in sds of its own noise, takes at least this many draws.
-_RATIOS, _RATIO_DRAWS = (0.2, 0.6), (0, 64, 500)
+_RATIOS, _RATIO_DRAWS = (0.1, 0.6), (64, 500)
 # The log-odds of the doubles nearest to 0 and to 1.
 _LOG_ODDS = (-708.0, 36.7)
 # Of a quantile's normal score.
@@ -32,7 +40,7 @@ class Predictive:
     places: np.ndarray
     etas: Etas
 
-    def only(self, columns: np.ndarray) -> "Predictive":
+    def only(self, columns: np.ndarray | slice) -> "Predictive":
         etas = {name: eta if eta.shape[1] == 1 and name != "mu" else eta[:, columns] for name, eta in self.etas.items()}
         return replace(self, places=self.places[columns], etas=etas)
 
@@ -52,9 +60,20 @@ class Predictive:
                 parts[1][:, far] = law.sf(y[far] - 1) - parts[2][:, far]
         return np.maximum(parts, 0)
 
-    def quantile(self, q: float) -> np.ndarray:
-        """On the law's scale."""
+    def log_density(self, response: Response) -> np.ndarray:
+        """Of the mixture, on the law's scale, at a response for each row. It is -inf outside the support."""
+        family, values = self.rows.model.family, self.rows.values(self.etas, self.places)
+        inside = family.support.inside(response)
+        stand_in = 0.0 if family.support.counts else 0.5
+        rest = None if response.rest is None else np.where(inside, response.rest, 1 - stand_in)
+        strips = family.support.strips(replace(response, y=np.where(inside, response.y, stand_in), rest=rest))
+        logp = log_density(family.kernel, family.context(), strips, [values[n] for n in family.names], values["eta"])
+        return np.where(inside, special.logsumexp(logp, axis=0) - np.log(len(logp)), -np.inf)
+
+    def quantile(self, q: float | np.ndarray) -> np.ndarray:
+        """On the law's scale, at one probability or at one for each row."""
         law, shape = self.law(), self.etas["mu"].shape
+        q = np.broadcast_to(q, shape[1])
         if law.discrete:
             trials = self.rows.values(self.etas, self.places)["trials"]
             return search_quantile(lambda y: law.cdf(y).mean(axis=0), q, np.zeros(shape[1]), trials, True)
@@ -62,22 +81,23 @@ class Predictive:
         result = np.where(q <= zero, 0.0, np.where(q > 1 - one, 1.0, np.nan))
         if (inside := np.flatnonzero(np.isnan(result))).size:
             with np.errstate(all="ignore"):
-                result[inside] = self._response(self.only(inside)._solve(q))
+                result[inside] = self._response(self.only(inside)._solve(q[inside]))
         return result
 
     @property
     def _bounded(self) -> bool:
-        return self.rows.model.link.name != "identity"
+        return not self.rows.model.unbounded
 
     def _response(self, x: np.ndarray) -> np.ndarray:
         return special.expit(x) if self._bounded else x
 
-    def _gap(self, x: np.ndarray, columns: np.ndarray, q: float) -> np.ndarray:
+    def _gap(self, x: np.ndarray, columns: np.ndarray, q: np.ndarray) -> np.ndarray:
         # On these scales the cdf is nearly a line, so a search takes a handful of steps.
-        share = self.only(columns.astype(int)).law().cdf(self._response(x)).mean(axis=0)
-        return special.ndtri(np.clip(share, 1e-300, 1 - 1e-16)) - special.ndtri(q)
+        columns = columns.astype(int)
+        share = self.only(columns).law().cdf(self._response(x)).mean(axis=0)
+        return special.ndtri(np.clip(share, 1e-300, 1 - 1e-16)) - special.ndtri(q[columns])
 
-    def _solve(self, q: float) -> np.ndarray:
+    def _solve(self, q: np.ndarray) -> np.ndarray:
         """Secant steps from the quantile of one middling draw, which is cheap; a bracket where they fail."""
         draws, columns = len(self.etas["mu"]), np.arange(len(self.places))
         if draws == 1:
@@ -96,15 +116,15 @@ class Predictive:
                 return x
             gap = self._gap(x[columns], columns, q)
             slope = (gap - before) / step
-        x[columns] = self.only(columns)._bracketed(q)[0]
+        x[columns] = self.only(columns)._bracketed(q[columns])[0]
         return x
 
-    def _bracketed(self, q: float) -> tuple[np.ndarray, np.ndarray]:
+    def _bracketed(self, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The quantile and a rough sd, both on the scale of the search."""
         shape, (low, high) = self.etas["mu"].shape, _LOG_ODDS if self._bounded else (None, None)
         draws = interior(self).rvs(np.random.default_rng(0), (-(-16 // shape[0]), *shape)).reshape(-1, shape[1])
         draws = np.clip(special.logit(draws), -30, 30) if self._bounded else draws
-        lower, middle, upper = np.sort(draws, axis=0)[(np.array([0.16, 0.5, 0.84]) * len(draws)).astype(int)]
+        lower, middle, upper = np.sort(draws, axis=0)[(_ONE_SD * len(draws)).astype(int)]
         sd, arguments = np.maximum((upper - lower) / 2, 1e-12 * np.abs(middle) + 1e-290), (np.arange(shape[1]),)
         guess = middle + sd * special.ndtri(q)
         if self._bounded:
@@ -136,17 +156,19 @@ def over_predictives(
 ) -> np.ndarray:
     """Apply `function` to the predictive distribution of all rows, and join its results, shaped (lines, row).
 
-    A cdf is dear, so each row takes a subset of the draws, evenly spaced in the order of its own mean.
+    A cdf is dear, so a pool of draws is `_condensed` to a few for each row.
     """
-    size, rng = draws_a_row(rows), np.random.default_rng(0)
-    thetas, result = evenly_spaced(thetas, max(_MOST_DRAWS, 20 * size)), np.empty((lines, len(rows)))
+    rows, size, result = replace(rows, seed=None), draws_a_row(rows), np.empty((lines, len(rows)))
+    thetas = evenly_spaced(thetas, max(_MOST_DRAWS, _POOL_FOR_EACH * size))
+    if rows.integrated and len(thetas) < _MOST_DRAWS:
+        thetas = np.tile(thetas, (_MOST_DRAWS // len(thetas), 1))
     scores = special.ndtri((np.arange(len(thetas)) + 0.5) / len(thetas))
-    normals = {name: rng.permutation(scores)[:, None] for name in rows.designs}
 
     def fill(chunk: slice) -> None:
-        etas = rows.etas(thetas, chunk)
-        etas |= {name: etas[name] + sd * normals[name] for name, sd in rows.group_sds(thetas, chunk).items()}
-        for each in _subsets(Predictive(rows, np.arange(chunk.start, chunk.stop), etas), size):
+        etas, rng = rows.etas(thetas, chunk), np.random.default_rng(0)
+        for spread in rows.spreads(thetas, chunk):
+            etas[spread.parameter] += spread.at(rng.permutation(scores)[:, None])
+        for each in _tiers(Predictive(rows, np.arange(chunk.start, chunk.stop), etas), size):
             result[:, each.places] = function(each)
 
     # Few draws a row leave little work in a chunk, beside the fixed cost of a search.
@@ -154,28 +176,60 @@ def over_predictives(
     return result
 
 
-def _subsets(whole: Predictive, size: int) -> Iterator[Predictive]:
-    count = len(whole.etas["mu"])
-    if size >= count:
+def _tiers(whole: Predictive, size: int) -> Iterator[Predictive]:
+    """The rows in sets, each condensed to `size` draws, or to more if their means are uncertain."""
+    mu = whole.etas["mu"]
+    if size >= len(mu):
         yield whole
         return
-    order = whole.etas["mu"].argsort(axis=0)
-
-    def ranked(shares: np.ndarray, columns: np.ndarray) -> Predictive:
-        picks = order[(shares * count).astype(int)][:, columns]
-        etas = {name: eta[picks, columns if eta.shape[1] > 1 else 0] for name, eta in whole.etas.items()}
-        return Predictive(whole.rows, whole.places[columns], etas)
-
-    tiers = np.digitize(_uncertainty(ranked(np.array([0.16, 0.5, 0.84]), np.arange(len(whole.places)))), _RATIOS)
+    ordered = np.sort(mu, axis=0)
+    middling = {name: eta.mean(axis=0, keepdims=True) for name, eta in whole.etas.items()}
+    three = replace(whole, etas=middling | {"mu": ordered[(_ONE_SD * len(mu)).astype(int)]})
+    ratios = np.nan_to_num(_uncertainty(three))
+    tiers, counts = np.digitize(ratios, _RATIOS), [size]
+    for least in _RATIO_DRAWS:
+        counts.append(counts[-1] * min(math.ceil(least / counts[-1]), len(mu) // counts[-1]))
     for tier in np.unique(tiers):
-        draws = min(count, max(size, _RATIO_DRAWS[tier]))
-        yield ranked((np.arange(draws) + 0.5) / draws, np.flatnonzero(tiers == tier))
+        columns = slice(None) if (tiers == tier).all() else np.flatnonzero(tiers == tier)
+        own, count = whole.only(columns), counts[tier]
+        few = _condensed(own.etas, ordered[:, columns], count)
+        if tier and count > (fewer := counts[tier - 1]):
+            # The mixture of the tier below fades out between the threshold and twice that, so no curve has a step.
+            below, share = (
+                _condensed(own.etas, ordered[:, columns], fewer),
+                np.minimum(ratios[columns] / _RATIOS[tier - 1] - 1, 1),
+            )
+            mixed = {name: share * few[name] + (1 - share) * np.tile(below[name], (count // fewer, 1)) for name in few}
+            few = _matched(mixed, own.etas)
+        yield replace(own, etas=few)
+
+
+def _condensed(pool: Etas, ordered: np.ndarray, count: int) -> Etas:
+    """`count` draws whose mixture is nearly that of the pool, and changes smoothly from row to row.
+
+    Every row takes the same few draws. In them, mu's linear predictor is replaced by the averages of equal runs of its
+    `ordered` pool, rank for rank.
+    """
+    starts = np.arange(count) * len(ordered) // count
+    few = {name: eta[starts] for name, eta in pool.items()}
+    runs = np.add.reduceat(ordered, starts) / np.diff(starts, append=len(ordered))[:, None]
+    np.put_along_axis(few["mu"], few["mu"].argsort(axis=0), runs, axis=0)
+    return _matched(few, pool)
+
+
+def _matched(few: Etas, pool: Etas) -> Etas:
+    """The linear predictors, moved to have the pool's mean and variance in each row."""
+    matched = {}
+    for name, eta in pool.items():
+        centred = few[name] - few[name].mean(axis=0)
+        matched[name] = eta.mean(axis=0) + centred / (np.sqrt((centred**2).mean(axis=0)) + _TINY) * eta.std(axis=0)
+    return matched
 
 
 def _uncertainty(three: Predictive) -> np.ndarray:
-    """The sd of each row's mu over that of its noise, from the draws at mu's median and one sd to each side."""
+    """The sd of each row's mu over that of its noise, from mu at its median and one sd to each side."""
     values = three.rows.values(three.etas, three.places)
-    law = interior(replace(three, etas={name: eta[1:2] for name, eta in three.etas.items()}))
+    law = interior(replace(three, etas=three.etas | {"mu": three.etas["mu"][1:2]}))
     with np.errstate(all="ignore"):
         finite = three.rows.model.family.prediction == "mean"
         noise = np.sqrt(law.var()) if finite else (law.ppf(0.84) - law.ppf(0.16)) / 2

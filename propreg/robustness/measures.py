@@ -12,7 +12,7 @@ from propreg.checks import checked_seed, probability
 from propreg.errors import PropregError
 from propreg.families.laws import Beta, Law, Mixture
 from propreg.inference.estimated import Estimated
-from propreg.predict.prediction import tail_quantiles
+from propreg.inference.uncertain import tail_quantiles
 from propreg.predict.rows import Rows
 from propreg.sensitivity.contamination import positions_of
 from propreg.sensitivity.distances import at_centre, check_fits

@@ -9,9 +9,9 @@ import pandas as pd
 from propreg.errors import PropregError, listed, unknown
 from propreg.inference.estimated import Estimated
 from propreg.model.model import Model
-from propreg.predict.effects import covariates
-from propreg.predict.prediction import quantity
-from propreg.predict.rows import Rows
+from propreg.predict.quantities import quantity
+from propreg.predict.rows import Rows, checked_effects
+from propreg.predict.variables import covariates
 
 _GRID, _MOST_PROFILES = 401, 200
 
@@ -24,7 +24,7 @@ def check_fits(**fits: Any) -> None:
 
 def at_centre(fit: Estimated, kind: str, newdata: Any = None, population: bool = False) -> np.ndarray:
     """A kind of prediction at the parameters' posterior means, or at their estimates; NaN in an incomplete row."""
-    rows = Rows.of(fit.model, newdata, population and bool(fit.model.groupings))
+    rows = Rows.of(fit.model, newdata, checked_effects(fit.model, population))
     result = np.full(len(rows.index), np.nan)
     result[rows.positions] = quantity(rows, fit.theta.point[None], slice(0, len(rows)), kind)[0]
     return result

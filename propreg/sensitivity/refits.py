@@ -19,7 +19,7 @@ from propreg.inference.estimated import Estimated
 from propreg.inference.run import protected_estimate
 from propreg.model.allowance import Allowance
 from propreg.model.model import Model
-from propreg.predict.effects import covariates
+from propreg.predict.variables import covariates
 from propreg.priors import Published
 from propreg.sensitivity import contamination
 from propreg.sensitivity.distances import at_centre, curve_distance, numeric_covariates, posterior_shift

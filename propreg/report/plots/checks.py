@@ -9,8 +9,10 @@ from propreg.assess.residuals import observed, residuals
 from propreg.checks import checked_seed, probability, whole_number
 from propreg.inference.estimated import Estimated
 from propreg.inference.theta import evenly_spaced
-from propreg.predict.prediction import predict_rows, quantity, simulate
+from propreg.predict.prediction import predict_rows
+from propreg.predict.quantities import quantity
 from propreg.predict.rows import Rows
+from propreg.predict.simulation import simulate
 from propreg.report.plots import canvas
 from propreg.report.plots.canvas import COLOURS, GREY
 from propreg.report.plots.curves import Abscissa

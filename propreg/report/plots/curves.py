@@ -14,9 +14,9 @@ from propreg.checks import probability
 from propreg.errors import PropregError
 from propreg.inference.estimated import Estimated
 from propreg.model.model import Model
-from propreg.predict.effects import checked_column, covariates, level_text, levels_of
 from propreg.predict.prediction import predict_rows
-from propreg.predict.rows import Rows
+from propreg.predict.rows import Rows, checked_effects
+from propreg.predict.variables import checked_column, covariates, level_text, levels_of
 from propreg.report.plots import canvas
 from propreg.report.plots.canvas import COLOURS, DASHES, GREY, MARKERS, PLAIN
 
@@ -92,7 +92,7 @@ def _held_text(typical: Mapping[str, Any]) -> str:
 def _curve_rows(model: Model, x: Abscissa, values: Any, held: Mapping[str, Any], by: Any = None) -> Rows:
     """Rows along the axis, of the population unless each grouping is in the picture, and with the median trials."""
     data = pd.DataFrame({**({x.name: values} if x.name else {}), **held}, range(len(values)))
-    rows = Rows.of(model, data, not set(model.frame.encoder.grouping_variables) <= {x.name, by})
+    rows = Rows.of(model, data, checked_effects(model, not set(model.frame.encoder.grouping_variables) <= {x.name, by}))
     trials = model.response.trials
     return rows if trials is None else replace(rows, trials=np.full(len(rows), np.round(np.median(trials))))
 
