@@ -18,6 +18,7 @@ from propreg.formula import build_frame
 from propreg.inference.options import CLUSTERED, Options, chosen_method
 from propreg.inference.weights import weighted
 from propreg.model.choice import suited
+from propreg.model.group_laws import chosen_law
 from propreg.model.model import Model
 from propreg.priors import KINDS, Priors, Published
 
@@ -32,6 +33,7 @@ def propreg(
     method: str | None = None,
     backend: str = "nutpie",
     priors: str | Priors | None = None,
+    group_law: str | None = None,
     weights: Any = None,
     weight_type: str | None = None,
     bounds: tuple[float, float] | None = None,
@@ -72,6 +74,9 @@ def propreg(
     priors
         None for weak defaults that do not depend on units; "published" or `priors.published(g=...)` for the
         paper's; or a dict from reported names to those of `propreg.priors`.
+    group_law
+        Of the group effects: "normal" or "student". By default "student" in the robust families, so that one odd level
+        cannot drag the fit, and "normal" in the others and under the published priors.
     weights, weight_type
         A column's name or an array, and its kind. A row of "frequency" weight w counts as w copies. The scale of
         "sampling" weights does not matter, and errors allow for them. By default whole weights are frequencies.
@@ -121,7 +126,9 @@ def propreg(
     method = chosen_method(method, cov_type, bias, weight_type == "sampling", not chosen.density)
     options = replace(options, method=method, weight_type=weight_type, bias=bias)
     _check_parameters(chosen, [name for name in frame.designs if name != "mu"])
-    model = Model(frame, chosen, {"mu": formula} | others, link, bounds, checked_priors)
+    protected = chosen.robust and not isinstance(checked_priors, Published)
+    law = chosen_law(group_law, protected, any(design.groups for design in frame.designs.values()))
+    model = Model(frame, chosen, {"mu": formula} | others, link, bounds, checked_priors, group_law=law)
     _check_sampler_arguments(options)
     _check_scale(model)
     _check_masses(model)

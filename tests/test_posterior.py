@@ -22,12 +22,14 @@ MODELS = [
     ("y ~ x + offset(z / 9) + (1 + x + z | g) + (1 | h)", "beta", {"phi": "~ 1 + (1 + x || h)"}, None),
     ("y ~ x + (1 | h/g)", "vib", {}, {"sd(Intercept|h)": LogNormal(-1, 1), "x": Uniform(0, 1)}),
     ("y ~ (1 + x | g)", "stable", {}, {"cor(Intercept,x|g)": Normal(0, 0.3)}),
+    ("y ~ x + (1 + x + z | g) + (1 | h)", "vib", {"phi": "~ 1 + (1 + x || h)"}, None, "student"),
 ]
 
 
-def model_of(formula, family, others, priors):
+def model_of(formula, family, others, priors, law="normal"):
     data = line(150).assign(g=np.arange(150) % 12, h=np.arange(150) % 12 // 3, w=1 + np.arange(150) % 3)
-    return Model(build_frame(formula, data, others, weights="w"), find_family(family), {"mu": formula}, priors=priors)
+    frame = build_frame(formula, data, others, weights="w")
+    return Model(frame, find_family(family), {"mu": formula}, priors=priors, group_law=law)
 
 
 @pytest.mark.parametrize("spec", MODELS, ids=lambda spec: f"{spec[1]}: {spec[0]}")

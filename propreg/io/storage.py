@@ -101,6 +101,7 @@ def write(fit: Estimated, file: IO[bytes]) -> None:
         "bounds": model.bounds,
         "priors": model.priors,
         "allowance": model.allowance,
+        "group_law": model.group_law,
         "layout": _layout(model),
         "roots": [predictor.basis.root for predictor in model.predictors],
         "options": fit.options,
@@ -169,6 +170,7 @@ def _rebuilt(content: dict[str, Any]) -> tuple[Model, Options, Samples | Maximum
         content["bounds"],
         content["priors"],
         content.get("allowance", NO_ALLOWANCE),
+        content.get("group_law", "normal"),
     )
     _require(_layout(model) == content["layout"], "names of parameters")
     if isinstance(estimate, Maximum):

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from propreg.checks import choice
+from propreg.errors import warn_unused
+
 #: The usual choice for robust regression. The tails are heavy, yet the variance exists, so `sd(...)` has a meaning.
 STUDENT_DF = 4.0
 
@@ -52,3 +55,13 @@ class GroupLaw:
 
 NORMAL, STUDENT = GroupLaw("normal", math.inf), GroupLaw("student", STUDENT_DF)
 GROUP_LAWS = {law.name: law for law in (NORMAL, STUDENT)}
+
+
+def chosen_law(name: str | None, protected: bool, grouped: bool) -> str:
+    """The argument `group_law`, checked. By default a model that is protected from outliers has Student's law."""
+    if name is not None:
+        choice("group_law", name, tuple(GROUP_LAWS))
+    if not grouped:
+        warn_unused("without a group term such as (1 | g)", group_law=name)
+        return NORMAL.name
+    return name or (STUDENT if protected else NORMAL).name

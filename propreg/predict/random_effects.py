@@ -2,9 +2,15 @@
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from propreg.inference.estimated import Estimated
+from propreg.inference.theta import thinned
 from propreg.inference.uncertain import tail_quantiles
+from propreg.model.terms import Grouping
+
+# The chance that normal effects of known covariance put any of a grouping's levels beyond the flag's limit.
+_FALSE_FLAG = 0.05
 
 
 def random_effects(fit: Estimated) -> dict[str, pd.DataFrame]:
@@ -12,11 +18,19 @@ def random_effects(fit: Estimated) -> dict[str, pd.DataFrame]:
     tables: dict[str, list[pd.DataFrame]] = {}
     for grouping in fit.model.groupings:
         draws, levels = grouping.by_level(fit.theta.draws), pd.Index(grouping.term.levels, name=grouping.term.name)
+        flags = _outlying(grouping, fit.theta.draws)
         for k, column in enumerate(grouping.columns):
             own = np.asfortranarray(draws[:, :, k])
             lower, upper = tail_quantiles(own, 0.025)
             table = {"term": column, "estimate": own.mean(axis=0), "sd": own.std(axis=0, ddof=1)}
             tables.setdefault(grouping.term.name, []).append(
-                pd.DataFrame(table | {"lower": lower, "upper": upper}, levels)
+                pd.DataFrame(table | {"lower": lower, "upper": upper, "flag": flags}, levels)
             )
     return {name: pd.concat(parts) for name, parts in tables.items()}
+
+
+def _outlying(grouping: Grouping, draws: np.ndarray) -> np.ndarray:
+    """The levels that more likely than not lie further out than the farthest of so many normal ones should."""
+    levels = len(grouping.term.levels)
+    distances = grouping.squared_distances(thinned(draws, levels, grouping.rank))
+    return np.median(distances, axis=0) > special.chdtri(grouping.rank, _FALSE_FLAG / levels)

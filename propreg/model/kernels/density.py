@@ -50,7 +50,7 @@ class _Work(NamedTuple):
 
 
 # The number of arrays that `_work` lays out.
-_ARRAYS = 12
+_ARRAYS = 13
 
 
 @inlined
@@ -64,17 +64,18 @@ def _work(memory: np.ndarray, u: Pointer, d_u: Pointer, shear_slopes: Pointer) -
         d_v=at(first, length),
         standard=at(first, 2 * length),
         residual_pull=at(first, 3 * length),
-        root=at(first, 4 * length),
-        d_root=at(first, 5 * length),
+        spread=at(first, 4 * length),
+        root=at(first, 5 * length),
+        d_root=at(first, 6 * length),
     )
     return _Work(
         placement=placement,
-        theta=at(first, 6 * length),
-        d_theta=at(first, 7 * length),
-        headroom=at(first, 8 * length),
-        rate=at(first, 9 * length),
-        log_jacobian_slope=at(first, 10 * length),
-        link_rate=at(first, 11 * length),
+        theta=at(first, 7 * length),
+        d_theta=at(first, 8 * length),
+        headroom=at(first, 9 * length),
+        rate=at(first, 10 * length),
+        log_jacobian_slope=at(first, 11 * length),
+        link_rate=at(first, 12 * length),
         shear_slopes=shear_slopes,
     )
 

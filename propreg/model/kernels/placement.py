@@ -34,12 +34,13 @@ _LEAST_PRODUCT, _MOST_PRODUCT = 1e-100, 1e100
 
 
 class Placement(NamedTuple):
-    """The arrays that placing works in. `standard` is z and `residual_pull` is r, by coordinate; `root` is L."""
+    """The arrays that placing works in. By coordinate, `standard` is z, `residual_pull` r and `spread` sqrt(c)."""
 
     u: Pointer
     v: Pointer
     standard: Pointer
     residual_pull: Pointer
+    spread: Pointer
     root: Pointer
     d_u: Pointer
     d_v: Pointer
@@ -123,7 +124,7 @@ def place(term: Record, approximation: Record, work: Placement) -> float:
             for j in range(k):
                 mean += root[k * rank + j] * standard[first + j]
             work.residual_pull[e] = pull[e] - row_dot(approximation.coupling, e, v) - precision[e] * mean
-            spread = 1 / math.sqrt(prior_precision[e] + sd * sd * precision[e])
+            work.spread[e] = spread = 1 / math.sqrt(prior_precision[e] + sd * sd * precision[e])
             standard[e] = spread * (work.u[e] + spread * sd * work.residual_pull[e])
             v[e] = mean + sd * standard[e]
             jacobian *= spread
@@ -144,7 +145,7 @@ def place_adjoint(term: Record, approximation: Record, work: Placement) -> None:
     and the log-Jacobian has the derivative -c h s in s. Until an effect is reached, its entry of d_u collects the
     derivative in its z: first the law's, and then that of the level's later effects, through their m.
     """
-    precision, prior_precision = doubles(approximation.precision), doubles(approximation.prior_precision)
+    precision = doubles(approximation.precision)
     standard, root, d_u, d_v, d_root, rank = work.standard, work.root, work.d_u, work.d_v, work.d_root, term.rank
     _cholesky(term, work.v, root)
     for i in range(rank * rank):
@@ -155,8 +156,9 @@ def place_adjoint(term: Record, approximation: Record, work: Placement) -> None:
             d_u[first + k] = -weight * standard[first + k]
         for k in range(rank - 1, -1, -1):
             e, sd = first + k, root[k * rank + k]
-            variance = 1 / (prior_precision[e] + sd * sd * precision[e])
-            spread, shrinkage = math.sqrt(variance), variance * precision[e] * sd
+            spread = work.spread[e]
+            variance = spread * spread
+            shrinkage = variance * precision[e] * sd
             d_standard = d_u[e] + sd * d_v[e]
             d_u[e] = d_standard * spread
             slope_in_sd = variance * work.residual_pull[e] * (1 - 2 * shrinkage * sd) - work.u[e] * shrinkage * spread

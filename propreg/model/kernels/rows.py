@@ -47,6 +47,7 @@ _model, _predictor, _term = (record_reader(each) for each in (MODEL, PREDICTOR, 
 GUARD_STIFFNESS = 2.0
 # A row that is regular with less than this probability has no pull, even where its own slopes have overflowed.
 _NO_PULL = 1e-250
+# Two strips of SPARE beyond those of the parameters.
 _PRODUCT, _STEPS = SPARE + 6 * STRIP, SPARE + 7 * STRIP
 
 
@@ -95,6 +96,34 @@ def _load_response(model: Record, number: int, block: Pointer, count: int) -> No
 
 
 @inlined
+def _gather(levels: Pointer, rank: int, effects: Pointer, eta: Pointer, count: int) -> None:
+    """Add each row's effects times its columns, which follow `levels`, to eta. Two columns share a look-up."""
+    for k in range(0, rank - 1, 2):
+        first, second = at(levels, (k + 1) * ROWS), at(levels, (k + 2) * ROWS)
+        for i in range(count):
+            own = at(effects, int(levels[i]) * rank + k)
+            eta[i] += first[i] * own[0] + second[i] * own[1]
+    if rank % 2:
+        last = at(levels, rank * ROWS)
+        for i in range(count):
+            eta[i] += last[i] * effects[int(levels[i]) * rank + rank - 1]
+
+
+@inlined
+def _scatter(levels: Pointer, rank: int, score: Pointer, gradient: Pointer, count: int) -> None:
+    """The adjoint of `_gather`: add each row's score times its columns to its level's part of the gradient."""
+    for k in range(0, rank - 1, 2):
+        first, second = at(levels, (k + 1) * ROWS), at(levels, (k + 2) * ROWS)
+        for i in range(count):
+            own = at(gradient, int(levels[i]) * rank + k)
+            own[0], own[1] = own[0] + first[i] * score[i], own[1] + second[i] * score[i]
+    if rank % 2:
+        last = at(levels, rank * ROWS)
+        for i in range(count):
+            gradient[int(levels[i]) * rank + rank - 1] += last[i] * score[i]
+
+
+@inlined
 def _fill(model: Record, theta: Pointer, number: int, block: Pointer, fresh: bool) -> None:
     """Put the response and the parameters in the block. A constant is there already unless the block is fresh."""
     table, count = _part(model, number)
@@ -112,11 +141,7 @@ def _fill(model: Record, theta: Pointer, number: int, block: Pointer, fresh: boo
         for t in range(model.n_terms):
             term = _term(model.terms, t)
             if term.slot == slot:
-                levels, rank = at(table, term.column), term.rank
-                for k in range(rank):
-                    effects, column = at(theta, term.start + k), at(levels, (k + 1) * ROWS)
-                    for i in range(count):
-                        eta[i] += column[i] * effects[int(levels[i]) * rank]
+                _gather(at(table, term.column), term.rank, at(theta, term.start), eta, count)
         _link(model, block, slot, count)
 
 
@@ -198,11 +223,8 @@ def _add_gradient(model: Record, table: Pointer, block: Pointer, count: int, gra
             gradient[predictor.start + j] += _dot(score, at(table, predictor.column + j * ROWS), count)
     for t in range(model.n_terms):
         term = _term(model.terms, t)
-        levels, score, rank = at(table, term.column), at(block, SCORE + term.slot * STRIP), term.rank
-        for k in range(rank):
-            effects, column = at(gradient, term.start + k), at(levels, (k + 1) * ROWS)
-            for i in range(count):
-                effects[int(levels[i]) * rank] += column[i] * score[i]
+        score = at(block, SCORE + term.slot * STRIP)
+        _scatter(at(table, term.column), term.rank, score, at(gradient, term.start), count)
 
 
 SUM = types.float64(types.int64, DOUBLES, types.int64, types.int64, DOUBLES)
