@@ -61,6 +61,11 @@ class Integral:
     def x(self) -> np.ndarray:
         return self.expansion.loadings.x
 
+    @property
+    def theta(self) -> np.ndarray:
+        """The coefficients and the effects' estimates, with 0 for the variance part."""
+        return self.expansion.loadings.theta(self.expansion.u)
+
 
 @dataclass(frozen=True)
 class NormalIntegral(Integral):

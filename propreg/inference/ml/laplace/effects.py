@@ -17,6 +17,7 @@ from scipy import sparse
 from propreg.errors import PropregError, listed
 from propreg.inference.ml.laplace.cholesky import Cholesky, Pattern
 from propreg.model.basis import orthonormal_basis
+from propreg.model.effects import _nested
 from propreg.model.model import Model
 from propreg.model.terms import Grouping
 
@@ -138,6 +139,19 @@ class Effects:
         root[self.entries] = x[self.n_fixed :]
         return root
 
+    def with_zeros(self, x: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """x with these diagonal entries of L at 0, and a mark on each entry that is to stay 0.
+
+        The entries below such a 0 repeat what the later columns can do, so they are folded into those.
+        """
+        root, columns = self.root(x), np.sort(self.entries[1][places - self.n_fixed])
+        for k in columns:
+            if root[k + 1 :, k].any():
+                root[k + 1 :, k + 1 :] = np.linalg.qr(root[k + 1 :, k:].T, mode="r").T
+            root[:, k] = 0.0
+        held = np.r_[np.zeros(self.n_fixed, dtype=bool), np.isin(self.entries[1], columns)]
+        return np.r_[x[: self.n_fixed], root[self.entries]], held
+
     def by_predictor(self, parts: np.ndarray) -> np.ndarray:
         """Sums along the first axis, from columns to the predictors that have them."""
         if len(parts) == len(self.slots) == 1:
@@ -246,7 +260,7 @@ def _factors(model: Model) -> tuple[list[Factor], int]:
     nested: list[list[Member]] = []
     crossed: list[list[Member]] = []
     for members in sorted(by_name.values(), key=lambda each: -len(each[0].grouping.term.levels)):
-        chained = not nested or nested[-1][0].grouping.nested_in(members[0].grouping)
+        chained = not nested or _nested(nested[-1][0].grouping, members[0].grouping)
         (nested if chained else crossed).append(members)
 
     factors, column, unknown = [], 0, 0

@@ -145,7 +145,7 @@ class Marginal:
         hessian = -self._steering(integral)
         root = inverse_root(np.diag(self._units[free] ** -2.0) - hessian[free][:, free])
         steps = root * (self.quadrature or self.method).step
-        rises, moves, theta = np.zeros((len(x), len(root))), [], _theta(integral)
+        rises, moves, theta = np.zeros((len(x), len(root))), [], integral.theta
         for j, step in enumerate(steps.T):
             moved = x.copy()
             moved[free] += step
@@ -154,13 +154,9 @@ class Marginal:
             else:
                 there = self.method.integrate(moved, integral.expansion, _TIGHT)
             rises[:, j] = there.gradient - integral.gradient if there else np.nan
-            moves.append(_theta(there or integral) - theta)
+            moves.append((there or integral).theta - theta)
         per_step, slopes = np.linalg.inv(steps), np.zeros((len(theta), len(x)))
         hessian[:, free], slopes[:, free] = rises @ per_step, np.reshape(moves, (len(root), len(theta))).T @ per_step
         hessian[np.ix_(free, ~free)] = hessian[np.ix_(~free, free)].T
         self._differences = Differences(x, (hessian + hessian.T) / 2, slopes[self.method.effects.model.layout.latent])
         return self._differences
-
-
-def _theta(integral: Integral) -> np.ndarray:
-    return integral.expansion.loadings.theta(integral.expansion.u)

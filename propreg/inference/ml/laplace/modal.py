@@ -102,7 +102,7 @@ class Laplace(Approximation):
         return NormalIntegral(value, gradient, expansion, precision, point.scores, point.curvatures)
 
     def raised_scores(self, integral: NormalIntegral, slot: int, rise: float) -> np.ndarray:
-        theta = integral.expansion.loadings.theta(integral.expansion.u)
+        theta = integral.theta
         return self.rows.over_nodes(theta, self._scales, self._nodes[:1], np.ones((1, 1)), raised=(slot, rise))[0, 1:]
 
 

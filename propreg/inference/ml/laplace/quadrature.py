@@ -57,7 +57,8 @@ class Quadrature:
         reference = self._reference(loadings.x)
         assert reference is not None
         (covariances,) = self.effects.level_covariances(around.precision.inverse())
-        deviations, log_weights = self._place(reference, covariances)
+        #: The integral at that x.
+        self.placed_value, deviations, log_weights = self._place(reference, covariances)
         self._nodes = stacks.times(stacks.inverse_lower(reference.roots)[:, :, None], deviations)
         self._log_weights = log_weights - stacks.log_determinant(reference.roots)
 
@@ -89,8 +90,8 @@ class Quadrature:
         sums = shares.sum(axis=0)
         return float((highest + np.log(sums)).sum()), shares / sums, u
 
-    def _place(self, reference: _Reference, covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Nodes, as deviations from the reference's mean, and their log-weights for an integral over u.
+    def _place(self, reference: _Reference, covariances: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """The integral; its nodes, as deviations from the reference's mean, and their log-weights for an integral over u.
 
         They are placed in coordinates z in which the effects' law is nearly normal, so that they reach its tails.
         """
@@ -104,13 +105,14 @@ class Quadrature:
             roots = stacks.cholesky(covariances)
             u, log_jacobians = _from_normal(factor, means[:, None] + nodes @ roots)
             placed = u - centres[:, None], plain[:, None] + stacks.log_determinant(roots) + log_jacobians
-            shift, spread = _moments(nodes.T[:, :, None], self._posterior(reference, *placed)[1])
+            value, shares, _ = self._posterior(reference, *placed)
+            shift, spread = _moments(nodes.T[:, :, None], shares)
             spread = (1 - _KEPT) * spread + _KEPT * stacks.identity(factor.rank)
             if not max(np.abs(shift).max(), np.abs(spread - stacks.identity(factor.rank)).max()) > _WELL_PLACED:
                 break
             means = means + stacks.times(roots, shift)
             covariances = stacks.product(stacks.product(roots, spread), roots.swapaxes(0, 1))
-        return placed
+        return value, *placed
 
     def _deviations(self, reference: _Reference) -> tuple[np.ndarray, np.ndarray]:
         deviations = stacks.times(reference.roots[:, :, None], self._nodes)
