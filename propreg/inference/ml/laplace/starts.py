@@ -52,7 +52,8 @@ def start_from(effects: Effects, coefficients: np.ndarray) -> Start:
         weights[place, place] = model.copies / (1.0 if slot else within**2)
         if slot == 0:
             scores[place, interior] = weights[place, place, interior] * (residuals - left)
-    priors, zeros = [stacks.identity(factor.rank) for factor in effects.factors], np.zeros(effects.size)
+    priors = [stacks.identity(factor.rank).repeat(factor.n_levels, axis=2) for factor in effects.factors]
+    zeros = np.zeros(effects.size)
     return Start(x, Expansion(Loadings(effects, x), zeros, scores, weights, zeros, priors))
 
 
