@@ -8,11 +8,10 @@ from scipy import linalg, sparse
 from propreg.errors import PropregError
 from propreg.inference.conditional import Compressed, Conditional
 from propreg.inference.estimates import Maximum
-from propreg.inference.ml.covariance import inverse_information
 from propreg.inference.ml.laplace.approximation import Integral
 from propreg.inference.ml.laplace.surface import FEW_TRIALS, MarginalSurface
 from propreg.inference.ml.laplace.variances import variances
-from propreg.inference.ml.maximum import check_size, examined, problems_of
+from propreg.inference.ml.maximum import check_size, examined, finished
 from propreg.inference.ml.optima import best_on
 from propreg.inference.options import Options
 from propreg.model.model import Model
@@ -27,36 +26,32 @@ def maximise(model: Model, options: Options) -> Maximum:
     surface = MarginalSurface(model)
     choice = best_on(surface, model)
     optimum, box = surface.polished(choice.peak, choice.box)
-    fixed, variance, size = model.layout.fixed, model.layout.variance, len(optimum.x)
-    # The boundaries of the coefficients are judged row by row, with the effects at their estimates.
-    theta = surface.theta(optimum)
-    with_effects = replace(optimum, x=theta)
-    ends = (np.pad(np.asarray(each), (0, model.size - size)) for each in (box.low, box.high))
-    boundaries = examined(model, replace(choice, peak=with_effects, box=replace(box, low=next(ends), high=next(ends))))
-    marginal, integral = surface.marginal(optimum), surface.integral(optimum)
-    assert integral is not None
-    reported = variances(integral.expansion.loadings)
-    theta = np.concatenate([boundaries.theta[fixed], reported.values, theta[variance.stop :]])
+    # The coefficients' boundaries are judged row by row, with the effects at their estimates.
+    low, high = (np.pad(np.asarray(ends), (0, surface.effects.size)) for ends in (box.low, box.high))
+    choice = replace(choice, peak=replace(optimum, x=surface.theta(optimum)), box=replace(box, low=low, high=high))
+    boundaries = examined(model, choice)
 
-    free = linalg.block_diag(boundaries.free, np.eye(variance.stop - variance.start)[:, marginal.free[variance]])
-    bread, regular = inverse_information(-optimum.hessian, free), np.r_[boundaries.regular, reported.regular]
-    problems = problems_of(optimum, curved=bread is not None)
-    if bread is None:
-        bread, regular = np.zeros((size, size)), np.zeros_like(regular)
-    rates = linalg.block_diag(np.eye(fixed.stop), reported.rates)
+    marginal, integral, variance = surface.marginal(optimum), surface.integral(optimum), model.layout.variance
+    assert integral is not None
+    reported, free = variances(integral.expansion.loadings), marginal.free[variance]
+    boundaries.theta[variance] = reported.values
+    boundaries = replace(
+        boundaries,
+        free=linalg.block_diag(boundaries.free, np.eye(len(free))[:, free]),
+        regular=np.r_[boundaries.regular, reported.regular],
+        infinite=np.pad(boundaries.infinite, (0, len(free))),
+        notes=(*boundaries.notes, *reported.notes, *_accuracy_notes(surface, marginal.quadrature is None)),
+    )
+    # That gives the covariance of x, and the delta method takes it on to the sds and correlations.
+    maximum = finished(model, choice, boundaries, "nonrobust", sampling=False)
+    rates = linalg.block_diag(np.eye(variance.start), reported.rates)
     slopes = np.nan_to_num(marginal.differences(integral).slopes)
-    slopes[:, variance] = slopes[:, variance] @ np.linalg.pinv(reported.rates * marginal.free[variance])
-    return Maximum(
-        theta=theta,
-        covariance=rates @ bread @ rates.T,
-        regular=regular,
+    slopes[:, variance] = slopes[:, variance] @ np.linalg.pinv(reported.rates * free)
+    return replace(
+        maximum,
+        covariance=rates @ maximum.covariance @ rates.T,
         llf=float(integral.value + np.sum(model.copies * model.log_jacobian)),
-        cov_type="nonrobust",
-        problems=problems,
-        notes=(*choice.notes, *boundaries.notes, *reported.notes, *_accuracy_notes(surface, marginal.quadrature is None)),
-        limits=np.array([np.asarray(box.low)[fixed], np.asarray(box.high)[fixed]]),
-        undetermined=boundaries.undetermined if boundaries.undetermined.size else None,
-        infinite=np.r_[boundaries.infinite, 0 * reported.values] if boundaries.infinite.any() else None,
+        limits=np.array([low, high])[:, : variance.stop],
         conditional=_conditional(integral, marginal.name, slopes),
     )
 
