@@ -1,7 +1,4 @@
-"""Where a search starts: with each level's effect at the median of its rows' residuals.
-
-A robust family has no gradient at a row far from the fit, so a level that started from 0 might never be found.
-"""
+"""Where a search starts: at the `level_medians`, with the sds and the dispersion that those suggest."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,14 +7,15 @@ import numpy as np
 
 from propreg.inference.ml.laplace import stacks
 from propreg.inference.ml.laplace.approximation import Expansion
-from propreg.inference.ml.laplace.effects import Effects, Factor, Loadings
+from propreg.inference.ml.laplace.effects import Effects, Loadings
+from propreg.model.level_medians import level_medians
 
 # In units: the sd from which an effect starts if the medians do not tell it, and the least from which any does.
 _UNKNOWN_SD, _LEAST_SD = 0.3, 0.05
 # The spread of residuals is their quantile at this level, over the normal's. At the median of few rows half are 0.
 _LEVEL, _NORMAL_QUANTILE = 0.75, 1.15
-# Where the medians leave no residuals to measure, this share of the spread is taken to lie within levels.
-_WITHIN = 0.5
+# Where the medians leave under this share of the rows spare, the second share of the spread is put within levels.
+_LEAST_SPARE, _WITHIN = 0.3, 0.5
 
 
 class Start(NamedTuple):
@@ -29,20 +27,15 @@ def start_from(effects: Effects, coefficients: np.ndarray) -> Start:
     """Complete fixed coefficients that were found without the group effects."""
     model, mean = effects.model, effects.model.predictors[0]
     y, interior = model.family.support.working(model.response)
-    residuals = model.link(y[interior]) - mean.eta(coefficients[None], latent=False)[0, interior]
-    x, left, n_medians = np.zeros(len(effects.units)), residuals, 0
+    medians = level_medians(model, np.pad(coefficients, (0, model.size - len(coefficients))))
+    residuals, left = (model.link(y[interior]) - mean.eta(medians[None], latent=each)[0, interior] for each in (False, True))
+    x, total, n_medians = np.zeros(len(effects.units)), _spread(residuals) or model.units[0], 0
     x[: effects.n_fixed], x[effects.diagonal] = coefficients, _UNKNOWN_SD * effects.units[effects.diagonal]
-    total = _spread(residuals) or model.units[0]
-    # Coarse groupings first, or the finer ones would take all.
-    for factor in sorted(effects.factors, key=lambda each: each.n_levels):
-        own = [k for k in range(factor.columns.start, factor.columns.stop) if _is_mean_intercept(effects, k)]
-        if own:
-            medians = _medians(factor, factor.index[interior], left, total)
-            left, n_medians = left - medians.take(factor.index[interior]), max(n_medians, factor.n_levels)
-            entry = effects.diagonal[effects.entries[0][effects.diagonal - effects.n_fixed] == own[0]]
-            x[entry] = max(_spread(medians), _LEAST_SD * total)
+    for grouping in mean.groupings:
+        if (intercepts := grouping.by_level(medians[None])[0, :, 0]).any():
+            x[grouping.hyper.start], n_medians = max(_spread(intercepts), _LEAST_SD * total), max(n_medians, len(intercepts))
     spare = 1 - n_medians / len(residuals)
-    within = min(_spread(left) / np.sqrt(spare), total) if spare > 0.3 and _spread(left) else _WITHIN * total
+    within = min(_spread(left) / np.sqrt(spare), total) if spare > _LEAST_SPARE and _spread(left) else _WITHIN * total
     x[: effects.n_fixed] += _narrowing(effects, within / total)
 
     # The rows stand in as normal observations of the medians' sum, and of 0 for any other predictor.
@@ -57,22 +50,9 @@ def start_from(effects: Effects, coefficients: np.ndarray) -> Start:
     return Start(x, Expansion(Loadings(effects, x), zeros, scores, weights, zeros, priors))
 
 
-def _is_mean_intercept(effects: Effects, column: int) -> bool:
-    values = effects.values[column]
-    return effects.slots[effects.owner[column]] == 0 and values.min() == values.max()
-
-
 def _spread(values: np.ndarray) -> float:
     rank = int(_LEVEL * len(values))
     return float(np.partition(np.abs(values), rank)[rank] / _NORMAL_QUANTILE)
-
-
-def _medians(factor: Factor, index: np.ndarray, values: np.ndarray, spread: float) -> np.ndarray:
-    """By level, and 0 for a level with no values. One plain sort does it, of each level's number plus a fraction."""
-    counts = np.bincount(index, minlength=factor.n_levels)
-    keys, ends = np.sort(index + np.arctan(values / spread) / 4), counts.cumsum()
-    middle = keys.take(ends - counts // 2 - 1, mode="clip") + keys.take(ends - (counts + 1) // 2, mode="clip")
-    return np.where(counts, spread * np.tan(4 * (middle / 2 - np.arange(factor.n_levels))), 0.0)
 
 
 def _narrowing(effects: Effects, ratio: float) -> np.ndarray:
