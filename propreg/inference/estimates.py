@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from propreg.inference.conditional import Conditional
+
 
 @dataclass(frozen=True)
 class SmoothSummary:
@@ -92,6 +94,8 @@ class Maximum:
         Under separation, for each of `model.names`: inf or -inf; NaN if any value will do; or 0 if it is finite.
     penalty
         With smooths, for each fixed coefficient: the prior precision that the estimate has been shrunk by.
+    conditional
+        With group effects: their law given the data. `theta` holds their estimates, and `covariance` leaves them out.
     """
 
     theta: np.ndarray
@@ -108,3 +112,4 @@ class Maximum:
     infinite: np.ndarray | None = None
     smooths: tuple[SmoothSummary, ...] = ()
     penalty: np.ndarray | None = None
+    conditional: Conditional | None = None

@@ -53,7 +53,10 @@ class MixedEstimate(WaldEstimate):
 
     def reported_interval(self, tail: float) -> np.ndarray:
         """Wald intervals for the log of each sd and the inverse hyperbolic tangent of each correlation."""
-        ends, reach = super().reported_interval(tail), np.outer(self.reported_se(), t_quantile(self.df, tail) * np.array([1, -1]))
+        ends, reach = (
+            super().reported_interval(tail),
+            np.outer(self.reported_se(), t_quantile(self.df, tail) * np.array([1, -1])),
+        )
         for grouping in self.model.groupings:
             place = self.model.layout.places(grouping.hyper)
             sds, correlations = np.split(self.reported[0, place, None], [grouping.rank])

@@ -8,6 +8,7 @@ from propreg.errors import PropregError
 from propreg.inference.estimates import Maximum, Samples
 from propreg.inference.mcmc import nuts
 from propreg.inference.ml import maximum
+from propreg.inference.ml.laplace import fit as mixed
 from propreg.inference.options import Options
 from propreg.inference.robust import narrower, settle
 from propreg.model.model import Model
@@ -35,14 +36,9 @@ def protected_estimate(model: Model, options: Options) -> tuple[Model, Samples |
 def estimate(model: Model, options: Options) -> Samples | Maximum:
     """The estimate of a model under the allowance that it has."""
     if options.method == "ml":
-        if model.groupings:
-            raise PropregError(
-                f"The formula has group effects for {model.groupings[0].term.name}, which method='ml' cannot fit. Use "
-                "method='nuts', or drop that term and allow for the groups with cov_type='cluster' and `groups`."
-            )
         if model.priors:
             raise PropregError("`priors` have no part in method='ml'. Leave them out, or use method='nuts'.")
-        return maximum.maximise(model, options)
+        return (mixed if model.groupings else maximum).maximise(model, options)
     if not model.family.density:
         raise model.family.lacks_density("method='nuts'")
     # nutpie keeps some twenty statistics of its own for each draw.

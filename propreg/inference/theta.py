@@ -99,6 +99,10 @@ class ThetaEstimate(ABC):
         """Of `model.names`, shaped (name, 2), with the probability `tail` beyond each end."""
 
     @abstractmethod
+    def effect_intervals(self, tail: float) -> np.ndarray:
+        """For each entry of theta's latent part, its estimate, its sd and the two ends, shaped (4, effect)."""
+
+    @abstractmethod
     def pvalues(self, statistics: np.ndarray) -> np.ndarray:
         """Two-sided, for estimates over their standard errors; NaN if the method has none."""
 
@@ -161,6 +165,10 @@ class PosteriorEstimate(ThetaEstimate):
 
     def reported_interval(self, tail: float) -> np.ndarray:
         return np.quantile(self.reported, [tail, 1 - tail], axis=0).T
+
+    def effect_intervals(self, tail: float) -> np.ndarray:
+        effects = Drawn(self.draws[:, self.model.layout.latent])
+        return np.array([effects.estimate, effects.se, *effects.interval(1 - 2 * tail)])
 
     def pvalues(self, statistics: np.ndarray) -> np.ndarray:
         return np.full(len(statistics), np.nan)

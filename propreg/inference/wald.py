@@ -13,9 +13,9 @@ from propreg.model.model import Model
 from propreg.model.predictors import Predictor
 from propreg.numerics.frozen import frozen
 
-_NORMAL_DRAWS = 4000
+NORMAL_DRAWS = 4000
 # The delta method's step, in standard errors. Its error goes as the square of this, and rounding as the inverse.
-_STEP = 1e-3
+STEP = 1e-3
 # The variance along a direction that separation leaves undetermined. What depends on it gets a huge error and a
 # p-value of 1, as in R's glm, while a mean that has reached its bound no longer moves and spoils nothing.
 _UNDETERMINED_VARIANCE = 1e8
@@ -51,6 +51,10 @@ class WaldEstimate(ThetaEstimate):
     def points(self) -> np.ndarray:
         return self.point[None]
 
+    @property
+    def _n_draws(self) -> int:
+        return NORMAL_DRAWS
+
     @cached_property
     def draws(self) -> np.ndarray:
         covariance = self._maximum.covariance
@@ -59,14 +63,18 @@ class WaldEstimate(ThetaEstimate):
         # The symmetric root does not depend on the signs that the library gives the eigenvectors.
         root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T * sds
         rng = np.random.default_rng(0)
-        half = rng.standard_normal((_NORMAL_DRAWS // 2, len(root))) @ root
+        half = rng.standard_normal((self._n_draws // 2, len(root))) @ root
         if np.isfinite(self.df):
             half *= np.sqrt(self.df / rng.chisquare(self.df, (len(half), 1)))
         half = np.hstack([half, self._latent_draws(half)])
         draws = self.point + np.vstack([half, -half])
+        self._confine(draws)
+        return frozen(draws)
+
+    def _confine(self, draws: np.ndarray) -> None:
+        """Bring each draw inside the parameters' ranges."""
         for predictor in (each for each in self.model.predictors if each.constant):
             draws[:, predictor.span] = self._within_limits(predictor, draws[:, predictor.span])
-        return frozen(draws)
 
     def _within_limits(self, constant: Predictor, etas: np.ndarray) -> np.ndarray:
         limits = self._maximum.limits
@@ -96,13 +104,17 @@ class WaldEstimate(ThetaEstimate):
         units = np.full(len(sds), self.model.units[0])
         for predictor, unit in zip(self.model.predictors, self.model.units, strict=True):
             units[predictor.span] = unit
-        return _STEP * np.minimum(sds, units)
+        return STEP * np.minimum(sds, units)
 
-    def probes(self, rows: int = 1, cost: int = 1) -> np.ndarray:
+    def _moves(self, rows: int, cost: int) -> np.ndarray:
+        """The delta method's steps. Any that a subclass adds are STEP times independent parts of theta's error."""
         free = np.flatnonzero(self._steps)
         moves = np.zeros((len(free), self.model.size))
         moves[np.arange(len(free)), free] = self._steps[free]
-        moves = np.vstack([moves, _STEP * self._undetermined])
+        return np.vstack([moves, STEP * self._undetermined])
+
+    def probes(self, rows: int = 1, cost: int = 1) -> np.ndarray:
+        moves = self._moves(rows, cost)
         return self.point + np.vstack([np.zeros(self.model.size), moves, -moves])
 
     @cached_property
@@ -116,8 +128,9 @@ class WaldEstimate(ThetaEstimate):
     def uncertain(self, values: np.ndarray) -> Uncertain:
         free = np.flatnonzero(self._steps)
         count, known = len(self._undetermined), self._maximum.covariance[np.ix_(free, free)]
-        covariance = linalg.block_diag(known, _UNDETERMINED_VARIANCE * np.eye(count))
-        return Linearised(values, np.r_[self._steps[free], np.full(count, _STEP)], covariance, self.df)
+        added = len(values) // 2 - len(free) - count
+        covariance = linalg.block_diag(known, _UNDETERMINED_VARIANCE * np.eye(count), np.eye(added))
+        return Linearised(values, np.r_[self._steps[free], np.full(count + added, STEP)], covariance, self.df)
 
     @cached_property
     def reported(self) -> np.ndarray:
@@ -127,11 +140,12 @@ class WaldEstimate(ThetaEstimate):
     @cached_property
     def _on_link_scale(self) -> _OnLinkScale:
         maximum, predictors = self._maximum, self.model.predictors
-        inverse = linalg.block_diag(*(each.basis.inverse[: len(each.names)] for each in predictors))
+        variances = np.eye(self.model.layout.n_parameters - self.model.layout.fixed.stop)
+        inverse = linalg.block_diag(*(each.basis.inverse[: len(each.names)] for each in predictors), variances)
         covariance = np.where(
             np.outer(maximum.regular, maximum.regular), inverse @ maximum.covariance @ inverse.T, np.nan
         )
-        values, rates = inverse @ maximum.theta, np.ones(len(inverse))
+        values, rates = inverse @ maximum.theta[: inverse.shape[1]], np.ones(len(inverse))
         for predictor in predictors:
             if predictor.constant:
                 place = self.model.layout.places(predictor.span)
@@ -156,6 +170,9 @@ class WaldEstimate(ThetaEstimate):
                 place = self.model.layout.places(predictor.span)
                 ends[place] = predictor.link.inverse(self._within_limits(predictor, ends[place]))
         return ends
+
+    def effect_intervals(self, tail: float) -> np.ndarray:
+        return np.zeros((4, 0))
 
     def pvalues(self, statistics: np.ndarray) -> np.ndarray:
         return two_sided_pvalue(self.df, statistics)

@@ -17,6 +17,7 @@ from scipy import linalg
 from propreg.errors import PropregError
 from propreg.families import find_family
 from propreg.formula import Design, Encoder, GroupTerm, ModelFrame, SmoothTerm
+from propreg.inference.conditional import Compressed, Conditional
 from propreg.inference.estimated import Estimated
 from propreg.inference.estimates import Maximum, Samples, SmoothSummary
 from propreg.inference.options import Options
@@ -42,6 +43,8 @@ _RECORDS = (
     Options,
     Samples,
     Maximum,
+    Conditional,
+    Compressed,
     *PRIORS.values(),
 )
 
@@ -175,7 +178,8 @@ def _rebuilt(content: dict[str, Any]) -> tuple[Model, Options, Samples | Maximum
     _require(_layout(model) == content["layout"], "names of parameters")
     if isinstance(estimate, Maximum):
         _require_array(thetas, (model.size,), "the estimates")
-        _require_array(estimate.covariance, (model.size, model.size), "the covariance")
+        _require_array(estimate.covariance, (model.layout.n_parameters,) * 2, "the covariance")
+        _require((estimate.conditional is None) != bool(model.groupings), "group effects")
         _require_array(estimate.regular, (len(model.names),), "the estimates", np.bool_)
     else:
         _require_array(thetas, (*thetas.shape[:2], model.size), "the draws")
@@ -227,3 +231,5 @@ def _to_own_basis(model: Model, estimate: Samples | Maximum, roots: list[np.ndar
             estimate.theta[span] = change @ estimate.theta[span]
             estimate.covariance[span] = change @ estimate.covariance[span]
             estimate.covariance[:, span] = estimate.covariance[:, span] @ change.T
+            if estimate.conditional is not None:
+                estimate.conditional.slopes[:, span] = estimate.conditional.slopes[:, span] @ np.linalg.inv(change)

@@ -23,11 +23,7 @@ _NEAR_SUPREMUM = 1e-3
 
 def maximise(model: Model, options: Options) -> Maximum:
     """The best proper maximum of the likelihood, with the covariance of the estimate."""
-    if model.total_weight < (unpenalised := model.size - len(model.penalty.positions)):
-        raise PropregError(
-            f"The model has {unpenalised} parameters, but there are only {model.total_weight:g} rows, counting "
-            "weights. Use fewer terms, a simpler family or more data."
-        )
+    check_size(model)
     cov_type = chosen_cov_type(model, options)
     with ThreadPoolExecutor(options.threads) as pool:
         choice = best_peak(model, pool)
@@ -36,6 +32,15 @@ def maximise(model: Model, options: Options) -> Maximum:
             choice = _less_biased(model, boundaries, options.bias, pool)
             boundaries = Boundaries.none(model, choice.peak.x)
     return finished(model, choice, boundaries, cov_type, options.weight_type == "sampling")
+
+
+def check_size(model: Model) -> None:
+    """An error if there are more parameters than rows."""
+    if model.total_weight < (unpenalised := model.layout.n_parameters - len(model.penalty.positions)):
+        raise PropregError(
+            f"The model has {unpenalised} parameters, but there are only {model.total_weight:g} rows, counting "
+            "weights. Use fewer terms, a simpler family or more data."
+        )
 
 
 def examined(model: Model, choice: Choice) -> Boundaries:

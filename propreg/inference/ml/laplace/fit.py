@@ -73,7 +73,7 @@ def _check_options(model: Model, options: Options) -> None:
     if options.cov_type not in (None, "nonrobust"):
         raise PropregError(
             f"cov_type={options.cov_type!r} needs each row's own part in the likelihood, and {term} tie the rows "
-            "together. The errors of a mixed fit already allow for its groups, so leave `cov_type` out, or drop that term."
+            "together. A mixed fit's errors already allow for its groups, so leave `cov_type` out, or drop that term."
         )
 
 
@@ -95,7 +95,9 @@ def _conditional(integral: Integral, method: str, slopes: np.ndarray) -> Conditi
             own, matrix, span = factor.within(member), loadings.to_effects(member), member.grouping.span
             places = np.arange(span.start - first, span.stop - first).reshape(factor.n_levels, -1)
             variances[places] = np.einsum("jk,kml,jm->lj", matrix, blocks[own, own], matrix)
-            entries = np.broadcast_arrays(places[:, :, None], factor.by_level(np.arange(effects.size))[own].T[:, None], matrix)
+            entries = np.broadcast_arrays(
+                places[:, :, None], factor.by_level(np.arange(effects.size))[own].T[:, None], matrix
+            )
             for gathered, part in zip((rows, columns, values), entries, strict=True):
                 gathered.append(part.ravel())
     to_effects = sparse.csc_array(

@@ -91,7 +91,7 @@ class Quadrature:
         return float((highest + np.log(sums)).sum()), shares / sums, u
 
     def _place(self, reference: _Reference, covariances: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """The integral; its nodes, as deviations from the reference's mean, and their log-weights for an integral over u.
+        """The integral; its nodes, as deviations from the reference's mean; and their log-weights over u.
 
         They are placed in coordinates z in which the effects' law is nearly normal, so that they reach its tails.
         """

@@ -28,12 +28,17 @@ def start_from(effects: Effects, coefficients: np.ndarray) -> Start:
     model, mean = effects.model, effects.model.predictors[0]
     y, interior = model.family.support.working(model.response)
     medians = level_medians(model, np.pad(coefficients, (0, model.size - len(coefficients))))
-    residuals, left = (model.link(y[interior]) - mean.eta(medians[None], latent=each)[0, interior] for each in (False, True))
+    residuals, left = (
+        model.link(y[interior]) - mean.eta(medians[None], latent=each)[0, interior] for each in (False, True)
+    )
     x, total, n_medians = np.zeros(len(effects.units)), _spread(residuals) or model.units[0], 0
     x[: effects.n_fixed], x[effects.diagonal] = coefficients, _UNKNOWN_SD * effects.units[effects.diagonal]
     for grouping in mean.groupings:
         if (intercepts := grouping.by_level(medians[None])[0, :, 0]).any():
-            x[grouping.hyper.start], n_medians = max(_spread(intercepts), _LEAST_SD * total), max(n_medians, len(intercepts))
+            x[grouping.hyper.start], n_medians = (
+                max(_spread(intercepts), _LEAST_SD * total),
+                max(n_medians, len(intercepts)),
+            )
     spare = 1 - n_medians / len(residuals)
     within = min(_spread(left) / np.sqrt(spare), total) if spare > _LEAST_SPARE and _spread(left) else _WITHIN * total
     x[: effects.n_fixed] += _narrowing(effects, within / total)
