@@ -19,6 +19,7 @@ from propreg.errors import ConvergenceWarning, DataWarning, PropregError, listed
 from propreg.inference.estimated import Estimated, highest_likelihood
 from propreg.inference.estimates import Maximum
 from propreg.inference.options import MODEL_BASED
+from propreg.model.aliased import all_names
 from propreg.model.model import Model
 from propreg.model.predictors import Predictor
 
@@ -35,10 +36,23 @@ class _NoTest(PropregError):
     """A well-formed hypothesis whose Wald statistic is not chi-square."""
 
 
+def _constraints(fit: Estimated, hypotheses: Any) -> tuple[np.ndarray, np.ndarray]:
+    """R and q of hypotheses about `params`, with a column of R for each of the model's names."""
+    names = pd.Index(all_names(fit.model))
+    matrix, values = constraints(hypotheses, names.tolist())
+    estimated = names.isin(fit.model.names)
+    if (lacking := matrix.any(axis=0) & ~estimated).any():
+        raise PropregError(
+            f"There is no estimate of {listed(names[lacking])}, which the summary lists as aliased, so no test can "
+            "involve it. Test the other coefficients, or use `contrasts`."
+        )
+    return matrix[:, estimated], values
+
+
 def t_test(fit: Estimated, hypotheses: Any) -> ContrastResults:
     """See `Fit.t_test`."""
     maximum = fit.theta.maximum("`t_test`")
-    matrix, values = constraints(hypotheses, fit.model.names)
+    matrix, values = _constraints(fit, hypotheses)
     slopes, shifts = _in_theta(fit, matrix)
     effects = slopes @ maximum.theta + shifts
     if maximum.infinite is not None:
@@ -55,7 +69,7 @@ def t_test(fit: Estimated, hypotheses: Any) -> ContrastResults:
 def wald_test(fit: Estimated, hypotheses: Any, use_f: bool | None = None, scalar: bool = True) -> ContrastResults:
     """See `Fit.wald_test`."""
     fit.theta.maximum("`wald_test`")
-    chi2, df = _wald(fit, *constraints(hypotheses, fit.model.names))
+    chi2, df = _wald(fit, *_constraints(fit, hypotheses))
     statistic: Any = chi2 if scalar else np.full((1, 1), chi2)
     few = math.isfinite(fit.theta.df)
     if not (few if use_f is None else use_f):
@@ -86,7 +100,7 @@ def wald_test_terms(
         tests.append((extra[0], extra[1]))
     results = []
     for _, hypotheses in tests:
-        matrix, values = constraints(hypotheses, fit.model.names)
+        matrix, values = _constraints(fit, hypotheses)
         try:
             chi2, df = _wald(fit, matrix, values)
         except _NoTest:
@@ -102,13 +116,13 @@ def wald_test_terms(
 
 def _terms(model: Model) -> list[tuple[str, np.ndarray]]:
     """Each term of each formula, with the rows of R that pick its coefficients."""
-    identity, terms = np.eye(model.size), []
+    names, terms = np.array(all_names(model)), []
     for slot, predictor in enumerate(model.predictors):
         if (design := predictor.design) is not None:
             for term, columns in design.terms.items():
                 name = f"{predictor.name}_{term}" if slot else term
                 name = predictor.names[columns][0] if design.names[columns] == (term,) else name
-                terms.append((name, identity[predictor.span][columns]))
+                terms.append((name, 1.0 * (np.array(predictor.names[columns])[:, None] == names)))
     return terms
 
 

@@ -4,14 +4,17 @@ As in R, a column is dropped when it is a combination of earlier ones. Unlike R,
 variables' values are. Numbers that happen to be collinear are a mistake, and the model refuses them.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 from scipy import linalg
 
 from propreg.formula.design import Design
 
+#: The key in an encoder's state, which no call in a formula can spell.
+ALIASES = "aliased columns"
 # A column is a combination of others if they leave less than this share of its sum of squares.
 _LEFT_OVER = 1e-10
 # A design has clearly independent columns if each keeps more than this share.
@@ -34,6 +37,11 @@ class Alias(TypedDict):
     position: int
     partners: list[int]
     weights: list[float]
+
+
+def stored_aliases(state: Mapping[str, Any], parameter: str) -> list[Alias]:
+    """Those of one parameter's formula, from an encoder's state."""
+    return state.get(ALIASES, {}).get(parameter, [])
 
 
 def may_have_aliases(matrix: np.ndarray) -> bool:

@@ -1,7 +1,7 @@
 """From formulas and a frame to everything that a model is fitted on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any
 
@@ -10,11 +10,12 @@ import pandas as pd
 
 from propreg.errors import DataWarning, PropregError, listed, warn
 from propreg.formula import limits
+from propreg.formula.aliases import ALIASES, find_aliases, may_have_aliases, without_aliases
 from propreg.formula.design import Coding, Design
 from propreg.formula.encoder import Assembly, Combinations, Encoder, membership
 from propreg.formula.evaluate import CONSTANTS, Evaluation
 from propreg.formula.factors import relabelled
-from propreg.formula.plan import Plan, has_dot, label, make_plan
+from propreg.formula.plan import Plan, Side, has_dot, label, make_plan
 from propreg.formula.smooths import Smoother
 from propreg.formula.syntax import Node
 from propreg.formula.table import Table, stored, too_long_for_float
@@ -116,7 +117,10 @@ def build_frame(
     assembly = Assembly(codings, evaluation.variables, codes, memberships, rows, len(index))
     kept_weights = all_weights if all_weights is None or rows is None else all_weights[rows]
     smoother = Smoother(evaluation, evaluation.variables, codings, codes, rows, kept_weights)
-    designs = {name: smoother.extended(name, assembly.design(side), side.smooths) for name, side in plan.sides.items()}
+    designs = {
+        name: smoother.extended(name, _unaliased(assembly, name, side, evaluation.state), side.smooths)
+        for name, side in plan.sides.items()
+    }
 
     kinds = {name: "ordered" if value.ordered else value.kind for name, value in columns.items()}
     group_levels = {name: combinations for name, (_, combinations) in memberships.items()}
@@ -134,6 +138,24 @@ def build_frame(
         data=_data(plan, columns, response, designs, rows, index),
         encoder=Encoder(formula, pairs, dot, kinds, evaluation.state, codings, group_levels, levels),
     )
+
+
+def _unaliased(assembly: Assembly, parameter: str, side: Side, state: dict[str, Any]) -> Design:
+    """The design without the columns that its factors make redundant. Those are noted in `state`."""
+    design = assembly.design(side)
+    factors = {":".join(map(label, term)): sum(node.text in assembly.codings for node in term) for term in side.terms}
+    if sum(factors.values()) < 2 or not may_have_aliases(design.matrix):
+        return design
+    rng, with_factors = np.random.default_rng(0), np.zeros(len(design.names), dtype=bool)
+    for term, count in factors.items():
+        with_factors[design.terms[term]] = count > 0
+    generic = {
+        text: replace(value, data=rng.standard_normal(value.data.shape)) if value.kind == "number" else value
+        for text, value in assembly.values.items()
+    }
+    if aliases := find_aliases(design, replace(assembly, values=generic).design(side).matrix, with_factors):
+        state.setdefault(ALIASES, {})[parameter] = aliases
+    return without_aliases(design, aliases, fitted=True)
 
 
 def _weights(table: Table, given: Any) -> np.ndarray:

@@ -12,6 +12,7 @@ from propreg.inference.ml.profile import profile_intervals
 from propreg.inference.options import MODEL_BASED, Options
 from propreg.inference.theta import NotForMethod, PosteriorEstimate, ThetaEstimate
 from propreg.inference.wald import WaldEstimate
+from propreg.model.aliased import all_names
 from propreg.model.model import Model
 from propreg.numerics.frozen import frozen
 
@@ -67,7 +68,8 @@ class Estimated:
         return self.model.nobs
 
     def _by_name(self, values: np.ndarray) -> pd.Series:
-        return pd.Series(values, list(self.model.names))
+        """Values for the model's names, with NaN for the aliased coefficients between them."""
+        return pd.Series(values, list(self.model.names)).reindex(all_names(self.model))
 
     @property
     def params(self) -> pd.Series:
@@ -79,11 +81,14 @@ class Estimated:
         """The posterior draws of `params`, indexed by chain and draw."""
         shape = self.theta.samples("`draws`").thetas.shape[:2]
         index = pd.MultiIndex.from_product([range(length) for length in shape], names=["chain", "draw"])
-        return pd.DataFrame(self.theta.reported.copy(), index, list(self.model.names))
+        return pd.DataFrame(self.theta.reported.copy(), index, list(self.model.names)).reindex(
+            columns=all_names(self.model)
+        )
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of `params`: the posterior's, or by the `cov_type` of the fit. NaN on a boundary."""
-        return pd.DataFrame(self.theta.reported_covariance(), list(self.model.names), list(self.model.names))
+        estimated, names = list(self.model.names), all_names(self.model)
+        return pd.DataFrame(self.theta.reported_covariance(), estimated, estimated).reindex(index=names, columns=names)
 
     @property
     def bse(self) -> pd.Series:
@@ -99,7 +104,7 @@ class Estimated:
             raise PropregError(f"`alpha` must lie between 0 and 1, such as 0.05 for a 95% interval, not {alpha!r}.")
         tail, profiled = float(alpha) / 2, choice("method of `conf_int`", method, ("wald", "profile")) == "profile"
         ends = _profile_intervals(self, tail) if profiled else self.theta.reported_interval(tail)
-        return pd.DataFrame(ends, list(self.model.names))
+        return pd.DataFrame(ends, list(self.model.names)).reindex(all_names(self.model))
 
     @property
     def tvalues(self) -> pd.Series:
@@ -112,7 +117,7 @@ class Estimated:
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided Wald tests. A Bayesian fit has none: NaN lets `summary_col` tabulate it."""
-        return self._by_name(self.theta.pvalues(self.tvalues.to_numpy()))
+        return self._by_name(self.theta.pvalues(self.tvalues[list(self.model.names)].to_numpy()))
 
     @property
     def llf(self) -> float:

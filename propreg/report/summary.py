@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 import numpy as np
+import pandas as pd
 
 from propreg.inference.estimated import Estimated
 from propreg.inference.estimates import Samples
 from propreg.inference.smooths import small_basis_warnings
+from propreg.model.aliased import alias_notes, all_names, predictor_names
 from propreg.model.model import Model
 from propreg.report.errors import Pairs, about_errors, about_weights, method_name
 from propreg.report.tables import Report, Table
@@ -20,9 +22,9 @@ def summary(fit: Estimated, alpha: float = 0.05) -> Report:
     pairs = zip_longest(_about_data(fit.model) + about_weights(fit), _about_method(fit), fillvalue=("", ""))
     title = f"{fit.model.family.title} regression"
     tables = [Table([[*left, *right] for left, right in pairs], title, labels=(0, 2), headed=False)]
-    for title, places in _blocks(fit.model):
-        if places:
-            tables.append(Table([heads, *(rows[place] for place in places)], title, labels=(0,), headed=True))
+    for title, names in _blocks(fit.model):
+        if names:
+            tables.append(Table([heads, *(rows[name] for name in names)], title, labels=(0,), headed=True))
     if fit.estimate.smooths:
         tables.append(_smooths(fit))
     return Report(tables, _remarks(fit))
@@ -46,20 +48,22 @@ def _fixed(value: float, decimals: int) -> str:
     return "" if math.isnan(value) else f"{value:.{decimals}f}" if abs(value) < 1e9 else f"{value:.3e}"
 
 
-def _estimates(fit: Estimated, alpha: float) -> tuple[list[str], list[list[str]]]:
-    """The columns' heads, and a row for each parameter."""
+def _estimates(fit: Estimated, alpha: float) -> tuple[list[str], dict[str, list[str]]]:
+    """The columns' heads, and each parameter's row by its name."""
     (lower, upper), errors = fit.conf_int(alpha).to_numpy().T, fit.bse.to_numpy()
     values, lower, upper = (list(map(number, each, errors)) for each in (fit.params, lower, upper))
+    values, names = [value or "NaN" for value in values], all_names(fit.model)
     tail = float(f"{float(alpha) / 2:g}")
     interval = {f"[{tail:g}": lower, f"{1 - tail:.12g}]": upper}
     if isinstance(fit.estimate, Samples):
-        rhat, ess = [_fixed(each, 3) for each in fit.estimate.rhat], [_fixed(each, 0) for each in fit.estimate.ess]
+        checks = pd.DataFrame({"rhat": fit.estimate.rhat, "ess": fit.estimate.ess}, fit.model.names).reindex(names)
+        rhat, ess = [_fixed(each, 3) for each in checks.rhat], [_fixed(each, 0) for each in checks.ess]
         columns = {"mean": values, "sd": list(map(number, errors)), **interval, "R-hat": rhat, "ESS": ess}
     else:
         z, p = ([_fixed(each, 3) for each in series] for series in (fit.tvalues, fit.pvalues))
         letter = "z" if math.isinf(fit.theta.df) else "t"
         columns = {"coef": values, "std err": list(map(number, errors)), letter: z, f"P>|{letter}|": p, **interval}
-    return ["", *columns], [list(row) for row in zip(fit.model.names, *columns.values(), strict=True)]
+    return ["", *columns], {row[0]: list(row) for row in zip(names, *columns.values(), strict=True)}
 
 
 def _smooths(fit: Estimated) -> Table:
@@ -108,31 +112,31 @@ def _about_method(fit: Estimated) -> Pairs:
     return [*pairs, ("Converged:", "yes" if fit.converged else "NO")]
 
 
-def _blocks(model: Model) -> Iterator[tuple[str, list[int]]]:
-    """Each block's title, and the places of its rows among the parameters."""
+def _blocks(model: Model) -> Iterator[tuple[str, list[str]]]:
+    """Each block's title, and the names of its rows."""
     constants = []
     for predictor in model.predictors:
-        name, places = predictor.name, model.layout.places(predictor.span).tolist()
+        name, names = predictor.name, predictor_names(model, predictor)
         if predictor.design is None:
-            constants += places
+            constants += names
             continue
         scale = "log-odds against the interior" if name in model.family.masses else f"{predictor.link.name} link"
         formula = " ".join(model.formulas.get(name, "").split())
-        yield f"{name} ({scale})" + (f": {formula}" if formula else ""), places
+        yield f"{name} ({scale})" + (f": {formula}" if formula else ""), names
     yield "Constant parameters (natural scale)", constants
-    by_grouping: dict[tuple[str, int], list[int]] = {}
+    by_grouping: dict[tuple[str, int], list[str]] = {}
     for grouping in model.groupings:
         key = grouping.term.name, len(grouping.term.levels)
-        by_grouping.setdefault(key, []).extend(model.layout.places(grouping.hyper).tolist())
-    for (name, levels), places in by_grouping.items():
-        yield f"Group effects: {name} ({levels} levels)", places
+        by_grouping.setdefault(key, []).extend(grouping.names)
+    for (name, levels), names in by_grouping.items():
+        yield f"Group effects: {name} ({levels} levels)", names
 
 
 def _remarks(fit: Estimated) -> Iterator[str]:
     if isinstance(fit.estimate, Samples):
         yield "Priors:"
         yield from (f"  {subject} ~ {prior}" for subject, prior in fit.estimate.priors)
-    yield from (f"Note: {note}" for note in (*fit.model.frame.remarks, *fit.estimate.notes))
+    yield from (f"Note: {note}" for note in (*fit.model.frame.remarks, *alias_notes(fit.model), *fit.estimate.notes))
     yield from (f"Warning: {each}" for each in small_basis_warnings(fit.model, fit.estimate.smooths))
     if not fit.converged:
         yield f"Warning: {fit.convergence_message}"
