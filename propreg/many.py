@@ -208,7 +208,12 @@ def _fit_one(
             fit = propreg(formula, _for_dot(data, by, formula, options), family, **options)
             family = fit.model.family.name
             numbers = np.column_stack([fit.params, fit.bse, fit.conf_int()])
-            return place, fit if keep else None, (fit.model.names, numbers, fit.nobs, fit.converged, family), caught
+            return (
+                place,
+                fit if keep else None,
+                (list(fit.params.index), numbers, fit.nobs, fit.converged, family),
+                caught,
+            )
         except Exception as error:
             return place, portable(error), None, caught
 

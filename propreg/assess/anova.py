@@ -10,14 +10,17 @@ from scipy import linalg, special
 
 from propreg.errors import DataWarning, PropregError, listed, warn
 from propreg.formula import Design
+from propreg.formula.aliases import ALIASES
+from propreg.formula.encoder import Encoder
 from propreg.formula.values import Contrast
 from propreg.inference.estimated import Estimated
 from propreg.inference.uncertain import Uncertain
-from propreg.model.model import Model
 from propreg.model.predictors import Predictor
 
 # A covariance is singular if its least eigenvalue is under this share of its greatest, once scaled to a correlation.
 _SINGULAR = 1e-11
+# Unit directions with a singular value under this are dependent, as those of aliased columns are.
+_DEPENDENT = 1e-13
 
 
 class TermTest(NamedTuple):
@@ -30,7 +33,11 @@ def anova(fit: Estimated, kind: int | str) -> pd.DataFrame:
     if not isinstance(kind, str | int | float | np.number) or kind not in (2, 3, "2", "3", "II", "III"):
         raise PropregError(f"`type` must be 2 or 3, not {kind!r}. For sequential tests use `lr_test`.")
     model, third = fit.model, kind in (3, "3", "III")
-    designs = _sum_coded(model) if third else model.frame.designs
+    designs = model.frame.designs
+    if third or ALIASES in model.frame.encoder.state:
+        # A term can stand in for another's aliased columns, so a test of either must see them all.
+        encoder = model.frame.encoder.with_aliases()
+        designs = (_sum_coded(encoder) if third else encoder).encode(model.frame.data, groups=False).designs
     tests, smooths = {}, list(zip(model.penalty.smooths, fit.estimate.smooths, strict=True))
     for slot, predictor in enumerate(model.predictors):
         if not predictor.constant:
@@ -53,14 +60,13 @@ def anova(fit: Estimated, kind: int | str) -> pd.DataFrame:
     return table
 
 
-def _sum_coded(model: Model) -> dict[str, Design]:
-    """The designs with every factor's levels about their average. One that is coded with too few columns stays."""
-    encoder = model.frame.encoder
+def _sum_coded(encoder: Encoder) -> Encoder:
+    """The encoder with every factor's levels about their average. One that is coded with too few columns stays."""
     codings = dict(encoder.codings)
     for text, coding in encoder.codings.items():
         if (coding.contrast.width or len(coding.contrast.columns)) in (0, len(coding.levels) - 1):
             codings[text] = coding._replace(contrast=Contrast("sum"))
-    return replace(encoder, codings=codings).encode(model.frame.data, groups=False).designs
+    return replace(encoder, codings=codings)
 
 
 def _tests(fit: Estimated, predictor: Predictor, design: Design, third: bool) -> Iterator[tuple[str, TermTest]]:
@@ -82,14 +88,20 @@ def _tests(fit: Estimated, predictor: Predictor, design: Design, third: bool) ->
     for term, parts in variables.items():
         containing = [] if third else [other for other, theirs in variables.items() if parts < theirs]
         with_term, without = dropping([term, *containing]), dropping(containing)
-        regular = not np.isnan(errors[predictor.design_in(None).terms[term]]).any() and with_term.df > without.df
+        own_errors = errors[predictor.design_in(None).terms.get(term, slice(0))]
+        regular = not np.isnan(own_errors).any() and with_term.df > without.df
         statistic = max(with_term.statistic - without.statistic, 0) if regular else np.nan
         yield term, TermTest(statistic, with_term.df - without.df)
 
 
 def _wald(coefficients: Uncertain, kept: np.ndarray) -> TermTest:
-    """The test that the coefficients lie in the span of the `kept` directions, which are independent."""
-    hypotheses = linalg.qr(kept)[0][:, kept.shape[1] :] if kept.size else np.eye(len(kept))
+    """The test that the coefficients lie in the span of the `kept` directions."""
+    kept = kept[:, kept.any(axis=0)]
+    hypotheses = (
+        linalg.null_space((kept / np.linalg.norm(kept, axis=0)).T, _DEPENDENT) if kept.size else np.eye(len(kept))
+    )
+    if not hypotheses.size:
+        return TermTest(0.0, 0)
     gaps = coefficients.apply(lambda values: values @ hypotheses)
     if not (gaps.se > 0).all():
         return TermTest(np.nan, hypotheses.shape[1])

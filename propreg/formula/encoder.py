@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from propreg.errors import PropregError, listed
+from propreg.formula.aliases import ALIASES, stored_aliases, without_aliases
 from propreg.formula.calls import storable
 from propreg.formula.design import Coding, Design, GroupTerm, Layout, SmoothTerm
 from propreg.formula.evaluate import Evaluation
@@ -39,6 +40,12 @@ class Encoded:
     designs: dict[str, Design]
     rows: np.ndarray
     index: pd.Index
+
+    @property
+    def inestimable(self) -> np.ndarray:
+        """The positions of the rows that need an aliased coefficient."""
+        offsets = [design.offset for design in self.designs.values() if design.offset is not None]
+        return self.rows[np.isnan(offsets).any(axis=0)] if offsets else self.rows[:0]
 
 
 @dataclass(frozen=True)
@@ -116,6 +123,14 @@ class Encoder:
         """For each term of a parameter's formula but the intercept, the variables whose product it is."""
         return {":".join(map(label, term)): frozenset(map(label, term)) for term in self._plan.sides[parameter].terms}
 
+    def term_columns(self, parameter: str) -> dict[str, tuple[str, ...]]:
+        """For each of those terms, the columns of the data from which it is computed."""
+        return {":".join(map(label, term)): self._columns(term) for term in self._plan.sides[parameter].terms}
+
+    def with_aliases(self) -> "Encoder":
+        """An encoder that keeps the aliased columns."""
+        return replace(self, state={key: value for key, value in self.state.items() if key != ALIASES})
+
     def _evaluation(self, newdata: Any) -> Evaluation:
         table = Table(newdata, "newdata")
         return Evaluation(
@@ -124,7 +139,13 @@ class Encoder:
 
     @np.errstate(all="ignore")
     def encode(
-        self, newdata: Any, *, groups: bool = True, skip_unseen: bool = False, needs_response: bool = False
+        self,
+        newdata: Any,
+        *,
+        groups: bool = True,
+        skip_unseen: bool = False,
+        needs_response: bool = False,
+        skipped: np.ndarray | None = None,
     ) -> Encoded:
         """The designs of new rows.
 
@@ -138,6 +159,8 @@ class Encoder:
             If True, a row with a level that the fit has not seen is incomplete, instead of an error.
         needs_response : bool, default False
             If True, a row without a response is incomplete.
+        skipped : ndarray, optional
+            The positions of further rows to take for incomplete.
         """
         plan, evaluation = self._plan, self._evaluation(newdata)
         evaluation.skip_unseen, seen = skip_unseen, None
@@ -145,6 +168,9 @@ class Encoder:
             factors = {node.text: evaluation.variable(node) for node in plan.variables if node.text in self.codings}
             known = [with_levels(as_factor(value), self.codings[text].levels) for text, value in factors.items()]
             seen = ~np.any([each.missing() for each in known], axis=0)
+        if skipped is not None:
+            seen = np.ones(len(evaluation.index), dtype=bool) if seen is None else seen
+            seen[skipped] = False
         nodes = plan.variables + plan.offsets + plan.groupings * groups + (plan.response,) * needs_response
         keep = evaluation.complete_rows(nodes, seen)
         rows = None if keep is None else np.flatnonzero(keep)
@@ -164,7 +190,10 @@ class Encoder:
                 memberships[bar.name] = np.zeros(len(index), dtype=np.int64), fitted
         assembly = Assembly(self.codings, evaluation.variables, codes, memberships, rows, len(index))
         smoother = Smoother(evaluation, evaluation.variables, self.codings, codes, rows)
-        designs = {name: smoother.extended(name, assembly.design(s), s.smooths) for name, s in plan.sides.items()}
+        designs = {}
+        for name, side in plan.sides.items():
+            design = without_aliases(assembly.design(side), stored_aliases(self.state, name), fitted=False)
+            designs[name] = smoother.extended(name, design, side.smooths)
         return Encoded(designs, np.arange(len(index)) if rows is None else rows, evaluation.index)
 
     @np.errstate(all="ignore")

@@ -326,7 +326,7 @@ def _data(
     held = {plan.response.value: response} if plan.response.kind == "name" else {}
     for side, design in zip(plan.sides.values(), designs.values(), strict=True):
         for node, *more in side.terms:
-            if node.kind == "name" and not more:
+            if node.kind == "name" and not more and label(node) in design.terms:
                 held[node.value] = design.matrix[:, design.terms[label(node)].start]
     arrays = {
         name: held[name]

@@ -141,7 +141,9 @@ class FittedRows:
         """The rows with other values. Each stays in its groups, even where a changed variable also names them."""
         if not columns:
             return self._base
-        rows = self._complete(Rows.of(self.model, with_columns(self.data, columns), Effects.TYPICAL), columns)
+        rows = self._complete(
+            Rows.of(self.model, with_columns(self.data, columns), Effects.TYPICAL, announce=False), columns
+        )
         designs = {}
         for parameter, design in rows.designs.items():
             pairs = zip(self._base.designs[parameter].groups, design.groups, strict=True)

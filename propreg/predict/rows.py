@@ -125,16 +125,22 @@ class Rows:
 
         With `trials`, new rows of counts must give theirs. `announce` warns of new levels of a grouping, and
         a row is incomplete if it has a new level of a factor and `skip_unseen` is set, or no response and
-        `needs_response` is.
+        `needs_response` is. A row in an empty cell is incomplete under `announce`, and otherwise has an eta of NaN.
         """
         frame = model.frame
         if newdata is None:
             return cls(model, frame.designs, frame.index, np.arange(model.nobs), model.response.trials, effects)
         if effects is Effects.OWN:
             _check_grouping_columns(model, newdata)
-        encoded = frame.encoder.encode(
-            newdata, groups=effects is Effects.OWN, skip_unseen=skip_unseen, needs_response=needs_response
-        )
+        choices = {"groups": effects is Effects.OWN, "skip_unseen": skip_unseen, "needs_response": needs_response}
+        encoded = frame.encoder.encode(newdata, skipped=None, **choices)
+        if announce and (lacking := encoded.inestimable).size:
+            warn(
+                f"The result is NaN for the rows {listed(encoded.index[lacking])}: the fitted data have no such "
+                "combination of levels, and its coefficient is aliased.",
+                DataWarning,
+            )
+            encoded = frame.encoder.encode(newdata, skipped=lacking, **choices)
         known = _new_trials(model, newdata, encoded.rows) if trials and model.family.support.counts else None
         rows = cls(model, encoded.designs, encoded.index, encoded.rows, known, effects)
         if announce and (unseen := rows.unseen_levels):

@@ -7,6 +7,7 @@ from itertools import zip_longest
 import numpy as np
 import pandas as pd
 
+from propreg.assess.plain_mean import plain_mean_notes
 from propreg.inference.estimated import Estimated
 from propreg.inference.estimates import Samples
 from propreg.inference.smooths import small_basis_warnings
@@ -132,11 +133,16 @@ def _blocks(model: Model) -> Iterator[tuple[str, list[str]]]:
         yield f"Group effects: {name} ({levels} levels)", names
 
 
+def notes(fit: Estimated) -> list[str]:
+    """What was done to the data and the design, what the engine has to say, and where the plain mean differs."""
+    return [*fit.model.frame.remarks, *alias_notes(fit.model), *fit.estimate.notes, *plain_mean_notes(fit)]
+
+
 def _remarks(fit: Estimated) -> Iterator[str]:
     if isinstance(fit.estimate, Samples):
         yield "Priors:"
         yield from (f"  {subject} ~ {prior}" for subject, prior in fit.estimate.priors)
-    yield from (f"Note: {note}" for note in (*fit.model.frame.remarks, *alias_notes(fit.model), *fit.estimate.notes))
+    yield from (f"Note: {note}" for note in notes(fit))
     yield from (f"Warning: {each}" for each in small_basis_warnings(fit.model, fit.estimate.smooths))
     if not fit.converged:
         yield f"Warning: {fit.convergence_message}"

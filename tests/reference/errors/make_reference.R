@@ -44,6 +44,13 @@ out$influence <- list(hat = unname(hatvalues(weighted)[1:5]), cook = unname(cook
 surveyed <- betareg(y ~ g + x, d, weights = w)
 out$surveyed <- answer(surveyed, sandwich(surveyed))
 
+full <- transform(d, h = ifelse(year > 4, "late", "early"), f = sprintf("f%02d", firm),
+                  region = ifelse(firm > 6, "south", "north"))
+gapped <- subset(full, g != "b" | h != "late")
+for (right in c("g * h", "g:h", "x * g * h", "region + f + x", "f + region", "region / f", "ordered(g) * h")) {
+  out$aliased[[right]] <- unname(coef(glm(paste("y ~", right), quasibinomial, gapped, control = glm.control(1e-10))))
+}
+
 few <- d[1:30, ]
 for (type in c("ML", "BC", "BR")) {
   out$beta[[type]] <- list(constant = answer(betareg(y ~ g + x, few, type = type)),
