@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import inspect
 import os
 import sys
 import warnings
@@ -64,6 +65,16 @@ def within_memory(function: Callable[_Arguments, _Result]) -> Callable[_Argument
         )
 
     return guarded
+
+
+def all_within_memory(cls: type[_Result]) -> type[_Result]:
+    """`within_memory` for each public method and property of a class."""
+    for name, member in list(vars(cls).items()):
+        if isinstance(member, property) and member.fget is not None:
+            setattr(cls, name, member.getter(within_memory(member.fget)))
+        elif inspect.isfunction(member) and not name.startswith("_"):
+            setattr(cls, name, within_memory(member))
+    return cls
 
 
 def warn_unused(reason: str, **given: object) -> None:

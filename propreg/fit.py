@@ -11,7 +11,8 @@ import pandas as pd
 
 from propreg.assess import criteria, residuals
 from propreg.assess.criteria import Criterion
-from propreg.errors import ConvergenceWarning, warn
+from propreg.errors import ConvergenceWarning, all_within_memory, warn
+from propreg.importing import first_use
 from propreg.inference.estimated import Estimated
 from propreg.inference.options import Options
 from propreg.inference.run import protected_estimate
@@ -33,12 +34,14 @@ if TYPE_CHECKING:
     from propreg.sensitivity.refits import Sensitivity
 
 
+@all_within_memory
 class Fit(Estimated):
     """A fitted regression, with one interface for both methods. `print(fit)` shows its summary."""
 
     def summary(self, alpha: float = 0.05) -> Report:
         """A statsmodels `Summary`, with a block for each submodel and intervals of level 1 - alpha."""
-        from propreg.report.summary import summary
+        with first_use:
+            from propreg.report.summary import summary
 
         return summary(self, alpha)
 
@@ -138,7 +141,8 @@ class Fit(Estimated):
 
     def loo(self) -> Criterion:
         """Leave-one-out cross-validation by Pareto-smoothed importance sampling."""
-        from propreg.assess.loo import loo
+        with first_use:
+            from propreg.assess.loo import loo
 
         return loo(self)
 
@@ -156,7 +160,8 @@ class Fit(Estimated):
 
     def t_test(self, hypotheses: Hypotheses) -> ContrastResults:
         """Test linear hypotheses one by one, given as in statsmodels: "x = 0, x - z = 1", a matrix, or (R, q)."""
-        from propreg.assess.hypotheses import t_test
+        with first_use:
+            from propreg.assess.hypotheses import t_test
 
         return t_test(self, hypotheses)
 
@@ -165,7 +170,8 @@ class Fit(Estimated):
 
         By default the test is F if the fit's intervals are from a t distribution, as with clusters.
         """
-        from propreg.assess.hypotheses import wald_test
+        with first_use:
+            from propreg.assess.hypotheses import wald_test
 
         return wald_test(self, hypotheses, use_f, scalar)
 
@@ -177,13 +183,15 @@ class Fit(Estimated):
         scalar: bool = True,
     ) -> WaldTestResults:
         """A Wald test for each term of each formula, with statsmodels' arguments. A term on a boundary gets NaN."""
-        from propreg.assess.hypotheses import wald_test_terms
+        with first_use:
+            from propreg.assess.hypotheses import wald_test_terms
 
         return wald_test_terms(self, skip_single, extra_constraints, combine_terms, scalar)
 
     def lr_test(self, smaller: Fit) -> LikelihoodRatio:
         """The likelihood-ratio test against a nested fit of the same family and rows: (statistic, pvalue, df)."""
-        from propreg.assess.hypotheses import lr_test
+        with first_use:
+            from propreg.assess.hypotheses import lr_test
 
         return lr_test(self, smaller)
 
@@ -202,7 +210,8 @@ class Fit(Estimated):
         - `flag`: `tail_probability` is under 0.001; or `core_tail` is under 0.00001 and any `probability` over 0.9.
           With under 50 rows, the second part is dropped if it picks more than a fifth of them.
         """
-        from propreg.assess.outliers import outliers
+        with first_use:
+            from propreg.assess.outliers import outliers
 
         return outliers(self)
 
@@ -212,7 +221,8 @@ class Fit(Estimated):
         `exponentiate` turns the formulas' coefficients into odds ratios, or ratios under a log link. A parameter that
         is on its natural scale stays as it is.
         """
-        from propreg.predict.tidy import tidy
+        with first_use:
+            from propreg.predict.tidy import tidy
 
         return tidy(self, exponentiate, level)
 
@@ -249,7 +259,8 @@ class Fit(Estimated):
         A table like that of `tidy`, indexed by `variables` and then `by`. A mean that the design cannot estimate is
         NaN, and a `DataWarning` says why.
         """
-        from propreg.predict.means import Request, means
+        with first_use:
+            from propreg.predict.means import Request, means
 
         return means(self, Request(variables, by, at, type, average, level, population, q))
 
@@ -287,7 +298,8 @@ class Fit(Estimated):
         -------
         A table like that of `tidy`, indexed by contrast and then `by`. A ratio is tested against 1.
         """
-        from propreg.predict.means import Request, contrasts
+        with first_use:
+            from propreg.predict.means import Request, contrasts
 
         request = Request(variables, by, at, type, average, level, population, q)
         return contrasts(self, request, compare, scale, adjust)
@@ -299,7 +311,8 @@ class Fit(Estimated):
         levels of the factors that it interacts with, and where numbers are 0. Neither depends on a factor's coding.
         Under "nuts" the tests use the posterior's mean and covariance.
         """
-        from propreg.assess.anova import anova
+        with first_use:
+            from propreg.assess.anova import anova
 
         return anova(self, type)
 
@@ -337,19 +350,22 @@ class Fit(Estimated):
         -------
         A table like that of `tidy`, indexed by effect, and then by `at` and `by`.
         """
-        from propreg.predict.effects import marginal_effects
+        with first_use:
+            from propreg.predict.effects import marginal_effects
 
         return marginal_effects(self, variables, by, at, level, population, type, weights, q)
 
     def r2(self) -> float:
         """Bayesian R squared, or betareg's pseudo R squared under "ml"."""
-        from propreg.assess.r2 import r2
+        with first_use:
+            from propreg.assess.r2 import r2
 
         return r2(self)
 
     def diagnostics(self) -> Diagnostics:
         """Modern and classical checks of the chains: a record of `table`, `chains`, `divergences` and `verdict`."""
-        from propreg.assess.diagnostics import diagnostics
+        with first_use:
+            from propreg.assess.diagnostics import diagnostics
 
         return diagnostics(self)
 
@@ -371,7 +387,8 @@ class Fit(Estimated):
         --------
         propreg.plot_curves : several fits' curves in one picture.
         """
-        from propreg.report.plots import plot
+        with first_use:
+            from propreg.report.plots import plot
 
         return plot(self, kind, ax, **options)
 
@@ -403,7 +420,8 @@ class Fit(Estimated):
         -------
         A record with a `table` by family and change, the shifts of the `coefficients`, and the `fits`.
         """
-        from propreg.sensitivity.refits import sensitivity
+        with first_use:
+            from propreg.sensitivity.refits import sensitivity
 
         return sensitivity(self, rows, delta, values, families, variable)
 
@@ -414,13 +432,15 @@ class Fit(Estimated):
         of whole weight w is w rows, and the effects of (1 | g) are `Intercept|g`. xarray forbids a slash in a name, so
         U+2215 stands in. A log-likelihood over 2 GB is refused.
         """
-        from propreg.io.arviz import to_arviz
+        with first_use:
+            from propreg.io.arviz import to_arviz
 
         return to_arviz(self, log_likelihood)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to one file, for `propreg.load`."""
-        from propreg.io.storage import save
+        with first_use:
+            from propreg.io.storage import save
 
         save(self, path)
 
