@@ -7,10 +7,10 @@ from scipy import special
 
 from propreg.formula import SmoothTerm
 from propreg.inference.estimates import SmoothSummary
-from propreg.inference.ml.smoothing import Quadratic, SmoothedOptimum
+from propreg.inference.ml.smoothing import SmoothedOptimum
 from propreg.inference.theta import evenly_spaced
 from propreg.model.model import Model
-from propreg.model.penalties import Smooth
+from propreg.model.penalties import Quadratic, Smooth
 
 #: A smooth's size, and the quantiles of its variables, are measured on at most this many of its rows.
 _MOST_ROWS = 5000

@@ -15,6 +15,8 @@ from scipy import linalg
 from propreg.formula import SmoothTerm
 from propreg.model.predictors import Predictor
 
+_ROUNDING = 1e-12
+
 
 @dataclass(frozen=True)
 class Smooth:
@@ -85,3 +87,34 @@ class Penalty:
     def precision(self, sds: np.ndarray) -> np.ndarray:
         """Of each penalised coefficient, along the last axis."""
         return np.asarray(sds**-2.0 @ self.roughness)
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """The log-likelihood near an optimum, as `pull @ b - b @ information @ b / 2` in the penalised coefficients b.
+
+    The unpenalised coefficients of the same formulas are integrated out, under a flat prior. `information` has no
+    negative eigenvalue.
+    """
+
+    information: np.ndarray
+    pull: np.ndarray
+
+    def conditional(self, precision: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """Given the prior precisions: the mean and covariance of b, each over its prior sd, and log|I + H / S|."""
+        sds = precision**-0.5
+        scaled = self.information * sds * sds[:, None]
+        # The small share of the diagonal outweighs rounding, which could else make a singular H look indefinite.
+        root = np.linalg.cholesky(scaled + np.diag(1 + _ROUNDING * scaled.diagonal()))
+        inverse = linalg.lapack.dtrtri(root, lower=True)[0]
+        covariance = inverse.T @ inverse
+        return covariance @ (self.pull * sds), covariance, 2 * float(np.log(root.diagonal()).sum())
+
+    def edf(self, precision: np.ndarray) -> np.ndarray:
+        """Each coefficient's effective degrees of freedom: the diagonal of (H + S)^-1 H."""
+        return 1 - np.diag(self.conditional(precision)[1])
+
+    def visible_sds(self, roughness: np.ndarray, most: np.ndarray) -> np.ndarray:
+        """The sds at which the data begin to show: a small sd leaves (sd / this)^2 effective degrees of freedom."""
+        per_variance = (self.information.diagonal() / np.where(roughness > 0, roughness, np.inf)).sum(axis=1)
+        return np.asarray(np.maximum(per_variance, most**-2.0) ** -0.5)

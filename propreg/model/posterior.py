@@ -40,13 +40,14 @@ class Posterior:
         For each parameter's entry of u, a move that is large for one row.
     approximation
         That by which the effects are placed.
-    address
-        Of the record that the compiled density reads.
+    density, address
+        The addresses of the compiled density, and of the record that it reads.
     """
 
     def __init__(self, model: Model) -> None:
         self.model, self.prior, self._arena = model, JointPrior(model), Arena()
         self.size, self.n_parameters = model.size, model.layout.n_parameters
+        self.density = density.log_density.address
         self.units = np.ones(self.n_parameters)
         for predictor, unit in zip(model.predictors, model.units, strict=True):
             self.units[predictor.span] = unit
@@ -59,9 +60,9 @@ class Posterior:
             "n_parameters": self.n_parameters,
             "coordinates": self._arena.address(self._coordinate_records(), coordinates.COORDINATE),
             "n_factors": len(factors),
-            "factors": self._arena.address([_factor_record(each.prior) for each in factors], coordinates.FACTOR),
-            "weights": _sparse_address(self._arena, *self._factor_weights()),
-            "to_theta": _sparse_address(self._arena, *self._to_theta()),
+            "factors": self._arena.address([factor_record(each.prior) for each in factors], coordinates.FACTOR),
+            "weights": sparse_address(self._arena, *self._factor_weights()),
+            "to_theta": sparse_address(self._arena, *self._to_theta()),
             "n_terms": len(terms),
             "terms": self._arena.address(terms, placement.TERM),
             "most_rank": max((each.rank for each in model.groupings), default=0),
@@ -139,7 +140,7 @@ class Posterior:
             pull=arena.address(approximation.pull),
             precision=arena.address(approximation.precision),
             prior_precision=arena.address(approximation.prior_precision),
-            coupling=_sparse_address(arena, coupling.indptr, coupling.indices, coupling.data),
+            coupling=sparse_address(arena, coupling.indptr, coupling.indices, coupling.data),
         )
         self.approximation = approximation
         self.address = arena.record(density.POSTERIOR, approximation=address, **self._fields)
@@ -149,10 +150,7 @@ class Posterior:
         self._use(approximate_effects(self.model, self.prior, thetas))
 
     def _at(self, points: np.ndarray, wanted: int) -> tuple[np.ndarray, np.ndarray]:
-        points = np.ascontiguousarray(points, dtype=float)
-        values, out = np.empty(len(points)), np.empty_like(points)
-        density.at_points(density.log_density.address, self.address, points, len(points), values, out, wanted)
-        return values, out
+        return at_points(self.density, self.address, points, wanted)
 
     def evaluate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log-density, up to a constant, and its gradient at each row of `points`."""
@@ -185,16 +183,28 @@ class Posterior:
             for grouping in predictor.groupings:
                 sizes = np.sqrt(np.mean((grouping.term.values @ next(bases)) ** 2, axis=0))
                 v[grouping.hyper][: grouping.rank] = _STARTING_SD * unit / sizes
-        # The inverse of `coordinates.into_range`, for a v that may lie outside its range.
-        low, high = self.prior.ranges.T
-        with np.errstate(all="ignore"):
-            share = (v - low) / (high - low)
-            between = special.logit(np.where(share <= 0, _INSIDE, np.minimum(share, 1 - _INSIDE)))
-            above = np.log(np.where(v > low, v - low, np.abs(v) + low + np.finfo(float).tiny))
-        return np.where(np.isfinite(high), between, np.where(np.isfinite(low), above, v))
+        return unbounded(v, self.prior.ranges)
 
 
-def _factor_record(prior: priors.Prior) -> tuple[float, ...]:
+def at_points(function: int, address: int, points: np.ndarray, wanted: int) -> tuple[np.ndarray, np.ndarray]:
+    """What a compiled density returns and what it writes, at each row of `points`."""
+    points = np.ascontiguousarray(points, dtype=float)
+    values, out = np.empty(len(points)), np.empty_like(points)
+    density.at_points(function, address, points, len(points), values, out, wanted)
+    return values, out
+
+
+def unbounded(v: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    """The inverse of `coordinates.into_range`, for a v that may lie outside its range."""
+    low, high = ranges.T
+    with np.errstate(all="ignore"):
+        share = (v - low) / (high - low)
+        between = special.logit(np.where(share <= 0, _INSIDE, np.minimum(share, 1 - _INSIDE)))
+        above = np.log(np.where(v > low, v - low, np.abs(v) + low + np.finfo(float).tiny))
+    return np.where(np.isfinite(high), between, np.where(np.isfinite(low), above, v))
+
+
+def factor_record(prior: priors.Prior) -> tuple[float, ...]:
     first, second, third, *_ = *astuple(prior), 0.0, 0.0
     return record(coordinates.FACTOR, kind=_KINDS[type(prior)], first=first, second=second, third=third)
 
@@ -208,6 +218,6 @@ def _compressed(runs: list[tuple[int, np.ndarray]]) -> tuple[np.ndarray, np.ndar
     return row[kept].searchsorted(np.arange(len(runs) + 1)), (firsts[row] + place_in_run)[kept], values[kept]
 
 
-def _sparse_address(arena: Arena, starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> int:
+def sparse_address(arena: Arena, starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> int:
     starts_at, columns_at = arena.address(starts, np.int64), arena.address(columns, np.int64)
     return arena.record(coordinates.SPARSE, starts=starts_at, columns=columns_at, values=arena.address(values))

@@ -55,6 +55,11 @@ class Predictor:
         return self.span.stop - self.span.start
 
     @property
+    def n_unpenalised(self) -> int:
+        """How many of the fixed coefficients come before the penalised ones of smooths."""
+        return self.width - self.design_in(None).n_penalised
+
+    @property
     def fixed_terms(self) -> tuple[Term, ...]:
         return tuple(term for term in self.terms if not isinstance(term, Grouping))
 

@@ -26,6 +26,9 @@ _ANYWHERE = (-math.inf, math.inf)
 _LKJ = 2.0
 # The degrees of freedom of the half-t prior on a group sd.
 _SD_DF = 4
+# A smooth's sd is log-normal, with a median of this share of a group sd's scale. The sd of its log is less for the
+# parameters other than the mean, of which the data may say next to nothing.
+_SMOOTH_MEDIAN, _MEAN_SMOOTH_SPREAD, _OTHER_SMOOTH_SPREAD = 0.1, 2.5, 1.5
 # The paper's priors on raw coefficients: wide, but for those of a parameter that mixes components.
 _PUBLISHED_WIDE, _PUBLISHED_MIXING = Normal(0, 100), Normal(0, 1)
 # A direction whose mean over the rows is under this has no part along the constant.
@@ -62,6 +65,8 @@ class JointPrior:
         By predictor's name: the matrix from its coordinates to its part of theta, unless they are the same.
     group_bases
         For each of `model.groupings`: the matrix from one level's coordinates to its effects.
+    smooth_priors, smooth_ranges
+        For each of `model.penalty.sd_names`. The penalised coefficients follow those sds, and are in no factor alone.
     guards, spans
         By parameter's name: the guards in force, and the narrowed ranges of constants.
     statements
@@ -72,8 +77,9 @@ class JointPrior:
         self._model = model
         self._published = model.priors if isinstance(model.priors, Published) else None
         self._named = {} if isinstance(model.priors, Published) else dict(model.priors)
-        for name in self._named.keys() - set(model.names):
-            raise unknown("name in `priors`", name, model.names)
+        known = (*model.names, *model.penalty.sd_names)
+        for name in self._named.keys() - set(known):
+            raise unknown("name in `priors`", name, known)
         self.factors: list[Factor] = []
         self.ranges = np.tile(_ANYWHERE, (model.layout.n_parameters, 1))
         self.maps: dict[str, np.ndarray] = {}
@@ -87,16 +93,22 @@ class JointPrior:
         for predictor in model.predictors:
             for grouping in predictor.groupings:
                 self._grouping(grouping, model.defaults[predictor.name].group_sd)
+        self.smooth_priors: list[Prior] = []
+        self.smooth_ranges = np.zeros((len(model.penalty.sd_names), 2))
+        for name, smooth in zip(model.penalty.sd_names, model.penalty.owners, strict=True):
+            self._smooth_sd(name, model.defaults[smooth.predictor.name].group_sd, is_mean=smooth.slot == 0)
+
+    def _smooth_sd(self, name: str, scale: float, is_mean: bool) -> None:
+        """Nearly flat in its log, so that it favours neither a straight line nor a curve. `scale` is a group sd's."""
+        spread = _MEAN_SMOOTH_SPREAD if is_mean else _OTHER_SMOOTH_SPREAD
+        prior = self._named.get(name, LogNormal(math.log(_SMOOTH_MEDIAN * scale), spread))
+        self.smooth_ranges[len(self.smooth_priors)] = _overlap(name, prior, (0, math.inf))
+        self.smooth_priors.append(prior)
+        self.statements.append((name, str(prior)))
 
     def _single(self, name: str, index: int, prior: Prior, allowed: Range) -> Range:
         """Put a prior on one coordinate, and return the range that it is left with."""
-        low, high = max(prior.support[0], allowed[0]), min(prior.support[1], allowed[1])
-        if low >= high:
-            raise PropregError(
-                f"The prior {prior} on {name} has no mass between {allowed[0]:.4g} and {allowed[1]:.4g}, where "
-                f"{name} must lie. Give one that covers part of that range."
-            )
-        self.ranges[index] = low, high
+        self.ranges[index] = low, high = _overlap(name, prior, allowed)
         self.factors.append(Factor(prior, index, np.ones(1)))
         return low, high
 
@@ -119,20 +131,23 @@ class JointPrior:
 
     def _regressed(self, predictor: Predictor, default: Default) -> None:
         """Each coefficient that has a prior of its own gets it, and the default covers what that leaves free."""
-        own, start, width = self._own_priors(predictor), predictor.span.start, predictor.width
+        own, start, width = self._own_priors(predictor), predictor.span.start, predictor.n_unpenalised
         # Row j gives the j-th coefficient from theta.
         coefficients = predictor.basis.inverse
         edged = [j for j, prior in own.items() if prior.support != _ANYWHERE]
-        to_theta = np.eye(width)
+        to_theta = np.eye(predictor.width)
         if edged:
             # The last coordinates are those coefficients themselves, and the others move theta without moving them.
-            across, along, triangle = _split(coefficients[edged])
-            to_theta = self.maps[predictor.name] = np.hstack([along, linalg.solve_triangular(triangle, across.T).T])
+            # Penalised coefficients come later still, and stay as they are.
+            across, along, triangle = _split(coefficients[edged, :width])
+            per_edged = linalg.solve_triangular(triangle, across.T).T
+            to_theta[:width] = np.hstack([along, per_edged, -per_edged @ coefficients[edged, width:]])
+            self.maps[predictor.name] = to_theta
         for place, j in enumerate(edged, start + width - len(edged)):
             self._single(predictor.names[j], place, own[j], _ANYWHERE)
         self.factors += [Factor(own[j], start, coefficients[j] @ to_theta) for j in own if j not in edged]
         if len(own) < width:
-            self._default(predictor, default, coefficients[list(own)], to_theta)
+            self._default(predictor, default, coefficients[list(own), :width], to_theta[:width])
 
     def _own_priors(self, predictor: Predictor) -> dict[int, Prior]:
         """The stated or the published priors, by the coefficient's place."""
@@ -152,7 +167,7 @@ class JointPrior:
         All have the same sd but the one along the constant, so it does not matter how the others are rotated.
         """
         basis, slope_sd = prior_basis(self._model, predictor), default.slope_sd or default.sd
-        free = _split(taken @ basis.inverse)[1] if len(taken) else np.eye(predictor.width)
+        free = _split(taken @ basis.inverse)[1] if len(taken) else np.eye(predictor.n_unpenalised)
         sds, constant = np.full(free.shape[1], slope_sd), free.T @ basis.level
         if slope_sd != default.sd and np.linalg.norm(constant) > _NO_CONSTANT:
             free, sds[0] = free @ np.linalg.qr(constant[:, None], mode="complete")[0], default.sd
@@ -163,7 +178,7 @@ class JointPrior:
         means, weights = free.T @ (centre * basis.level), free.T @ basis.root @ to_theta
         for mean, sd, row in zip(means, sds, weights, strict=True):
             self.factors.append(Factor(Normal(mean, sd), predictor.span.start, row))
-        slopes = f", {Normal(0, slope_sd)} on each orthonormal column" if predictor.width > 1 else ""
+        slopes = f", {Normal(0, slope_sd)} on each orthonormal column" if predictor.n_unpenalised > 1 else ""
         linked = predictor.name if predictor.link == IDENTITY else f"{predictor.link.name}({predictor.name})"
         subject = f"the rest of {linked}" if len(taken) else linked
         self.statements.append((subject, f"{Normal(default.centre, default.sd)} on its average{slopes}"))
@@ -194,6 +209,17 @@ class JointPrior:
             columns = "" if rank == 1 else f" of {'orthonormal' if rotated else 'scaled'} columns"
             text = f"half-{StudentT(_SD_DF, 0, scale)} on sds{columns}" + (f", LKJ({_LKJ:g})" if grouping.pairs else "")
             self.statements.append((f"({' + '.join(grouping.columns)} | {term.name})", text))
+
+
+def _overlap(name: str, prior: Prior, allowed: Range) -> Range:
+    """The part of the allowed range in which the prior has mass."""
+    low, high = max(prior.support[0], allowed[0]), min(prior.support[1], allowed[1])
+    if low >= high:
+        raise PropregError(
+            f"The prior {prior} on {name} has no mass between {allowed[0]:.4g} and {allowed[1]:.4g}, where "
+            f"{name} must lie. Give one that covers part of that range."
+        )
+    return low, high
 
 
 def _split(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

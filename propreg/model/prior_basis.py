@@ -43,8 +43,8 @@ def row_counts(model: Model) -> np.ndarray:
 
 
 def prior_basis(model: Model, predictor: Predictor) -> Basis:
-    """The basis, for the predictor's part of theta, in which m^2 + Q is the sum of the squared coordinates."""
-    counts, columns = row_counts(model), predictor.matrix()
+    """The basis, for the unpenalised part of theta[span], in which m^2 + Q is the sum of the squared coordinates."""
+    counts, columns = row_counts(model), predictor.matrix()[:, : predictor.n_unpenalised]
     shares = counts / counts.sum()
     mean = shares @ columns
     parts = [np.sqrt(shares)[:, None] * columns]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import astuple, dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -10,6 +11,7 @@ import pytensor.tensor as pt
 from propreg.model.covariance import cholesky_rows, rotated, sds_and_correlations
 from propreg.model.kernels.rows import GUARD_STIFFNESS
 from propreg.model.model import Model
+from propreg.model.penalties import Smooth
 from propreg.model.predictors import Predictor
 from propreg.model.prior import Factor, JointPrior
 from propreg.model.strays import stray_terms
@@ -37,21 +39,38 @@ class Effects:
     standard: Tensor
 
 
+class Wiggles(NamedTuple):
+    """A free variable, which is a smooth's penalised coefficients, each over a power of its prior sd."""
+
+    smooth: Smooth
+    scaled: Tensor
+    powers: np.ndarray
+
+
 class Graph:
     """A `pymc.Model`, and how its variables stand to the model's coordinates.
+
+    Parameters
+    ----------
+    centring
+        For each of `model.penalty.positions`, a number from 0, to sample that coefficient in units of its prior sd,
+        to 1, to sample it as it is. By default 0. It has no effect on the posterior.
 
     Attributes
     ----------
     pymc
         See `Model.to_pymc`.
-    free, effects
+    free, effects, wiggles
         Between them, all its free variables.
     theta
-        The model's theta, as a function of those.
+        The model's theta and then the sds of any smooths, as a function of those.
     """
 
-    def __init__(self, model: Model, prior: JointPrior) -> None:
+    def __init__(self, model: Model, prior: JointPrior, centring: np.ndarray | None = None) -> None:
         self._model, self._prior = model, prior
+        self._centring = np.zeros(model.layout.fixed.stop)
+        self._centring[model.penalty.positions] = 0.0 if centring is None else centring
+        self.wiggles: list[Wiggles] = []
         self.free: list[Free] = []
         self.effects: list[Effects] = []
         self._taken: set[str] = set()
@@ -80,6 +99,10 @@ class Graph:
             grouping = each.grouping
             root = np.array(cholesky_rows(grouping, coordinates[grouping.hyper]))
             values[each.standard.name] = np.linalg.solve(root, grouping.by_level(coordinates[None])[0].T).T
+        precision = np.ones(len(coordinates))
+        precision[self._model.penalty.positions] = self._model.penalty.precision(coordinates[self._model.size :])
+        for smooth, scaled, powers in self.wiggles:
+            values[scaled.name] = coordinates[smooth.penalised] * precision[smooth.penalised] ** (powers / 2)
         return values
 
     def _observe(self) -> None:
@@ -139,8 +162,10 @@ class Graph:
         """A vector with an entry for each of the predictor's priors, and the matrix from it to theta."""
         span, to_theta = predictor.span, self._prior.maps.get(predictor.name, np.eye(predictor.width))
         factors = [each for each in self._prior.factors if span.start <= each.start < span.stop]
-        matrix = np.zeros((len(factors), predictor.width))
-        for row, factor in zip(matrix, factors, strict=True):
+        # The penalised coefficients are the last variables, and the last coordinates.
+        matrix = np.eye(predictor.width)
+        matrix[: len(factors)] = 0.0
+        for row, factor in zip(matrix, factors, strict=False):
             row[factor.start - span.start :][: len(factor.weights)] = factor.weights
         to_theta = to_theta @ np.linalg.inv(matrix)
         reports = predictor.basis.inverse @ to_theta
@@ -149,7 +174,7 @@ class Graph:
         priors = self._model.priors
         stated = {
             int(np.abs(row - 1).argmin()): name
-            for row, name in zip(reports, predictor.names, strict=True)
+            for row, name in zip(reports, predictor.names, strict=False)
             if isinstance(priors, Published) or name in priors
         }
         parts = [self._variable(self._reported[name], factors[i])[None] for i, name in stated.items()]
@@ -158,11 +183,27 @@ class Graph:
             variable = pm.Normal(self.fresh_name(f"{predictor.name}_orthonormal"), means, sds)
             self.free.append(Free(variable, span, matrix[rest]))
             parts.append(variable)
-        variables, order = pt.concatenate(parts), [*stated, *rest]
+        parts += [self._wiggles(each) for each in self._model.penalty.smooths if each.predictor is predictor]
+        variables, order = pt.concatenate(parts), [*stated, *rest, *range(len(factors), predictor.width)]
         coefficients = _times(reports[:, order], variables)
         for j, name in enumerate(predictor.names):
             self._report(name, coefficients[j])
         return variables, to_theta[:, order]
+
+    def _wiggles(self, smooth: Smooth) -> Tensor:
+        """A smooth's penalised coefficients. With prior sds t and centring w, the free ones are b / t^(1 - w)."""
+        sds = []
+        for name in smooth.sd_names:
+            m = self._model.penalty.sd_names.index(name)
+            low, high = self._prior.smooth_ranges[m]
+            sds.append(prior_variable(self.fresh_name(name), self._prior.smooth_priors[m], (float(low), float(high))))
+            self.free.append(Free(sds[-1], slice(self._model.size + m, self._model.size + m + 1), np.ones(1)))
+            self._theta[self._model.size + m] = sds[-1][None]
+        prior_sds = sum(row / sd**2 for row, sd in zip(smooth.term.penalties, sds, strict=True)) ** -0.5
+        powers = 1 - self._centring[smooth.penalised]
+        scaled = pm.Normal(self.fresh_name(f"{smooth.name}_standard"), 0.0, prior_sds ** (1 - powers))
+        self.wiggles.append(Wiggles(smooth, scaled, powers))
+        return scaled * prior_sds**powers
 
     def _report(self, name: str, value: Tensor) -> None:
         if self._reported[name] not in self.pymc.named_vars:

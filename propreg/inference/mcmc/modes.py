@@ -8,7 +8,7 @@ from propreg.errors import PropregError
 from propreg.inference.optimise import Box, Objective, inverse_root, maximise
 from propreg.model.level_medians import level_medians
 from propreg.model.likelihood import Evaluation
-from propreg.model.posterior import Posterior
+from propreg.model.smoothed_posterior import AnyPosterior
 
 # A mode that seems to hold less than this share of the best one's mass gets no chain.
 _NEGLIGIBLE = 0.01
@@ -42,7 +42,7 @@ class Mode:
         return np.linalg.norm(np.linalg.solve(self.scale, (np.atleast_2d(points) - self.centre).T), axis=0)
 
 
-def find_modes(posterior: Posterior) -> list[Mode]:
+def find_modes(posterior: AnyPosterior) -> list[Mode]:
     """The distinct modes that matter, heaviest first. The posterior's latent effects are centred on the way."""
     model, box = posterior.model, Box(posterior.units)
     starts = [posterior.locate(start) for start in model.starts]
@@ -77,7 +77,7 @@ def find_modes(posterior: Posterior) -> list[Mode]:
     return modes
 
 
-def _objective(posterior: Posterior, effects: np.ndarray) -> Objective:
+def _objective(posterior: AnyPosterior, effects: np.ndarray) -> Objective:
     """The log-posterior in the parameters' entries of u, averaged over these values of the others."""
     size = posterior.n_parameters
 
@@ -100,11 +100,12 @@ def _objective(posterior: Posterior, effects: np.ndarray) -> Objective:
     return evaluate
 
 
-def _settle_effects(posterior: Posterior, objective: Objective, x: np.ndarray, effects: np.ndarray) -> np.ndarray:
+def _settle_effects(posterior: AnyPosterior, objective: Objective, x: np.ndarray, effects: np.ndarray) -> np.ndarray:
     """Improve in turn the effects' approximation and the parameters, until the two agree. Returns the parameters."""
     thetas = posterior.thetas(np.r_[x, np.zeros(effects.shape[1])][None])
     if posterior.model.family.robust:
-        thetas[0] = level_medians(posterior.model, thetas[0])
+        own = slice(posterior.model.size)
+        thetas[0, own] = level_medians(posterior.model, thetas[0, own])
     for done in range(1, _MOST_ROUNDS + 1):
         before = posterior.approximation.precision.sum()
         posterior.refit_effects(thetas)

@@ -19,8 +19,8 @@ import pyarrow
 from numba import types
 
 from propreg.importing import first_use
-from propreg.model.kernels.density import GRADIENT, THETA, log_density
-from propreg.model.posterior import Posterior
+from propreg.model.kernels.density import GRADIENT, THETA
+from propreg.model.smoothed_posterior import AnyPosterior
 from propreg.numerics.compiled import compiled, inlined
 from propreg.numerics.memory import (
     DOUBLES,
@@ -140,7 +140,7 @@ class Chain:
 
     def __init__(
         self,
-        posterior: Posterior,
+        posterior: AnyPosterior,
         centre: np.ndarray,
         scale: np.ndarray,
         thetas: np.ndarray,
@@ -152,7 +152,7 @@ class Chain:
         self._arena, self._size, self._tune, self._kept = arena, posterior.size, tune, len(thetas) * thin
         state = record(
             _CHAIN,
-            density=log_density.address,
+            density=posterior.density,
             posterior=posterior.address,
             n_parameters=posterior.n_parameters,
             centre=arena.address(centre),

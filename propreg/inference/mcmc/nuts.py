@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from propreg.importing import first_use
-from propreg.inference.estimates import Samples
+from propreg.inference.estimates import Samples, SmoothSummary
 from propreg.inference.mcmc.convergence import MOST_RHAT, find_problems, measure
 from propreg.inference.mcmc.modes import Mode, find_modes
 from propreg.inference.mcmc.nutpie_adapter import Chain
+from propreg.inference.mcmc.smooths import posterior_of, summarise_draws
 from propreg.inference.options import Options
 from propreg.model.guards import guard_notes
 from propreg.model.model import Model
-from propreg.model.posterior import Posterior
-from propreg.model.prior import JointPrior
+from propreg.model.smoothed_posterior import AnyPosterior, SmoothedPosterior
 from propreg.parallel import shows_progress
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class _Run(NamedTuple):
 
 def sample(model: Model, options: Options) -> Samples:
     """Draw from the posterior. At default settings, a run that has not converged is followed by a careful one."""
-    posterior, rng = Posterior(model), np.random.default_rng(options.seed)
+    posterior, rng = posterior_of(model, options.threads), np.random.default_rng(options.seed)
     modes = find_modes(posterior)
     whitenings = [modes[chain % len(modes)] for chain in range(options.chains)]
     latent = posterior.size > posterior.n_parameters
@@ -95,7 +95,7 @@ def _with_missed_modes(run: _Run, modes: list[Mode]) -> Samples:
     return replace(run.samples, problems=(*run.samples.problems, problem)) if missed else run.samples
 
 
-def dispersed_start(posterior: Posterior, mode: Mode, rng: np.random.Generator) -> np.ndarray:
+def dispersed_start(posterior: AnyPosterior, mode: Mode, rng: np.random.Generator) -> np.ndarray:
     """A first x, twice as far out as a draw would be, but pulled in if the density there is hopeless."""
     size, x = posterior.n_parameters, rng.standard_normal(posterior.size)
     points = np.tile(x, (len(_START_SPREADS), 1))
@@ -106,7 +106,7 @@ def dispersed_start(posterior: Posterior, mode: Mode, rng: np.random.Generator) 
     return x
 
 
-def _careful_schedule(posterior: Posterior, first: _Schedule, run: _Run, rng: np.random.Generator) -> _Schedule:
+def _careful_schedule(posterior: AnyPosterior, first: _Schedule, run: _Run, rng: np.random.Generator) -> _Schedule:
     """Smaller steps and more of them, in coordinates learnt from the first run.
 
     Each chain goes on from where it ended, so chains that had found different modes still disagree.
@@ -114,7 +114,7 @@ def _careful_schedule(posterior: Posterior, first: _Schedule, run: _Run, rng: np
     samples, (chains, _, size) = run.samples, run.points.shape
     whitenings, starts = [], []
     for before, own in zip(first.whitenings, run.points, strict=True):
-        learnt = _learnt(before, own if samples.rhat.max() > _APART_RHAT else run.points.reshape(-1, size))
+        learnt = _learnt(before, own if samples.worst_rhat > _APART_RHAT else run.points.reshape(-1, size))
         last = np.linalg.solve(learnt.scale, own[-1] - learnt.centre)
         whitenings.append(learnt)
         starts.append(np.r_[last, rng.standard_normal(posterior.size - size)])
@@ -124,8 +124,8 @@ def _careful_schedule(posterior: Posterior, first: _Schedule, run: _Run, rng: np
     target_accept = _MOST_TARGET_ACCEPT if diverged > _MANY_DIVERGENCES else 1 - rejection
     # If divergences alone were the trouble, the smaller steps will about double the mixing, and more iterations would
     # only be more chances to diverge.
-    wanted, least = (_ESS_FOR_RHAT / 2, 1) if samples.rhat.max() < MOST_RHAT else (_ESS_FOR_RHAT, 2)
-    thin = math.ceil(np.clip(wanted * chains / np.nan_to_num(samples.ess.min(), nan=1.0), least, _MOST_THINNING))
+    wanted, least = (_ESS_FOR_RHAT / 2, 1) if samples.worst_rhat < MOST_RHAT else (_ESS_FOR_RHAT, 2)
+    thin = math.ceil(np.clip(wanted * chains / np.nan_to_num(samples.least_ess, nan=1.0), least, _MOST_THINNING))
     return _Schedule(whitenings, starts, _LONG_TUNE, target_accept, thin)
 
 
@@ -137,7 +137,7 @@ def _learnt(before: Mode, points: np.ndarray) -> Mode:
     return Mode(centre, before.scale @ np.linalg.cholesky(covariance))
 
 
-def _run(posterior: Posterior, schedule: _Schedule, options: Options, rng: np.random.Generator) -> _Run:
+def _run(posterior: AnyPosterior, schedule: _Schedule, options: Options, rng: np.random.Generator) -> _Run:
     shape = (options.chains, options.draws)
     thetas, points = np.empty((*shape, posterior.size)), np.empty((*shape, posterior.n_parameters))
     chains = [
@@ -158,7 +158,7 @@ def _run(posterior: Posterior, schedule: _Schedule, options: Options, rng: np.ra
                 chain.stop()
     statistics = {name: np.array([each[name] for each in by_chain]) for name in by_chain[0]}
     posterior.finish(thetas)
-    samples = summarise(posterior.model, posterior.prior, thetas, statistics, schedule.tune, schedule.target_accept)
+    samples = summarise(posterior, thetas, statistics, schedule.tune, schedule.target_accept)
     return _Run(samples, points)
 
 
@@ -181,15 +181,22 @@ def progress_bar(iterations: int, progress: bool | None) -> "tqdm":
 
 
 def summarise(
-    model: Model,
-    prior: JointPrior,
-    thetas: np.ndarray,
-    statistics: dict[str, np.ndarray],
-    tune: int,
-    target_accept: float,
+    posterior: AnyPosterior, draws: np.ndarray, statistics: dict[str, np.ndarray], tune: int, target_accept: float
 ) -> Samples:
-    """Draws shaped (chain, draw, model.size), with their diagnostics."""
-    rhat, ess = measure(model.report(thetas))
-    problems = find_problems(model.names, rhat, ess, statistics["diverging"])
+    """The posterior's thetas, shaped (chain, draw, posterior.size), with their diagnostics."""
+    model, prior = posterior.model, posterior.prior
+    smooths: tuple[SmoothSummary, ...] = ()
+    thetas, sds = draws, None
+    if isinstance(posterior, SmoothedPosterior):
+        thetas, sds = map(np.ascontiguousarray, np.split(draws, [model.size], axis=-1))
+        smooths = summarise_draws(posterior, thetas, sds)
+    rhat, ess = measure(model.report(thetas)) if model.names else np.zeros((2, 0))
+    problems = find_problems(
+        (*model.names, *(each.name for each in smooths)),
+        np.r_[rhat, [each.rhat for each in smooths]],
+        np.r_[ess, [each.ess for each in smooths]],
+        statistics["diverging"],
+    )
     notes = guard_notes(model, thetas.reshape(-1, model.size), prior.guards, prior.spans, closeness=_NEAR_GUARD)
-    return Samples(thetas, statistics, rhat, ess, tune, target_accept, tuple(prior.statements), problems, notes)
+    statements = tuple(prior.statements)
+    return Samples(thetas, statistics, rhat, ess, tune, target_accept, statements, problems, notes, smooths, sds)

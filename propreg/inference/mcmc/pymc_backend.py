@@ -9,9 +9,10 @@ from propreg.importing import first_use
 from propreg.inference.estimates import Samples
 from propreg.inference.mcmc.modes import find_modes
 from propreg.inference.mcmc.nuts import dispersed_start, progress_bar, summarise
+from propreg.inference.mcmc.smooths import posterior_of
 from propreg.inference.options import Options
 from propreg.model.model import Model
-from propreg.model.posterior import Posterior
+from propreg.model.smoothed_posterior import AnyPosterior, SmoothedPosterior
 from propreg.symbolic import require
 
 #: The sampler's statistics that are kept, by ArviZ's names.
@@ -24,7 +25,7 @@ _TARGET_ACCEPT, _CAREFUL_TARGET_ACCEPT = 0.9, 0.99
 def sample(model: Model, options: Options) -> Samples:
     """Draw from the posterior. At default settings, a run that has not converged is followed by a careful one."""
     _import_pymc()
-    posterior, rng = Posterior(model), np.random.default_rng(options.seed)
+    posterior, rng = posterior_of(model, options.threads), np.random.default_rng(options.seed)
     modes = find_modes(posterior)
     frames = [modes[chain % len(modes)] for chain in range(options.chains)]
     points = np.array([mode.point(dispersed_start(posterior, mode, rng)) for mode in frames])
@@ -46,7 +47,7 @@ def _import_pymc() -> None:
 
 
 def _run(
-    posterior: Posterior, starts: np.ndarray, options: Options, target_accept: float, rng: np.random.Generator
+    posterior: AnyPosterior, starts: np.ndarray, options: Options, target_accept: float, rng: np.random.Generator
 ) -> Samples:
     with first_use:
         import pymc as pm
@@ -54,7 +55,11 @@ def _run(
 
         from propreg.symbolic.graph import Graph
 
-    graph, tune = Graph(posterior.model, posterior.prior), options.tune or _TUNE
+    # A coefficient that the data determine is sampled as it is, and one that they do not in units of its prior's sd.
+    centring = None
+    if isinstance(posterior, SmoothedPosterior):
+        centring = posterior.quadratic.edf(posterior.model.penalty.precision(posterior.likely_sds))
+    graph, tune = Graph(posterior.model, posterior.prior, centring), options.tune or _TUNE
     bar = progress_bar(options.chains * (tune + options.draws), options.progress)
     # Trajectories that diverge pass through infinities, and are counted as divergences.
     with graph.pymc, bar, np.errstate(all="ignore"), warnings.catch_warnings():
@@ -82,4 +87,4 @@ def _run(
         # PyMC answers Ctrl-C with the draws that it has so far.
         raise KeyboardInterrupt
     statistics = {name: trace["sample_stats"][name].to_numpy() for name in _STATISTICS}
-    return summarise(posterior.model, posterior.prior, thetas, statistics, tune, target_accept)
+    return summarise(posterior, thetas, statistics, tune, target_accept)

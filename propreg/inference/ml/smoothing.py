@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 
 from propreg.inference.optimise import Box, Objective, Optimum, inverse_root, maximise
 from propreg.model.model import Model
+from propreg.model.penalties import Quadratic
 
 _MOST_ROUNDS = 60
 #: The rounds end once the effective degrees of freedom of all coefficients together change by less than this.
@@ -33,54 +34,28 @@ _MOST_MOVE = 3.0
 _DISPERSION_STEP = 0.01
 
 
-@dataclass(frozen=True)
-class Quadratic:
-    """The log-likelihood near an optimum, as `pull @ b - b @ information @ b / 2` in the penalised coefficients b.
+def evidence(quadratic: Quadratic, roughness: np.ndarray) -> Objective:
+    """The log of the marginal likelihood, up to a constant, as a function of the log sds.
 
-    The unpenalised coefficients of the same formulas are integrated out, under a flat prior.
+    It is (z' (H + S)^-1 z - log|I + H / S|) / 2, where S is diagonal with S_j = sum_m roughness[m, j] / sd_m^2.
+    In t_j = log S_j, with the mean a and covariance C of `conditional`, its gradient is (1 - C_jj - a_j^2) / 2,
+    and its Hessian is C_jk^2 / 2 + a_j a_k C_jk, less (C_jj + a_j^2) / 2 on the diagonal.
     """
 
-    information: np.ndarray
-    pull: np.ndarray
+    def evaluate(log_sds: np.ndarray, hessian: bool) -> tuple:
+        parts = roughness * np.exp(-2 * log_sds)[:, None]
+        precision = parts.sum(axis=0)
+        mean, covariance, log_determinant = quadratic.conditional(precision)
+        value = (mean @ (quadratic.pull / np.sqrt(precision)) - log_determinant) / 2
+        # dt_j / d log sd_m = -2 shares[m, j].
+        shares, slopes = parts / precision, (1 - np.diag(covariance) - mean**2) / 2
+        gradient = -2 * shares @ slopes
+        if not hessian:
+            return value, gradient, None
+        curvature = covariance * (covariance / 2 + np.outer(mean, mean)) - np.eye(len(mean)) / 2
+        return value, gradient, 4 * shares @ curvature @ shares.T - 2 * np.diag(gradient)
 
-    def conditional(self, precision: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """Given the prior precisions: the mean and covariance of b, each over its prior sd, and log|I + H / S|."""
-        sds = precision**-0.5
-        root = inverse_root(self.information * sds * sds[:, None] + np.eye(len(sds)))
-        covariance = root @ root.T
-        return covariance @ (self.pull * sds), covariance, -2 * float(np.linalg.slogdet(root)[1])
-
-    def edf(self, precision: np.ndarray) -> np.ndarray:
-        """Each coefficient's effective degrees of freedom: the diagonal of (H + S)^-1 H."""
-        return 1 - np.diag(self.conditional(precision)[1])
-
-    def visible_sds(self, roughness: np.ndarray, most: np.ndarray) -> np.ndarray:
-        """The sds at which the data begin to show: a small sd leaves (sd / this)^2 effective degrees of freedom."""
-        per_variance = (self.information.diagonal() / np.where(roughness > 0, roughness, np.inf)).sum(axis=1)
-        return np.asarray(np.maximum(per_variance, most**-2.0) ** -0.5)
-
-    def evidence(self, roughness: np.ndarray) -> Objective:
-        """The log of the marginal likelihood, up to a constant, as a function of the log sds.
-
-        It is (z' (H + S)^-1 z - log|I + H / S|) / 2, where S is diagonal with S_j = sum_m roughness[m, j] / sd_m^2.
-        In t_j = log S_j, with the mean a and covariance C of `conditional`, its gradient is (1 - C_jj - a_j^2) / 2,
-        and its Hessian is C_jk^2 / 2 + a_j a_k C_jk, less (C_jj + a_j^2) / 2 on the diagonal.
-        """
-
-        def evaluate(log_sds: np.ndarray, hessian: bool) -> tuple:
-            parts = roughness * np.exp(-2 * log_sds)[:, None]
-            precision = parts.sum(axis=0)
-            mean, covariance, log_determinant = self.conditional(precision)
-            value = (mean @ (self.pull / np.sqrt(precision)) - log_determinant) / 2
-            # dt_j / d log sd_m = -2 shares[m, j].
-            shares, slopes = parts / precision, (1 - np.diag(covariance) - mean**2) / 2
-            gradient = -2 * shares @ slopes
-            if not hessian:
-                return value, gradient, None
-            curvature = covariance * (covariance / 2 + np.outer(mean, mean)) - np.eye(len(mean)) / 2
-            return value, gradient, 4 * shares @ curvature @ shares.T - 2 * np.diag(gradient)
-
-        return evaluate
+    return evaluate
 
 
 @dataclass(frozen=True)
@@ -243,7 +218,7 @@ class _Smoothing:
         ceiling = np.log(_MOST_SD * self.units * np.sqrt(roughness.max(axis=1)))
         floor = np.log(quadratic.visible_sds(roughness, self.units) * np.sqrt(_LEAST_EDF))
         nearby = np.clip([log_sds - _MOST_MOVE, log_sds + _MOST_MOVE], floor, ceiling)
-        return maximise(quadratic.evidence(roughness), log_sds, Box(np.ones(len(log_sds)), *nearby), 1e-6).x
+        return maximise(evidence(quadratic, roughness), log_sds, Box(np.ones(len(log_sds)), *nearby), 1e-6).x
 
     def _information_rate(self, x: np.ndarray) -> np.ndarray:
         """The gradient in x of the log of the mean's information, along the average of the family's second parameter.
