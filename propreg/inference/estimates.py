@@ -20,6 +20,8 @@ class SmoothSummary:
         The test that it is 0 in every row.
     too_small
         Whether the residuals show that its basis is too small.
+    rhat, ess
+        Of posterior draws: the worst among its coefficients and its sds.
     """
 
     name: str
@@ -29,6 +31,8 @@ class SmoothSummary:
     df: float
     pvalue: float
     too_small: bool
+    rhat: float | None = None
+    ess: float | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,14 @@ class Samples:
     notes: tuple[str, ...]
     smooths: tuple[SmoothSummary, ...] = ()
     smooth_sds: np.ndarray | None = None
+
+    @property
+    def worst_rhat(self) -> float:
+        return float(np.r_[self.rhat, [each.rhat for each in self.smooths]].max())
+
+    @property
+    def least_ess(self) -> float:
+        return float(np.r_[self.ess, [each.ess for each in self.smooths]].min())
 
 
 @dataclass(frozen=True)

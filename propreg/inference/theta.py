@@ -175,7 +175,7 @@ class PosteriorEstimate(ThetaEstimate):
 
     @property
     def advice(self) -> str:
-        if self._samples.rhat.max() > 1.1:
+        if self._samples.worst_rhat > 1.1:
             return (
                 "The chains disagree, so the posterior may have several modes: see plot('trace'). Try a simpler "
                 "family, or priors that rule out the modes that make no sense."

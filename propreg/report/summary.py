@@ -68,16 +68,16 @@ def _estimates(fit: Estimated, alpha: float) -> tuple[list[str], dict[str, list[
 
 
 def _smooths(fit: Estimated) -> Table:
+    decimals = {"edf": 2, "max_edf": 0, "statistic": 3, "df": 2, "pvalue": 3}
+    heads = ["", "edf", "max edf", "chi2", "df", "P>chi2"]
+    if isinstance(fit.estimate, Samples):
+        decimals = {"edf": 2, "max_edf": 0, "statistic": 3, "pvalue": 3, "rhat": 3, "ess": 0}
+        heads = ["", "edf", "max edf", "chi2", "P>chi2", "R-hat", "ESS"]
     rows = [
-        [
-            each.name,
-            _fixed(each.edf, 2),
-            str(each.max_edf),
-            *(_fixed(x, 3) for x in (each.statistic, each.df, each.pvalue)),
-        ]
+        [each.name, *(_fixed(getattr(each, field), count) for field, count in decimals.items())]
         for each in fit.estimate.smooths
     ]
-    return Table([["", "edf", "max edf", "chi2", "df", "P>chi2"], *rows], "Smooth terms", labels=(0,), headed=True)
+    return Table([heads, *rows], "Smooth terms", labels=(0,), headed=True)
 
 
 def _about_data(model: Model) -> Pairs:
