@@ -11,11 +11,12 @@ import pandas as pd
 
 from propreg.assess import criteria, residuals
 from propreg.assess.criteria import Criterion
-from propreg.errors import ConvergenceWarning, all_within_memory, warn
+from propreg.errors import ConvergenceWarning, DataWarning, all_within_memory, warn
 from propreg.importing import first_use
 from propreg.inference.estimated import Estimated
 from propreg.inference.options import Options
 from propreg.inference.run import protected_estimate
+from propreg.inference.smooths import small_basis_warnings
 from propreg.model.model import Model
 from propreg.predict import prediction, simulation
 from propreg.predict.distribution import PredictiveDistribution, predictive
@@ -381,6 +382,7 @@ class Fit(Estimated):
             - "intervals" (`level`): each row's predictive interval and response.
             - "ppc" (`n`, `seed`): the response's distribution beside that of `n` replicates.
             - "effects" (the arguments of `marginal_effects`): each effect with its interval.
+            - "smooth" (`smooths`, `level`): a panel for each smooth, with its band and partial residuals.
             - "trace" (`parameters`): the chains.
 
         See Also
@@ -446,9 +448,11 @@ class Fit(Estimated):
 
 
 def fitted(model: Model, options: Options) -> Fit:
-    """Fit a model, and warn if that has not converged."""
+    """Fit a model, and warn if that has not converged or if the basis of a smooth is too small."""
     model, estimate = protected_estimate(model, options)
     fit = Fit(model, options, estimate)
     if not fit.converged:
         warn(fit.convergence_message, ConvergenceWarning)
+    for message in small_basis_warnings(model, estimate.smooths):
+        warn(message, DataWarning)
     return fit
