@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from propreg.errors import PropregError
-from propreg.inference.estimated import Estimated
+from propreg.inference.estimated import Estimated, parameter_count
 from propreg.predict.rows import in_parallel
 
 
@@ -108,7 +108,7 @@ def dic(fit: Estimated) -> Criterion:
 
 def penalised(fit: Estimated, name: str, cost: float) -> Criterion:
     """The posterior mean deviance, or the least one under "ml", plus `cost` for each reported parameter."""
-    share = np.full(fit.nobs, len(fit.model.names) / fit.model.total_weight)
+    share = np.full(fit.nobs, parameter_count(fit) / fit.model.total_weight)
     logp = moments(fit, name)[1] if fit.bayesian else fit.model.likelihood.each_row(fit.theta.point, "logp")[0]
     return criterion(fit, name, logp - cost / 2 * share, share)
 

@@ -71,7 +71,7 @@ def _modern_verdict(fit: Estimated, table: pd.DataFrame) -> str:
         return fit.convergence_message
     text = (
         f"The chains have converged: every R-hat is under {MOST_RHAT}, the bulk effective sample size is at least "
-        f"{table['ess_bulk'].min():,.0f}, and no draw diverged."
+        f"{fit.theta.samples().least_ess:,.0f}, and no draw diverged."
     )
     if len(thin := table.index[table["ess_tail"] < LEAST_ESS_A_CHAIN * fit.options.chains]):
         text += f" The ends of the intervals for {listed(thin)} rest on few effective draws; more `draws` would help."

@@ -29,7 +29,7 @@ class LikelihoodRatio(NamedTuple):
 
     statistic: float
     pvalue: float
-    df: int
+    df: float
 
 
 class _NoTest(PropregError):
@@ -106,7 +106,12 @@ def wald_test_terms(
         except _NoTest:
             chi2, df = math.nan, len(matrix)
         results.append((chi2, special.chdtrc(df, chi2), df))
-    table = pd.DataFrame(results, [name for name, _ in tests], ["statistic", "pvalue", "df_constraint"])
+    smooths = {each.name: (each.statistic, each.pvalue, each.df) for each in fit.estimate.smooths}
+    table = pd.DataFrame(
+        [*results, *smooths.values()],
+        [*(name for name, _ in tests), *smooths],
+        ["statistic", "pvalue", "df_constraint"],
+    )
     if math.isinf(fit.theta.df):
         return WaldTestResults(None, "chi2", None, table=table)
     table["statistic"] /= table["df_constraint"]
@@ -128,15 +133,18 @@ def _terms(model: Model) -> list[tuple[str, np.ndarray]]:
 
 def _in_theta(fit: Estimated, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """R params as slopes @ theta + shifts: exact for coefficients, and the delta method for a natural scale."""
-    slopes, shifts, theta = np.empty_like(matrix), np.zeros(len(matrix)), fit.theta.maximum().theta
+    layout, theta = fit.model.layout, fit.theta.maximum().theta
+    slopes, shifts = np.zeros((len(matrix), layout.n_parameters)), np.zeros(len(matrix))
+    slopes[:, layout.variance] = matrix[:, layout.places(layout.variance)]
     for predictor in fit.model.predictors:
-        span, jacobian = predictor.span, predictor.basis.inverse
+        span, jacobian = predictor.span, predictor.basis.inverse[: len(predictor.names)]
+        own = matrix[:, layout.places(span)]
         if predictor.design is None:
             jacobian = jacobian * predictor.link.rate(theta[span])
             # A boundary estimate can be infinite, and must not spoil the rows that leave it out.
-            used = matrix[:, span.start] != 0
-            shifts[used] += matrix[used, span] @ (predictor.reported(theta) - jacobian @ theta[span])
-        slopes[:, span] = matrix[:, span] @ jacobian
+            used = own[:, 0] != 0
+            shifts[used] += own[used] @ (predictor.reported(theta) - jacobian @ theta[span])
+        slopes[:, span] = own @ jacobian
     return slopes, shifts
 
 
@@ -145,7 +153,7 @@ def _out_of_range(model: Model, matrix: np.ndarray, values: np.ndarray) -> np.nd
     found = np.zeros(len(matrix), dtype=bool)
     for predictor in model.predictors:
         if predictor.design is None:
-            column, parameter = matrix[:, predictor.span.start], predictor.parameter
+            column, parameter = matrix[:, model.layout.places(predictor.span)[0]], predictor.parameter
             alone = (column != 0) & (np.count_nonzero(matrix, axis=1) == 1)
             asked = values[alone] / column[alone]
             found[alone] = (asked <= parameter.low) | (asked >= parameter.high)
@@ -184,7 +192,9 @@ def _wald(fit: Estimated, matrix: np.ndarray, values: np.ndarray) -> tuple[float
     units = np.where(sds > 0, sds, 1)
     # The same hypotheses along orthonormal directions, whose covariance is as well conditioned as theta's.
     directions, root = np.linalg.qr((slopes * units).T)
-    gaps = directions.T @ (maximum.theta / units) + linalg.solve_triangular(root, shifts - values[kept], trans="T")
+    gaps = directions.T @ (maximum.theta[: len(units)] / units) + linalg.solve_triangular(
+        root, shifts - values[kept], trans="T"
+    )
     variances, axes = np.linalg.eigh(directions.T @ (maximum.covariance / np.outer(units, units)) @ directions)
     if variances[0] < 1e-11:
         raise _NoTest(
@@ -208,9 +218,13 @@ def lr_test(fit: Estimated, smaller: Estimated) -> LikelihoodRatio:
             f"The fits are not nested: the terms or offsets for {listed(outside)} in `smaller` are no special case of "
             "those in this fit, on the same rows. Use `compare`, which ranks any fits of one response by AIC."
         )
-    if (df := fit.model.size - smaller.model.size) == 0:
+    df: float = fit.model.size - smaller.model.size
+    if df == 0:
         raise PropregError("The two fits are the same model, so there is nothing to test. Drop a term from `smaller`.")
-    if statistic < -1e-4:
+    if fit.estimate.smooths or smaller.estimate.smooths:
+        # A curve that has shrunk to a line adds next to no freedom, and a chi-square of that would reject on a hair.
+        df = max(df - _penalised_away(fit) + _penalised_away(smaller), 1.0)
+    elif statistic < -1e-4:
         warn(
             f"The larger fit's log-likelihood is {-statistic / 2:.3g} below the smaller's, so it is at a lesser peak "
             "or on a guard, and the test means nothing. See its summary.",
@@ -219,15 +233,21 @@ def lr_test(fit: Estimated, smaller: Estimated) -> LikelihoodRatio:
     if any(peak.cov_type not in MODEL_BASED for peak in peaks):
         warn("The likelihood ratio takes no account of `cov_type`. Use `wald_test` for a robust test.", DataWarning)
     for big, small in zip(fit.model.predictors, smaller.model.predictors, strict=True):
-        if big.width > small.width and (_on_boundary(peaks[0], big) or _on_boundary(peaks[1], small)):
+        if big.width > small.width and (_on_boundary(fit, big) or _on_boundary(smaller, small)):
             warn(f"{big.name} is on a boundary, where the ratio is not chi-square. Prefer `compare`.", DataWarning)
     return LikelihoodRatio(statistic, float(special.chdtrc(df, max(statistic, 0))), df)
 
 
-def _on_boundary(maximum: Maximum, predictor: Predictor) -> bool:
+def _penalised_away(fit: Estimated) -> float:
+    """How many of the smooths' coefficients do not count in their tests."""
+    return float(np.nansum([each.max_edf - each.df for each in fit.estimate.smooths]))
+
+
+def _on_boundary(fit: Estimated, predictor: Predictor) -> bool:
     """Whether the parameter is at an end of its range. Separation is no such thing, and leaves the test valid."""
+    maximum = fit.theta.maximum()
     lacking = ~maximum.regular if maximum.infinite is None else ~maximum.regular & (maximum.infinite == 0)
-    return bool(lacking[predictor.span].any())
+    return bool(lacking[fit.model.layout.places(predictor.span)].any())
 
 
 def _check_alike(large: Model, small: Model) -> None:
@@ -262,7 +282,7 @@ def _not_nested(large: Model, small: Model) -> list[str]:
     for big, little in zip(large.predictors, small.predictors, strict=True):
         (basis, offset), (columns, other_offset) = _spanned(big, large.nobs), _spanned(little, small.nobs)
         columns = np.column_stack([columns, other_offset - offset])
-        left = columns - basis @ np.linalg.solve(basis.T @ basis, basis.T @ columns)
+        left = columns - basis @ np.linalg.lstsq(basis, columns)[0]
         sizes = np.linalg.norm(columns, axis=0)
         # Offsets that differ by rounding alone are the same.
         sizes[-1] += 1e-6 * np.linalg.norm(offset)

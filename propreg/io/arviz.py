@@ -76,6 +76,8 @@ def _container(groups: dict[str, xr.Dataset]) -> Any:
 def _posterior(fit: Estimated, shape: tuple[int, ...]) -> xr.Dataset:
     name, reported = _Names(*_SAMPLE), fit.model.report(fit.theta.draws).reshape(*shape, -1)
     variables: dict[str, Any] = {name(each): (_SAMPLE, reported[..., j]) for j, each in enumerate(fit.model.names)}
+    if (sds := fit.theta.samples().smooth_sds) is not None:
+        variables |= {name(each): (_SAMPLE, sds[..., m].copy()) for m, each in enumerate(fit.model.penalty.sd_names)}
     levels = {grouping.term.name: list(grouping.term.levels) for grouping in fit.model.groupings}
     dimensions = {each: name(f"{each}_level") for each in levels}
     for grouping in fit.model.groupings:

@@ -8,6 +8,7 @@ import pandas as pd
 from propreg.arguments import several
 from propreg.errors import PropregError, unknown
 from propreg.inference.estimated import Estimated
+from propreg.inference.mcmc.convergence import measure
 from propreg.predict.effects import marginal_effects
 from propreg.report.plots import canvas
 from propreg.report.plots.canvas import COLOURS, GREY, PLAIN
@@ -46,14 +47,17 @@ def effects(
 def trace(fit: Estimated, ax: Any, parameters: Any = None) -> Any:
     """One lane for each parameter, from its least draw to its greatest, which are written at the right."""
     samples, known = fit.theta.samples("plot('trace')"), list(fit.model.names)
+    draws, diverging, rhat = fit.model.report(samples.thetas), samples.statistics["diverging"], samples.rhat
+    if samples.smooth_sds is not None:
+        known, draws = known + fit.model.penalty.sd_names, np.concatenate([draws, samples.smooth_sds], axis=-1)
+        rhat = np.r_[rhat, measure(samples.smooth_sds)[0]]
     if parameters is None:
-        names = [known[i] for i in np.sort(np.argsort(-samples.rhat)[:_MOST_TRACES])]
+        names = [known[i] for i in np.sort(np.argsort(-rhat)[:_MOST_TRACES])]
     else:
         names = several(parameters)
     for name in names or [parameters]:
         if name not in known:
             raise unknown("parameter", name, known)
-    draws, diverging = fit.model.report(samples.thetas), samples.statistics["diverging"]
     ax, ticks, ends = canvas.axes(ax, 2 * len(names)), [], []
     ax.set_prop_cycle(color=COLOURS[: len(draws)] if len(draws) <= len(COLOURS) else COLOURS)
     for lane, name in enumerate(names):
