@@ -2,6 +2,8 @@
 
 import os
 import signal
+import sys
+from pathlib import Path
 
 import joblib
 import pytest
@@ -65,3 +67,38 @@ def test_percent_bounds_on_proportions_draw_a_warning():
 def test_the_samplers_arguments_are_not_ignored_under_ml(name):
     with pytest.warns(pr.ArgumentWarning, match=f"`{name}` has no effect"):
         pr.propreg("y ~ x", line(30), "beta", method="ml", **{name: 0.9 if name == "target_accept" else 20})
+
+
+@pytest.mark.parametrize("family", ["binomial", "betabinomial"])
+def test_weights_at_their_limit_are_refused_by_the_sampler_and_fitted_by_ml(family):
+    rows = line(30).assign(w=1e15, k=lambda rows: np.round(20 * rows["y"]))
+    with pytest.raises(pr.PropregError, match="too coarse to sample"):
+        pr.propreg("cbind(k, 20 - k) ~ x", rows, family, weights="w")
+    heavy, plain = (pr.propreg("cbind(k, 20 - k) ~ x", rows, family, method="ml", weights=w) for w in ("w", None))
+    assert heavy.params["x"] == pytest.approx(plain.params["x"], rel=1e-4)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The cap on memory is Linux's.")
+def test_a_legal_size_that_does_not_fit_in_memory():
+    import resource
+
+    rows = line(50)
+    fit, before = pr.propreg("y ~ x", rows, "beta", seed=1), resource.getrlimit(resource.RLIMIT_AS)
+    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**28, before[1]))
+    try:
+        for call in (lambda: pr.propreg("y ~ x", rows, "beta", draws=2_000_000), lambda: fit.simulate(1_000_000)):
+            with pytest.raises(pr.PropregError, match="not enough memory"):
+                call()
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, before)
+
+
+def test_an_argument_of_a_result_is_not_ignored():
+    fit = pr.propreg("y ~ x", line(30), "beta", method="ml")
+    for method, options in [
+        (fit.predict, {"level": 0.5}),
+        (fit.predict, {"unseen": "nan"}),
+    ]:
+        with pytest.warns(pr.ArgumentWarning, match=f"`{next(iter(options))}` has no effect"):
+            method(**options)

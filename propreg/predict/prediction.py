@@ -8,7 +8,7 @@ import pandas as pd
 
 from propreg.arguments import Data
 from propreg.checks import choice, probability
-from propreg.errors import PropregError
+from propreg.errors import PropregError, warn_unused
 from propreg.inference.estimated import Estimated
 from propreg.inference.theta import thinned
 from propreg.inference.uncertain import t_quantile, tail_quantiles
@@ -49,6 +49,8 @@ def predict(
         )
     if qs and (interval == "mean" or draws) and effects is Effects.POPULATION:
         raise PropregError("A population's quantile has no interval or draws here. Try population='typical'.")
+    warn_unused("without an `interval`", level=interval is None and level != 0.95)
+    warn_unused("without `newdata`", unseen=newdata is None and unseen == "nan")
     needs_trials = interval == "prediction" or kind in ("variance", "quantile")
     skip_unseen = choice("`unseen`", unseen, ("error", "nan")) == "nan"
     rows = Rows.of(fit.model, newdata, effects, needs_trials, skip_unseen=skip_unseen)

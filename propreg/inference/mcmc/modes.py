@@ -12,6 +12,8 @@ from propreg.model.smoothed_posterior import AnyPosterior
 
 # A mode that seems to hold less than this share of the best one's mass gets no chain.
 _NEGLIGIBLE = 0.01
+#: A sampler compares log-densities that differ by about 1, which a coarser rounding hides.
+_COARSEST_ROUNDING = 1.0
 # A search may end about a seventh of an sd from its mode (the gain is a squared distance), since the chains go on.
 _MODE_GAIN, _MODE_STEPS = 0.02, 60
 # Added to the information at a mode, so that no sd is over about 30 units.
@@ -67,6 +69,12 @@ def find_modes(posterior: AnyPosterior) -> list[Mode]:
         raise PropregError(
             "The posterior density is zero or not finite at every starting point. Check that the priors allow values "
             "near the data, and that no offset is extreme."
+        )
+    if (rounding := np.spacing(abs(max(mode.log_mass for mode in found)))) >= _COARSEST_ROUNDING:
+        raise PropregError(
+            f"The rows count as {model.total_weight:.3g} observations, so the log-posterior is rounded to the nearest "
+            f"{rounding:g}, which is too coarse to sample. Use method='ml', whose answer is the posterior's at this "
+            "size; or scale the `weights` down, if they do not count rows."
         )
     found.sort(key=lambda mode: -mode.log_mass)
     modes: list[Mode] = []
