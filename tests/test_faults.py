@@ -71,7 +71,7 @@ def test_the_samplers_arguments_are_not_ignored_under_ml(name):
 
 @pytest.mark.parametrize("family", ["binomial", "betabinomial"])
 def test_weights_at_their_limit_are_refused_by_the_sampler_and_fitted_by_ml(family):
-    rows = line(30).assign(w=1e15, k=lambda rows: np.round(20 * rows["y"]))
+    rows = line(30).assign(w=1e15, k=lambda rows: (20 * rows["y"]).round())
     with pytest.raises(pr.PropregError, match="too coarse to sample"):
         pr.propreg("cbind(k, 20 - k) ~ x", rows, family, weights="w")
     heavy, plain = (pr.propreg("cbind(k, 20 - k) ~ x", rows, family, method="ml", weights=w) for w in ("w", None))
