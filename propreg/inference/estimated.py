@@ -9,6 +9,7 @@ from propreg.checks import choice
 from propreg.errors import PropregError
 from propreg.inference.estimates import Maximum, Samples
 from propreg.inference.ml.profile import profile_intervals
+from propreg.inference.mixed import MixedEstimate
 from propreg.inference.options import MODEL_BASED, Options
 from propreg.inference.theta import NotForMethod, PosteriorEstimate, ThetaEstimate
 from propreg.inference.wald import WaldEstimate
@@ -31,9 +32,7 @@ class Estimated:
     def __init__(self, model: Model, options: Options, estimate: Samples | Maximum) -> None:
         frozen([vars(model), estimate])
         self.model, self.options, self.estimate = model, options, estimate
-        self.theta: ThetaEstimate = (
-            PosteriorEstimate(model, estimate) if isinstance(estimate, Samples) else WaldEstimate(model, estimate)
-        )
+        self.theta = _theta_estimate(model, estimate)
 
     def __reduce__(self) -> tuple:
         return type(self), (self.model, self.options, self.estimate)
@@ -112,7 +111,8 @@ class Estimated:
         constants = [
             each.name for each in self.model.predictors if each.design is None and each.link.name != "identity"
         ]
-        return (self.params / self.bse).mask(self.params.index.isin(constants))
+        variances = [name for grouping in self.model.groupings for name in grouping.names]
+        return (self.params / self.bse).mask(self.params.index.isin(constants + variances))
 
     @property
     def pvalues(self) -> pd.Series:
@@ -148,6 +148,12 @@ class Estimated:
         summaries, columns = self.estimate.smooths, ("edf", "max_edf", "statistic", "df", "pvalue")
         table = {column: np.array([getattr(each, column) for each in summaries]) for column in columns}
         return pd.DataFrame(table, [each.name for each in summaries])
+
+
+def _theta_estimate(model: Model, estimate: Samples | Maximum) -> ThetaEstimate:
+    if isinstance(estimate, Samples):
+        return PosteriorEstimate(model, estimate)
+    return (MixedEstimate if model.groupings else WaldEstimate)(model, estimate)
 
 
 def parameter_count(fit: Estimated) -> float:
