@@ -15,6 +15,8 @@ from propreg.model.predictors import EDGE
 
 #: A row is discounted if it is a stray or an outlier with more than this probability.
 DISCOUNTED = 0.9
+# Where strays are common, chance gives a few ordinary rows more than that. They must not count against the limit.
+SURELY_STRAY = 0.999
 # Data from the family itself fail the test of agreement this seldom.
 _AGREEMENT_LEVEL = 1e-3
 # A density times the gap to the nearest other response. A probability is at most 1, and rounding a smooth law gives
@@ -56,20 +58,28 @@ def _plain(model: Model, theta: np.ndarray) -> np.ndarray:
 def objection(model: Model, theta: np.ndarray) -> str:
     """Why this estimate discounts more than it may, as a sentence for the summary; or nothing."""
     doubt, weights = doubts(model, theta), model.copies
-    strays, discounted = (weights @ (each > DISCOUNTED) / model.total_weight for each in doubt)
+    strays = np.average(doubt.stray > SURELY_STRAY, weights=weights)
+    discounted = np.average(doubt.outlier > DISCOUNTED, weights=weights)
     most = model.allowance.max_outliers + 1e-12
-    if _threads_ties(model, theta) or (discounted > most and _rests_on_guard(model, theta)):
+    core = doubt.outlier <= DISCOUNTED
+    if _threads_ties(model, theta, core) or (discounted > most and _rests_on_guard(model, theta)):
         return (
             f"Many responses are tied, or lie on one curve, and the {model.family.name} family would have fitted "
             "those alone and called the other rows outliers."
         )
-    if discounted > most and (strays > most or discounted > 0.5 or not _agrees_on_average(model, theta, doubt.stray)):
+    if discounted > most and not (strays <= most and _is_outer_part(model, theta, doubt)):
         return (
             f"The {model.family.name} family would have discounted {discounted:.0%} of the rows. That is more than "
             f"max_outliers ({most:.0%}), and they do not scatter about the fit as noise would: they are a second "
             "population, or a sign that the formula lacks something."
         )
     return ""
+
+
+def _is_outer_part(model: Model, theta: np.ndarray, doubt: Doubts) -> bool:
+    """Whether the discounted rows are what the family provides for: a minority that agrees with the fit on average."""
+    minority = np.average(doubt.outlier > DISCOUNTED, weights=model.copies) <= 0.5
+    return bool(minority) and _agrees_on_average(model, theta, doubt.stray)
 
 
 def _agrees_on_average(model: Model, theta: np.ndarray, stray: np.ndarray) -> bool:
@@ -83,7 +93,7 @@ def _agrees_on_average(model: Model, theta: np.ndarray, stray: np.ndarray) -> bo
     y = y if response.trials is None else response.y / response.trials
     gaps = y - model.link.inverse(model.likelihood.each_row(theta, "eta")[0])
     gaps *= interior * (1 - stray)
-    columns = np.column_stack([np.ones(model.nobs), mean.design.matrix @ mean.basis.inverse])
+    columns = np.column_stack([np.ones(model.nobs), mean.matrix()])
     score = (model.copies * gaps) @ columns
     inverse, rank = linalg.pinvh((columns.T * (model.copies * gaps**2)) @ columns, rtol=1e-10, return_rank=True)
     return bool(special.chdtrc(rank, score @ inverse @ score) > _AGREEMENT_LEVEL)
@@ -100,8 +110,8 @@ def _rests_on_guard(model: Model, theta: np.ndarray) -> bool:
     return False
 
 
-def _threads_ties(model: Model, theta: np.ndarray) -> bool:
-    """Whether the fit owes its likelihood to passing through a few values that many rows share."""
+def _threads_ties(model: Model, theta: np.ndarray, core: np.ndarray) -> bool:
+    """Whether the rows of the core owe their likelihood to passing through a few values that many rows share."""
     if model.family.support.counts:
         return False
     y, interior = model.family.support.working(model.response)
@@ -111,9 +121,11 @@ def _threads_ties(model: Model, theta: np.ndarray) -> bool:
     position, weights = values.searchsorted(y[interior]), model.copies[interior]
     steps = np.diff(values)
     gaps = np.minimum(np.r_[np.inf, steps], np.r_[steps, np.inf])
+    if not model.unbounded:
+        gaps = np.minimum(gaps, np.minimum(values, 1 - values))
     tied = np.bincount(position, weights) >= 2
     claims = model.likelihood.each_row(theta, "logp")[0][interior] + np.log(gaps[position])
-    threaded = tied[position] & (claims > np.log(_RUNAWAY if model.allowance.held else _MOST_ON_A_TIE))
+    threaded = core[interior] & tied[position] & (claims > np.log(_RUNAWAY if model.allowance.held else _MOST_ON_A_TIE))
     # Precise data make such claims too, but of more values than the mean has coefficients with which to reach them.
-    reach = model.predictors[0].width + model.size - len(model.names)
+    reach = model.predictors[0].width + model.size - model.layout.n_parameters
     return 0 < len(np.unique(position[threaded])) <= reach

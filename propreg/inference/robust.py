@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from propreg.inference.discounting import objection
-from propreg.inference.ml.optima import Choice, best_peak, distinct_starts, rough_optimum
+from propreg.inference.discounting import SURELY_STRAY, objection
+from propreg.inference.ml.optima import CONVERGED, Choice, best_peak, distinct_starts, rough_optimum
 from propreg.model.model import Model
 from propreg.model.strays import StrayLaw, Strays
 
@@ -22,8 +22,8 @@ _LEAST_SHARE = 1e-6
 _TRIAL_SHARE = 0.1
 # Shares that stand for "certainly" and "never".
 _CERTAIN, _NEVER = 1 - 1e-12, 1e-300
-# The gain in log-likelihood for which the strays' share is raised. Chance gives that much to under 1% of clean data.
-_WORTHWHILE = 3.0
+# The gain in log-likelihood for which the strays' share is raised: what AIC asks of one more parameter.
+_WORTHWHILE = 1.0
 
 
 class Settled(NamedTuple):
@@ -52,8 +52,8 @@ def settle(model: Model, pool: ThreadPoolExecutor) -> Settled:
     free = _with_best_share(model.with_allowance(allowance), pool)
     if not (reason := objection(free.model, free.choice.peak.x)):
         return Settled(*free)
-    for held in _held(model.with_allowance(replace(allowance, held=reason)), pool):
-        if not objection(held.model, held.choice.peak.x):
+    for held in _held(model.with_allowance(replace(allowance, held=reason)), _sure_strays(free), pool):
+        if held.choice.peak.gain < CONVERGED and not objection(held.model, held.choice.peak.x):
             break
     return Settled(held.model.with_allowance(held.model.allowance, [held.choice.peak.x]), held.choice)
 
@@ -70,18 +70,31 @@ def narrower(model: Model, theta: np.ndarray) -> Model | None:
     return model.with_allowance(held, [model.plain_start])
 
 
-def _held(model: Model, pool: ThreadPoolExecutor) -> Iterator[_Candidate]:
+def _sure_strays(free: _Candidate) -> tuple[int, ...]:
+    """The rows that lie beyond even the family's own tails, if they are few enough to be set aside."""
+    model = free.model
+    sure = model.likelihood.each_row(free.choice.peak.x, "stray")[0] > SURELY_STRAY
+    few = np.average(sure, weights=model.copies) <= model.allowance.max_outliers
+    return tuple(np.flatnonzero(sure & few).tolist())
+
+
+def _held(model: Model, sure: tuple[int, ...], pool: ThreadPoolExecutor) -> Iterator[_Candidate]:
     """The plain family with ever less room for strays: as many as fit best, only gross ones, only remote ones."""
     yield _with_best_share(model, pool)
-    never = _with_strays(model, [model.plain_start], share=_NEVER)
-    plain = best_peak(never, pool)
-    gross = _with_strays(model, [plain.peak.x])
-    yield _Candidate(gross, best_peak(gross, pool))
-    yield _Candidate(never, plain)
+    strays = _strays(model)
+    for doubted, share in ((tuple(sorted({*strays.remote, *sure})), strays.share), (strays.remote, _NEVER)):
+        ignoring = _with_strays(model, replace(strays, share=_NEVER, remote=doubted, remote_share=_CERTAIN))
+        start = rough_optimum(ignoring, [model.plain_start], pool).x
+        candidate = _with_strays(model, replace(strays, share=share, remote=doubted), [start])
+        yield _Candidate(candidate, best_peak(candidate, pool))
 
 
-def _with_strays(model: Model, starts: list[np.ndarray] | None = None, **changes: float) -> Model:
-    strays = replace(model.allowance.strays, **changes)
+def _strays(model: Model) -> Strays:
+    assert model.allowance.strays is not None
+    return model.allowance.strays
+
+
+def _with_strays(model: Model, strays: Strays, starts: list[np.ndarray] | None = None) -> Model:
     return model.with_allowance(replace(model.allowance, strays=strays), starts)
 
 
@@ -94,22 +107,22 @@ def _starts_at(model: Model, theta: np.ndarray) -> list[np.ndarray]:
 
 def _with_best_share(model: Model, pool: ThreadPoolExecutor) -> _Candidate:
     """The strays' share is the least, or that which a high-breakdown fit sets aside if that fits clearly better."""
-    allowance = model.allowance
-    doubtful = _with_strays(model, share=_TRIAL_SHARE, remote_share=_CERTAIN)
+    strays = _strays(model)
+    doubtful = _with_strays(model, replace(strays, share=_TRIAL_SHARE, remote_share=_CERTAIN))
     trial = rough_optimum(doubtful, distinct_starts(model), pool).x
-    if allowance.strays.remote:
+    if strays.remote:
         # Only a fit that has ignored the remote rows can tell whether they belong.
-        model = _with_strays(model, [*_starts_at(model, trial), *distinct_starts(model)])
+        model = _with_strays(model, strays, [*_starts_at(model, trial), *distinct_starts(model)])
     least = _Candidate(model, best_peak(model, pool))
 
     set_aside = doubtful.likelihood.each_row(trial, "stray")[0] > 0.5
-    set_aside[list(allowance.strays.remote)] = False
-    share = min(float(np.average(set_aside, weights=model.copies)), allowance.max_outliers)
+    set_aside[list(strays.remote)] = False
+    share = min(float(np.average(set_aside, weights=model.copies)), model.allowance.max_outliers)
     if share <= _LEAST_SHARE:
         return least
-    raised = _with_strays(model, share=share)
+    raised = _with_strays(model, replace(strays, share=share))
     rough = rough_optimum(raised, [trial], pool)
     if not rough.value > least.choice.highest + _WORTHWHILE:
         return least
-    raised = _with_strays(raised, _starts_at(raised, rough.x))
+    raised = raised.with_allowance(raised.allowance, _starts_at(raised, rough.x))
     return _Candidate(raised, best_peak(raised, pool))

@@ -1,0 +1,74 @@
+"""Models whose spread cannot be estimated, because the group effects or a level can reproduce the responses."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from propreg.errors import PropregError, listed
+from propreg.model.model import Model
+from propreg.model.predictors import Predictor
+
+# Two or three equal responses are common by chance in rounded data, and the other levels keep their spread in check.
+_CONSTANT_RUN = 4
+
+
+class _Levels(NamedTuple):
+    """A factor or a grouping: its name, each row's level, and the levels' labels."""
+
+    name: str
+    index: np.ndarray
+    labels: Sequence[object]
+
+
+def refuse_unidentified(model: Model) -> None:
+    """An error if the likelihood rises without limit, or stays level, as the rows' own spread shrinks to 0."""
+    mean, *others = model.predictors
+    # Counts always keep the binomial's spread.
+    if model.family.support.counts or not others or not (others[0].width or others[0].groupings):
+        return
+    dispersion = others[0]
+    for grouping in mean.groupings:
+        term = grouping.term
+        effects = sum(each.rank for each in mean.groupings if each.term.name == term.name)
+        if np.bincount(term.index).max() <= effects:
+            raise PropregError(
+                f"The terms for {term.name} give each level {effects} effects, and no level has more rows than that. "
+                f"With as many effects as rows, they cannot be told from the rows' own noise. Use fewer: "
+                f"(1 | {term.name}) has one for each level."
+            )
+        sizes, constant = _constant_levels(model, _Levels(term.name, term.index, term.levels))
+        if constant.all() and sizes.max() > 1:
+            raise PropregError(
+                f"The response {model.endog_names} is constant within each level of {term.name}, so the group effects "
+                f"fit it exactly and the likelihood has no maximum. Keep one row for each level, and drop that term."
+            )
+    in_mean = {each.name for each in _factors(model, mean)} if not dispersion.constant else set()
+    for levels in (each for each in _factors(model, dispersion) if each.name in in_mean):
+        sizes, constant = _constant_levels(model, levels)
+        if (found := np.flatnonzero(constant & (sizes >= _CONSTANT_RUN))).size:
+            raise PropregError(
+                f"The response {model.endog_names} never varies for {levels.name} = "
+                f"{listed((levels.labels[i] for i in found), 20)}. The formula for {dispersion.name} gives each level "
+                "a spread of its own, which there shrinks to 0, so the likelihood has no maximum. Leave those levels "
+                f"out, take {levels.name} out of that formula, or give rounded responses as interval(low, high)."
+            )
+
+
+def _factors(model: Model, predictor: Predictor) -> Iterator[_Levels]:
+    frame = model.frame
+    yield from (_Levels(each.term.name, each.term.index, each.term.levels) for each in predictor.groupings)
+    for name in frame.encoder.variables.get(predictor.name, ()):
+        if name in frame.encoder.levels:
+            yield _Levels(name, *pd.factorize(frame.data[name]))
+
+
+def _constant_levels(model: Model, levels: _Levels) -> tuple[np.ndarray, np.ndarray]:
+    """For each level: how many of its rows have a density, and whether those all have the same response."""
+    y, interior = model.family.support.working(model.response)
+    index, y, count = levels.index[interior], y[interior], len(levels.labels)
+    least, most = np.full(count, np.inf), np.full(count, -np.inf)
+    np.minimum.at(least, index, y)
+    np.maximum.at(most, index, y)
+    return np.bincount(index, minlength=count), ~(most > least)
