@@ -163,6 +163,26 @@ def test_a_profile_interval_ends_where_the_likelihood_ratio_rejects(response, fa
         assert fit.lr_test(held).pvalue == pytest.approx(0.1, abs=1e-4)
 
 
+def test_a_mixed_profile_matches_glmmtmb():
+    """confint(glmmTMB(y ~ x + (1 | firm) + (1 | year), d, beta_family()), method = "uniroot", parm = 1:5)."""
+    coefficients = [[-0.8137173, 0.15886137], [0.4616906, 0.69644183]]
+    logs = [[2.2098037, 2.74125807], [-0.9674161, 0.01598402], [-1.6597388, -0.36864038]]
+    ends = ml("y ~ x + (1 | firm) + (1 | year)").conf_int(method="profile")
+    assert_allclose(ends, np.vstack([coefficients, np.exp(logs)]), rtol=5e-4)
+
+
+def test_an_sd_of_zero_has_a_profile_interval():
+    """With balanced groups of m rows the normal's likelihood has a closed form in the two sums of squares."""
+    data = DATA.assign(k=np.arange(120) % 6)
+    fit, means = ml("y ~ (1 | k)", data, "normal"), data.y.groupby(data.k).transform("mean")
+    lower, upper = fit.conf_int(method="profile").loc["sd(Intercept|k)"]
+    within, between = ((data.y - means) ** 2).sum(), ((means - data.y.mean()) ** 2).sum()
+    noise = np.linspace(0.5, 2, 20001) * within / 114
+    deviance = 114 * np.log(noise) + within / noise + 6 * np.log(total := noise + 20 * upper**2) + between / total
+    assert lower == 0 == fit.params["sd(Intercept|k)"]
+    assert deviance.min() + 120 * np.log(2 * np.pi) + 2 * fit.llf == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-3)
+
+
 def test_the_profile_of_a_constant_is_on_its_natural_scale():
     fit = ml("y ~ x", FEW, "normal")
     ratios = fit.params["sigma"] / fit.conf_int(method="profile").loc["sigma"]

@@ -24,9 +24,9 @@ from propreg.predict.variables import covariates, levels_of
 
 # Two effects differ clearly if their gap is this share of the larger, and is significant at this level over all the
 # mean's slopes. It is judged by the larger standard error, which bounds the gap's own when the family is right.
-_SHARE, _LEVEL = 0.25, 0.01
+_SHARE, _LEVEL = 0.15, 0.01
 # The quick look passes on a gap of this share and of this many standard errors, well short of a clear one.
-_QUICK_SHARE, _QUICK_ERRORS = 0.1, 1.5
+_QUICK_SHARE, _QUICK_ERRORS = 0.07, 1.5
 # So that a summary stays quick: the most variables compared, levels of each, and rows times parameters.
 _MOST_VARIABLES, _MOST_LEVELS, _MOST_CELLS = 3, 12, 20_000_000
 
@@ -59,16 +59,11 @@ def plain_mean_notes(fit: Estimated) -> list[str]:
         f"that of {name} is {shown(line['fit'])} here and {shown(line['plain'])} there"
         for name, line in table.iterrows()
     )
-    cause = (
-        "This fit describes the typical rows. The plain mean also follows outliers, and any shift of rows from one "
-        "cluster of responses to another."
-        if fit.model.family.robust
-        else "This fit leans on the shape of its family, which may not suit the data."
-    )
     return [
-        f"Average effects on the response differ between this fit and a fit of the plain mean (family='fractional'): "
-        f"{effects}, with 95% intervals. {cause} If your question is about the average of all rows, report the "
-        "fractional fit."
+        "Average effects on the response differ between this fit and a fit of the plain mean (family='fractional'): "
+        f"{effects}, with 95% intervals. This fit leans on the shape of its family, and a robust one discounts "
+        "outliers. The plain mean follows every row, and any shift of rows from one cluster of responses to another. "
+        "If your question is about the average of all rows, report the fractional fit."
     ]
 
 
