@@ -195,6 +195,8 @@ def test_separation_keeps_the_rest_and_the_test(family, tmp_path):
     assert fit.converged and fit.params["g[T.c]"] == -np.inf == fit.t_test("g[T.c]").effect[0]
     assert_allclose([fit.params.drop("g[T.c]"), fit.bse.dropna()], [rest.params, rest.bse], rtol=1e-4)
     assert fit.lr_test(ml(f"{COUNTS} ~ x", ABSENT, family)).pvalue < 1e-10
+    assert (fit.predict(interval="mean").upper.isna() == (ABSENT.g == "c")).all()
+    assert fit.contrasts("g", scale="odds_ratio").pvalue.gt(0.9).tolist() == [False, True, True]
     lower, upper = fit.conf_int(method="profile").loc["g[T.c]"]
     held = ml(f"{COUNTS} ~ I(g == 'b') + x + offset({upper} * (g == 'c'))", ABSENT, family)
     assert lower == -np.inf and fit.lr_test(held).pvalue == pytest.approx(0.05, abs=1e-4)

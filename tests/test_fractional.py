@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import propreg as pr
@@ -81,6 +82,11 @@ def test_it_survives_saving_and_pickling(fit, tmp_path):
 def test_what_needs_a_density_is_refused(fit, ask):
     with pytest.raises(pr.PropregError, match="no density"):
         ask(fit)
+
+
+def test_its_plot_has_the_band_of_the_mean_alone(fit):
+    ax = fit.plot("fit", Figure().subplots(), x="x", by=False)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["Fit", "95% for the fit"]
 
 
 def test_the_default_method_is_ml_only_for_what_needs_it():

@@ -9,7 +9,7 @@ import propreg as pr
 from propreg.assess import plain_mean
 
 
-def clusters(n=400, seed=0):
+def clusters(n=800, seed=0):
     """Two clusters of responses that stay where they are, while x moves rows from one to the other."""
     rng = np.random.default_rng(seed)
     x = rng.normal(size=n)

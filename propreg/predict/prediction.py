@@ -13,12 +13,23 @@ from propreg.inference.estimated import Estimated
 from propreg.inference.theta import thinned
 from propreg.inference.uncertain import t_quantile, tail_quantiles
 from propreg.predict.predictive import over_predictives
-from propreg.predict.quantities import QUANTILE_COST, check_defined, checked_kind, given_etas, quantity, sole_parameter
+from propreg.predict.quantities import (
+    QUANTILE_COST,
+    check_defined,
+    checked_kind,
+    deciding_parameters,
+    given_etas,
+    quantity,
+    sole_parameter,
+)
 from propreg.predict.rows import Effects, Rows, checked_effects, in_parallel
 from propreg.predict.simulation import MOST_SIMULATED
 
 # A search for a quantile holds this many arrays of a chunk's size.
 _SEARCH_ARRAYS = 16
+
+# A row that a unit direction moves by less than this is moved by rounding.
+_UNMOVED = 1e-3
 
 
 def predict(
@@ -82,7 +93,7 @@ def predict_rows(fit: Estimated, rows: Rows, kind: str, interval: str | None, ta
     if interval == "prediction":
         bands = list(_quantiles(fit, rows, fit.theta.predictive_draws, [tail, 1 - tail]))
     elif not from_draws:
-        bands = list(_wald_bands(fit, rows, kind, tail))
+        bands = list(np.where(_separated(fit, rows, kind), np.nan, _wald_bands(fit, rows, kind, tail)))
     return rows.labelled({"estimate": estimate, "lower": bands[0], "upper": bands[1]})
 
 
@@ -138,6 +149,16 @@ def _quantiles(fit: Estimated, rows: Rows, thetas: np.ndarray, qs: list[float]) 
     return over_predictives(
         fit, rows, thetas, lambda each: [rows.to_user(each.quantile(q), each.places) for q in qs], len(qs)
     )
+
+
+def _separated(fit: Estimated, rows: Rows, kind: str) -> np.ndarray:
+    """The rows whose prediction rests on an infinite coefficient, and so has no Wald interval."""
+    directions, found = fit.theta.maximum().undetermined, np.zeros(len(rows), dtype=bool)
+    for predictor in fit.model.predictors:
+        if directions is not None and predictor.name in deciding_parameters(fit.model, kind):
+            moves = rows.basis_rows(predictor, slice(0, len(rows))) @ directions[predictor.span]
+            found |= (np.abs(moves) > _UNMOVED).any(axis=1)
+    return found
 
 
 def _wald_bands(fit: Estimated, rows: Rows, kind: str, tail: float) -> np.ndarray:

@@ -71,6 +71,8 @@ def ring_outliers(
     ax: Any, fit: Estimated, x: np.ndarray, y: np.ndarray, shown: np.ndarray | slice = slice(None)
 ) -> tuple[Any, str]:
     """Ring the flagged rows among those `shown`, and name them if they are few. Returns the legend's entry."""
+    if not fit.model.family.density:
+        return None, ""
     flags = unusual(fit)["flag"].iloc[shown]
     found = np.flatnonzero(flags)
     if not found.size:

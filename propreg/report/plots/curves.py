@@ -114,20 +114,22 @@ def fitted(fit: Estimated, ax: Any, x: Any = None, by: Any = None, level: float 
     (places, values), typical = axis.grid(model), _typical(model, (axis.name, by))
     ax, across, y, legend = canvas.axes(ax), axis.of_rows(model), observed(fit), []
     groups = [None] if by is None else _levels(model, by) or []
+    # Each band's interval, opacity and label. A family with no density says nothing of a new row.
+    kinds = [("mean", 0.35, "the fit"), ("prediction", 0.13, "a new row")][: 1 + model.family.density]
     for i, group in enumerate(groups):
         rows = _curve_rows(model, axis, values, typical if by is None else typical | {by: group}, by)
         own = (
             np.ones(model.nobs, bool) if by is None else (model.frame.data[by] == group).to_numpy(bool, na_value=False)
         )
-        mean, new = (predict_rows(fit, rows, model.family.prediction, kind, tail) for kind in ("mean", "prediction"))
-        colour = COLOURS[i]
+        ranges = [(predict_rows(fit, rows, model.family.prediction, kind, tail), alpha) for kind, alpha, _ in kinds]
+        mean, colour = ranges[0][0], COLOURS[i]
         if axis.levels is None:
             # A group's curve stops where its data do.
             margin = 0.999 * (places[1] - places[0])
             near = (places >= np.nanmin(across[own]) - margin) & (places <= np.nanmax(across[own]) + margin)
             bands = [
                 ax.fill_between(places, band["lower"], band["upper"], near, color=colour, alpha=alpha, linewidth=0)
-                for band, alpha in ((mean, 0.35), (new, 0.13))
+                for band, alpha in ranges
             ]
             (line,) = ax.plot(places[near], mean["estimate"][near], color=colour, linestyle=DASHES[i % 5], zorder=3)
         else:
@@ -135,13 +137,13 @@ def fitted(fit: Estimated, ax: Any, x: Any = None, by: Any = None, level: float 
             across[own] = (across[own] - across[own].round()) / len(groups) + across[own].round() + shift
             bands = [
                 ax.bar(shifted, band["upper"] - band["lower"], 0.6 / len(groups), band["lower"], color=colour, alpha=a)
-                for band, a in ((mean, 0.35), (new, 0.13))
+                for band, a in ranges
             ]
             line = ax.hlines(mean["estimate"], shifted - 0.3 / len(groups), shifted + 0.3 / len(groups), colour)
             ax.use_sticky_edges = False
         dots = canvas.points(ax, across[own], y[own], GREY if by is None else colour, MARKERS[i])
         legend.append((line, "Fit") if by is None else ((line, dots), f"{by} = {level_text(group)}"))
-    legend += [(bands[0], f"{canvas.percent(level)} for the fit"), (bands[1], f"{canvas.percent(level)} for a new row")]
+    legend += [(band, f"{canvas.percent(level)} for {what}") for band, (_, _, what) in zip(bands, kinds, strict=True)]
     legend.append(canvas.ring_outliers(ax, fit, across, y))
     return canvas.finish(ax, axis.label(ax) + _held_text(typical), canvas.response_label(fit), legend)
 
