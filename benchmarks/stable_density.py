@@ -59,7 +59,7 @@ def main():
     for name, run in {"cdf": lambda: law.cdf(y), "ppf": lambda: law.ppf(q), "rvs": lambda: law.rvs(rng, size)}.items():
         print(f"  {name}:                          {seconds(run) / math.prod(size) * 1e9:7.1f} ns a value")
 
-    ours = seconds(lambda: log_density(STABLE.kernel, table, [y], [0.0, 1.0, ALPHA, BETA]), number=100)
+    ours = seconds(lambda: log_density(STABLE.routine, [y], [0.0, 1.0, ALPHA, BETA]), number=100)
     levy_stable.parameterization = "S0"
     theirs = timeit.timeit(lambda: levy_stable.logpdf(y, ALPHA, BETA), timer=time.process_time, number=1)
     print(f"Log-density of 10,000 points from Python: {ours * 1e3:.3f} ms; scipy {theirs:.1f} s")

@@ -52,10 +52,10 @@ def shapes(family):
     formula, data = simulate(family, 2300, 3)
     yield "23 rows", *simulate(family, 23, 1), {}
     yield "2,300 rows", formula, data, {}
-    others = [each.name for each in FAMILIES[family].parameters[1:] if each.takes_formula]
+    others = FAMILIES[family].names[1:]
     if others:
         yield "a formula on each parameter", formula, data, {f"{name}_formula": "~ x0" for name in others}
-    if family in INFLATABLE:
+    if family in INFLATABLE and not FAMILIES[family].support.counts:
         ends = data.assign(y=data.y.mask(data.index % 9 == 0, 0).mask(data.index % 13 == 0, 1))
         yield "both masses", formula, ends, {"zero_formula": "~ x0", "one_formula": "~ x1"}
     if family in ("beta", "vib"):

@@ -27,7 +27,7 @@ from propreg.priors import KINDS, Priors, Published
 def propreg(
     formula: str,
     data: Any,
-    family: str | None = None,
+    family: str | Family | None = None,
     *,
     link: str | None = None,
     method: str | None = None,
@@ -55,17 +55,19 @@ def propreg(
     ----------
     formula
         In R's syntax. `y ~ x | z` gives phi the formula `~ z`, and `(1 | g)` is a group effect.
+        The response may be `cbind(successes, failures)`, `prop(successes, trials)` or `interval(low, high)`.
     data
         A pandas or polars frame, an Arrow table or a dict of arrays. Rows with a missing value in any formula
         are left out and counted.
     family
         By default the response decides: "vib" strictly inside its bounds, "ordvib" with rows on a bound, "vibb" for
         counts, and "binomial" for only 0s and 1s. The choices are "vib", "fb", "br" or "beta" for a proportion;
-        "ordvib" or "ordbeta" for one with exact 0s and 1s; "vibb", "fbb", "betabinomial" or "binomial"
+        "ordvib", "ordbeta" or "xbetax" for one with exact 0s and 1s; "vibb", "fbb", "betabinomial" or "binomial"
         for `cbind(successes, failures)`; "stable" or "normal" for any real number.
+        A `Family` of your own will do too: see `propreg.families.make_family`.
         "fractional" models only the mean, of any proportion or of counts.
     link
-        Of the mean: "logit" (the default), "probit", "cloglog", "loglog" or "cauchit".
+        Of the mean: "logit" (the default), "probit", "cloglog", "loglog", "cauchit" or "log".
     method
         "nuts" for a Bayesian fit, or "ml" for maximum likelihood. By default "nuts", except for what only "ml" can
         do: the fractional family, sampling weights, `cov_type` and `bias`.
@@ -98,7 +100,7 @@ def propreg(
         Whether to show a bar; by default on a terminal or in a notebook, after a second.
     **formulas
         `phi_formula`, `k_formula`, and so on for any parameter of the family, such as "~ sex".
-        `zero_formula` and `one_formula` add masses at the bounds to "vib", "fb", "br" and "beta".
+        `zero_formula` and `one_formula` add masses at the bounds to "vib", "fb", "br", "beta" and the counts' families.
 
     Examples
     --------
@@ -137,8 +139,7 @@ def propreg(
 
 
 def _formula_arguments(family: Family) -> list[str]:
-    names = [parameter.name for parameter in family.parameters[1:] if parameter.takes_formula]
-    return [f"{name}_formula" for name in dict.fromkeys(names + ["zero", "one"] * (family.name in INFLATABLE))]
+    return [f"{name}_formula" for name in family.names[1:] + ENDS * family.takes_masses]
 
 
 def _check_arguments(formulas: Mapping[str, Any], link: Any) -> None:
@@ -228,8 +229,10 @@ def _check_units(model: Model) -> None:
 def _check_masses(model: Model) -> None:
     for end in model.empty_masses:
         bound = (model.bounds or (0, 1))[end == "one"]
-        found = f"the response {model.endog_names} has no row at exactly {bound:g}"
+        lacked = "failure" if end == "one" else "success"
+        where = f"without a {lacked}" if model.family.support.counts else f"at exactly {bound:g}"
+        found = f"the response {model.endog_names} has no row {where}"
         if end in model.family.names:
             raise PropregError(f"{end}_formula asks for a mass at {bound:g}, but {found}. Leave {end}_formula out.")
-        if model.empty_masses == list(model.family.masses):
+        if model.empty_masses == list(model.family.added_masses):
             warn(f"The {model.family.name} family has a mass at {bound:g}, but {found} to place it by.", DataWarning)

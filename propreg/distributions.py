@@ -15,17 +15,16 @@ import numpy as np
 
 from propreg.checks import whole_number
 from propreg.errors import PropregError, unknown
-from propreg.families import FAMILIES, INFLATABLE
+from propreg.families import FAMILIES, find_family
 from propreg.families.base import Family, Parameter
 from propreg.families.kernel_tools import log_density
 from propreg.families.laws import Law
-from propreg.families.masses import Inflated
+from propreg.families.masses import ENDS, mass_values
 from propreg.families.supports import Response
 from propreg.numerics.links import Link
 
-__all__ = ["CountDistribution", "Distribution", *FAMILIES]
+__all__ = ["CountDistribution", "Distribution", "distribution_of", *FAMILIES]
 
-_MASSES = ("zero", "one")
 _MOST_TRIALS = 1e15
 _MOST_ORDER = 100
 
@@ -41,36 +40,40 @@ class Distribution:
         The family's name, and its parameters as read-only arrays.
     """
 
-    def __init__(self, name: str, parameters: Mapping[str, Any]) -> None:
-        self.name, self._family = name, FAMILIES[name]
+    def __init__(self, family: str | Family, parameters: Mapping[str, Any]) -> None:
+        self._declared = find_family(family)
+        self.name = self._declared.name
         self.parameters = {key: _numbers(key, each).copy() for key, each in parameters.items()}
         self._shape = _broadcast({key: each.shape for key, each in self.parameters.items()})
         self._unknown: Any = False
         for key, each in self.parameters.items():
             each.flags.writeable = False
-            check_parameter(self._family, key, each)
+            check_parameter(self._declared, key, each)
             self._unknown = self._unknown | np.isnan(each)
-        self._values: dict[str, Any] = dict(self.parameters)
+        self._family = find_family(self._declared, self.parameters)
+        self._values = self._law_values()
+        self._law = self._family.law(self._values)
+
+    def _law_values(self) -> dict[str, Any]:
+        """The parameters as the family takes them."""
+        values: dict[str, Any] = dict(self.parameters)
         if self._unknown.any():
             # The laws work on harmless stand-ins, and the answers there are then blanked.
-            harmless = {each.name: each.link.inverse(0.0) for each in self._family.parameters} | {"trials": 1.0}
-            self._values = {
-                key: np.where(self._unknown, harmless.get(key, 0.0), each) for key, each in self.parameters.items()
-            }
-        self._values["eta"] = Link(self._family.support.links[0])(self._values["mu"])
-        self._own = self._law = self._family.law(self._values)
-        if self._values.keys() & set(_MASSES):
-            zero, one = (self._values.get(end, 0.0) for end in _MASSES)
-            self._law = Inflated(self._own, zero, np.maximum(1 - (zero + one), 0), one)
-        if isinstance(self._law, Inflated) and np.any((ends := self._law.zero + self._law.one) > 1 + 1e-15):
+            harmless = {each.name: each.link.inverse(0.0) for each in self._declared.parameters} | {"trials": 1.0}
+            values = {key: np.where(self._unknown, harmless.get(key, 0.0), each) for key, each in values.items()}
+        zero, one = (values.get(end, 0.0) for end in ENDS)
+        if np.any(zero + one > 1 + 1e-15):
             raise PropregError(
-                f"The probabilities of 0 and of 1 add up to {np.max(ends):.6g}, more than 1. Lower `zero` or `one`."
+                f"The probabilities of 0 and of 1 add up to {np.max(zero + one):.6g}, more than 1. "
+                "Lower `zero` or `one`."
             )
-        if np.any(self.parameters.get("cut0", 0) > self.parameters.get("cut1", 0)):
+        if np.any(values.get("cut0", -np.inf) > values.get("cut1", np.inf)):
             raise PropregError("The probabilities of 0 and of 1 add up to more than 1: cut0 must lie below cut1.")
+        masses = mass_values(zero, one) if values.keys() & set(ENDS) else {}
+        return values | masses | {"eta": Link(self._family.support.links[0])(values["mu"])}
 
     def __reduce__(self) -> tuple:
-        return type(self), (self.name, self.parameters)
+        return type(self), (self._declared, self.parameters)
 
     def __repr__(self) -> str:
         texts = (f"{key}={each.item() if each.ndim == 0 else each!r}" for key, each in self.parameters.items())
@@ -90,15 +93,12 @@ class Distribution:
     def _log_density(self, y: np.ndarray) -> Any:
         family, trials = self._family, self._values.get("trials")
         inside = family.support.inside(Response(y, trials=trials))
-        strips = family.support.strips(Response(np.where(inside, y, 0.0 if self._own.discrete else 0.5), trials=trials))
-        values = [self._values[name] for name in family.names]
-        logp = log_density(family.kernel, family.context(), strips, values, self._values["eta"])
+        strips = family.support.strips(Response(np.where(inside, y, 0.0 if self._law.discrete else 0.5), trials=trials))
+        logp = log_density(family.routine, strips, [self._values[name] for name in family.names], self._values["eta"])
         if not inside.all():
-            logp = np.where(inside, logp, np.log(self._own.density_at_bound(y)))
-        if isinstance(self._law, Inflated) and self._law is not self._own:
-            mass, between = self._law.mass(y), self._law.weights[2]
-            logp = np.where(mass > 0, np.log(mass), np.where(between > 0, logp + np.log(between), -np.inf))
-        return logp
+            logp = np.where(inside, logp, np.log(self._law.density_at_bound(y)))
+        # The kernels keep every probability a little above 0.
+        return np.where(self._law.rules_out(y), -np.inf, logp)
 
     def logpdf(self, y: Any) -> Any:
         """The log-density: -inf outside the support, its limit at a bound, and the log-probability at a mass."""
@@ -177,12 +177,6 @@ class Distribution:
 class CountDistribution(Distribution):
     """A distribution of the number of successes in `trials`."""
 
-    def _log_density(self, y: np.ndarray) -> Any:
-        mu, trials = self._values["mu"], self._values["trials"]
-        # The kernels keep mu off its ends.
-        certain = (mu == 0) | (mu == 1)
-        return np.where(certain, np.log(1.0 * (y == mu * trials)), super()._log_density(y))
-
     logpmf, pmf = Distribution.logpdf, Distribution.pdf
 
 
@@ -224,10 +218,10 @@ def check_parameter(family: Family, name: str, values: np.ndarray) -> None:
         raise PropregError(f"`{name}` of the {family.name} distribution must be {wanted}, but is {wrong[0].item()!r}.")
 
 
-def _freezer(family: Family) -> Callable[..., Distribution]:
-    """The function that users call, such as `vib`."""
+def distribution_of(family: Family) -> Callable[..., Distribution]:
+    """The function that freezes a family, such as `vib`. Use it for a family of your own."""
     needed = family.names + ("trials",) * family.support.counts
-    optional = _MASSES * (family.name in INFLATABLE) + ("n",) * family.support.counts
+    optional = ENDS * family.takes_masses + ("n",) * family.support.counts
     signature = inspect.Signature(
         [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in needed]
         + [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in optional]
@@ -243,17 +237,17 @@ def _freezer(family: Family) -> Callable[..., Distribution]:
             given = signature.bind(*values, **{"trials" if key == "n" else key: each for key, each in named.items()})
         except TypeError as error:
             raise PropregError(f"The {family.name} distribution takes {', '.join(needed)}: {error}.") from error
-        return (CountDistribution if family.support.counts else Distribution)(family.name, given.arguments)
+        return (CountDistribution if family.support.counts else Distribution)(family, given.arguments)
 
     freeze.__name__ = freeze.__qualname__ = family.name
     freeze.__signature__ = signature  # type: ignore[attr-defined]
     freeze.__doc__ = (
         f"The {family.title.lower()} distribution, frozen at {', '.join(needed)}: see `Distribution` for its methods, "
-        f"and `propreg.families.{family.name}` for its definition."
-        + "\n\n`zero` and `one` are the probabilities of masses at the bounds." * (family.name in INFLATABLE)
+        "and the manual's page on families for its definition."
+        + "\n\n`zero` and `one` are the probabilities of masses at the bounds." * family.takes_masses
         + "\n\n`n` is another name for `trials`." * family.support.counts
     )
     return freeze
 
 
-globals().update({name: _freezer(family) for name, family in FAMILIES.items()})
+globals().update({name: distribution_of(family) for name, family in FAMILIES.items()})

@@ -21,7 +21,7 @@ from propreg.errors import (
     warn,
     within_memory,
 )
-from propreg.families import find_family
+from propreg.families import Family, find_family
 from propreg.fit import Fit
 from propreg.formula.frame import clusterings
 from propreg.formula.plan import has_dot, make_plan, names_of
@@ -159,7 +159,7 @@ def _holds_frames(data: Any) -> bool:
 
 
 def _axis(argument: str, given: Any) -> _Axis:
-    if isinstance(given, str) or (argument == "family" and given is None):
+    if isinstance(given, str) or (argument == "family" and isinstance(given, Family | None)):
         return [], {(): given}
     if not isinstance(given, Mapping | list | tuple) or not given:
         raise PropregError(f"`{argument}` must be one {argument}, or a list or dict of at least one; not {given!r}.")
@@ -167,9 +167,10 @@ def _axis(argument: str, given: Any) -> _Axis:
         return [argument], {(name,): each for name, each in given.items()}
     if argument == "data":
         return [argument], {(place,): each for place, each in enumerate(given)}
-    if not all(isinstance(each, str) for each in given) or len(set(given)) < len(given):
+    keys = [each.name if isinstance(each, Family) else each for each in given]
+    if not all(isinstance(each, str) for each in keys) or len(set(keys)) < len(keys):
         raise PropregError(f"`{argument}` must list different texts, but holds {listed(map(repr, given))}.")
-    return [argument], {(each,): each for each in given}
+    return [argument], {(key,): each for key, each in zip(keys, given, strict=True)}
 
 
 def _split(data: Any, by: list[str], options: dict[str, Any]) -> Iterator[tuple[tuple, Any]]:
@@ -200,7 +201,7 @@ def _split(data: Any, by: list[str], options: dict[str, Any]) -> Iterator[tuple[
 
 
 def _fit_one(
-    place: int, formula: str, data: Any, family: str | None, by: list[str], keep: bool, options: dict
+    place: int, formula: str, data: Any, family: str | Family | None, by: list[str], keep: bool, options: dict
 ) -> tuple:
     """The place, the fit or its error, its rows of the table, and its warnings."""
     with isolated() as caught:

@@ -155,7 +155,7 @@ def draw_case(seed):
     values, constants = {"eta": eta, "mu": link.inverse(eta)}, draw_constants(rng, family, centre, unit)
     for parameter in family.parameters[1:]:
         own, value = parameter.name, constants[parameter.name]
-        regressed = parameter.takes_formula and rng.random() < (0.3 if own in ("phi", "sigma", *masses) else 0.1)
+        regressed = rng.random() < (0.3 if own in ("phi", "sigma", *masses) else 0.1)
         if regressed or own in masses:
             used = [pick(rng, list(terms))] if regressed else []
             linked, known = draw_predictor(rng, [terms[t] for t in used], f"{own}_", float(parameter.link(value)), 0.4)

@@ -1,14 +1,13 @@
 """Every family, with and without masses, and parameters for it that follow from its own declaration."""
 
-import math
-
 import numpy as np
 import pytest
 
 from propreg import distributions
-from propreg.families import FAMILIES, INFLATABLE, find_family
+from propreg.families import FAMILIES, INFLATABLE, Pilot, find_family
 
 TRIALS = 25
+ENDS, CUTS = (0.05, 0.05), {"cut0": -1.7, "cut1": 1.3}
 VARIANTS = [
     *FAMILIES.values(),
     *(find_family(name, ("zero", "one")) for name in INFLATABLE),
@@ -24,19 +23,19 @@ every_family = pytest.mark.parametrize("family", VARIANTS, ids=label)
 
 
 def continuous_on_line(family):
-    return family.support.links == ("identity",)
+    return not family.support.bounded
 
 
 def typical_etas(family, rng, size=None):
-    """Linear predictors of ordinary size. Cutpoints, the parameters without a formula, come in order."""
-    etas, cuts = {}, 0
-    for parameter in family.parameters:
-        if not parameter.takes_formula:
-            etas[parameter.name], cuts = 3.0 * cuts - 1.7, cuts + 1
-        elif parameter.low == 0 and parameter.high == math.inf:
-            etas[parameter.name] = rng.uniform(-1, 1, size) + (0 if continuous_on_line(family) else 4)
+    """Linear predictors of ordinary size. A positive parameter is about where the family itself would start it."""
+    etas, start = {}, family.starts(Pilot(0.0, 1.0, *[1.0 if continuous_on_line(family) else 0.135] * 2, ends=ENDS))[0]
+    for each in family.parameters:
+        if each.name in CUTS:
+            etas[each.name] = CUTS[each.name]
+        elif each.link.name == "log":
+            etas[each.name] = rng.uniform(-1, 1, size) + np.round(each.link(start[each.name]))
         else:
-            etas[parameter.name] = rng.uniform(-1.2, 1.2, size)
+            etas[each.name] = rng.uniform(-1.2, 1.2, size)
     return etas
 
 

@@ -6,7 +6,7 @@ import pickle
 import mpmath as mp
 import numpy as np
 import pytest
-from registry import TRIALS, continuous_on_line, every_family, frozen, natural, typical, typical_etas
+from registry import CUTS, TRIALS, continuous_on_line, every_family, frozen, natural, typical, typical_etas
 from scipy import special, stats
 
 from propreg import PropregError
@@ -190,7 +190,7 @@ def test_the_mgf_far_from_zero():
 def test_quantiles_hold_at_extreme_parameters(family):
     rng, n = np.random.default_rng(9), 60
     etas = typical_etas(family, rng, n)
-    for each in (each for each in family.parameters if each.takes_formula):
+    for each in (each for each in family.parameters if each.name not in CUTS):
         etas[each.name] = np.log(10) * rng.uniform(-1, 8, n) if each.link.name == "log" else rng.normal(0, 5, n)
     dist, q = frozen(family, natural(family, etas)), rng.choice([1e-12, 1e-5, 0.3, 0.9, 1 - 1e-6], n)
     assert_least_value_that_reaches(dist, q)

@@ -24,6 +24,8 @@ def _everything(x, n, out):
             *special.normal_tail(v),
             special.cauchy_tail(v),
             *special.log_sum(v, -v),
+            *special.log_gamma(v),
+            *special.log_normal_tail(v),
         )
         for j in range(len(results)):
             store(out, j * n + i, results[j])
@@ -55,6 +57,10 @@ FUNCTIONS = {
     "log_sum": (lambda x: mp.log(2 * mp.cosh(x)), SIGNED, 1e-15),
     "log_sum's first share": (lambda x: 1 / (1 + mp.exp(-2 * x)), SIGNED / 2, 1e-15),
     "log_sum's second share": (lambda x: 1 / (1 + mp.exp(2 * x)), SIGNED / 2, 1e-15),
+    "lgamma": (mp.loggamma, POSITIVE[(POSITIVE < 0.8) | (POSITIVE > 2.5)], 1e-11),
+    "digamma": (mp.digamma, POSITIVE[(POSITIVE < 1.2) | (POSITIVE > 2)], 1e-10),
+    "log normal tail": (lambda x: mp.log(mp.ncdf(-x)), np.r_[TAILS, 39.9, powers(1, 6)], 1e-13),
+    "normal hazard": (lambda x: mp.npdf(x) / mp.ncdf(-x), np.r_[TAILS, 39.9, powers(1, 6)], 1e-12),
 }
 
 
@@ -101,7 +107,7 @@ def through_kernel(link):
     return [block[strip : strip + ROWS] for strip in (VALUE, REST, RATE)]
 
 
-@pytest.mark.parametrize("name", UNIT_LINKS)
+@pytest.mark.parametrize("name", [name for name in UNIT_LINKS if name != "log"])
 @pytest.mark.parametrize(("low", "high"), [(0.0, 1.0), (0.5, 2.0)])
 def test_links_onto_an_interval(name, low, high):
     link = Link(name, low, high)
@@ -115,7 +121,16 @@ def test_links_onto_an_interval(name, low, high):
 
 @pytest.mark.parametrize(("name", "inverse", "rate"), [("log", mp.exp, mp.exp), ("identity", mp.mpf, lambda _: 1)])
 def test_unbounded_links(name, inverse, rate):
-    link, expected = Link(name), [exactly(inverse, ETAS), exactly(rate, ETAS)]
+    link, expected = Link(name, 0, np.inf if name == "log" else 1), [exactly(inverse, ETAS), exactly(rate, ETAS)]
     np.testing.assert_allclose(through_kernel(link)[::2], expected, rtol=1e-15)
     np.testing.assert_allclose([link.inverse(ETAS), link.rate(ETAS)], expected, rtol=1e-8)
     np.testing.assert_allclose(link(expected[0]), ETAS, rtol=1e-15, atol=1e-15)
+
+
+def test_the_log_link_of_a_mean_stops_at_one_and_keeps_a_slope_beyond():
+    (value, rest, rate), below = through_kernel(Link("log")), ETAS < -1e-6
+    np.testing.assert_allclose(value, np.exp(np.minimum(ETAS, 0)), rtol=1e-6)
+    np.testing.assert_allclose([rest[below], rate[below]], [-np.expm1(ETAS[below]), np.exp(ETAS[below])], rtol=1e-14)
+    assert (rest > 0).all() and (rate > 0).all()
+    shifted = Link("log", 2, np.inf)
+    np.testing.assert_allclose([through_kernel(shifted)[0], shifted.inverse(ETAS)], [2 + np.exp(ETAS)] * 2, rtol=1e-14)

@@ -26,7 +26,7 @@ def read(name):
 
 
 def logpdf(y, alpha, beta, mu=0.0, sigma=1.0):
-    return log_density(STABLE.kernel, STABLE.context(), [y], [mu, sigma, alpha, beta])
+    return log_density(STABLE.routine, [y], [mu, sigma, alpha, beta])
 
 
 def gradient(y, alpha, beta, mu=0.0, sigma=1.0, rest=np.nan):

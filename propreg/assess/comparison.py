@@ -106,7 +106,11 @@ def _check_comparable(pair: str, first: Estimated, second: Estimated) -> None:
     copies = [np.ones(1) if each.weights is None else each.weights for each in (a, b)]
     if not np.allclose(copies[0], copies[1], rtol=1e-12, atol=0):
         raise PropregError(f"{pair} have different `weights`, and so count different rows. Give both the same.")
-    if (a.family.support.working(a.response)[1] != b.family.support.working(b.response)[1]).any():
+    if not np.array_equal(a.response.spans, b.response.spans) or (
+        a.response.spans.any() and not np.allclose(a.frame.response, b.frame.response, rtol=1e-12, atol=0)
+    ):
+        raise PropregError(f"{pair} know their responses to different intervals. Give both the same interval().")
+    if (a.family.support.has_density(a.response) != b.family.support.has_density(b.response)).any():
         raise PropregError(
             f"Of {pair}, one gives the rows at a bound a probability and the other a density, and those do not "
             "compare. Choose among models with the same masses."

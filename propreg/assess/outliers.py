@@ -57,9 +57,10 @@ def _two_sided(each: Predictive, weights: np.ndarray | float = 1.0) -> np.ndarra
     A mass lies beyond every interior value and would hide a wild one, so interior rows are judged among their kind.
     """
     model = each.rows.model
-    y = model.response.y[each.places]
+    response = model.response.take(each.places)
+    y, on_mass = response.known, sum(response.reaches(end) for end in model.family.masses)
     below, at, above = each.tails(y, interior)
-    if (ends := np.flatnonzero((y == 0) | (y == 1))).size and model.family.masses:
+    if (ends := np.flatnonzero(on_mass)).size:
         below[:, ends], at[:, ends], above[:, ends] = each.only(ends).tails(y[ends])
     return np.minimum(2 * np.minimum(*(((side + at) * weights).mean(axis=0) for side in (below, above))), 1)
 

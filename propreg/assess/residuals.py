@@ -11,7 +11,7 @@ from propreg.arguments import Data, on_rows_used
 from propreg.checks import checked_seed, choice
 from propreg.errors import PropregError, listed
 from propreg.inference.estimated import Estimated
-from propreg.predict.distribution import as_response, observed_in
+from propreg.predict.distribution import observed_in, response_in
 from propreg.predict.prediction import predict, predict_rows
 from propreg.predict.predictive import over_predictives
 from propreg.predict.quantities import quantity
@@ -31,7 +31,7 @@ def residuals(fit: Estimated, kind: str, seed: int | None, newdata: Data | None 
         raise model.family.lacks_density(f"residuals({kind!r})")
     if kind == "pearson" and model.family.prediction != "mean":
         raise PropregError(
-            f"The {model.family.name} family has an infinite variance, and so no Pearson residuals. "
+            f"The {model.family.name} family may have no finite variance, and so has no Pearson residuals. "
             "Use residuals(type='quantile')."
         )
     rows = Rows.of(model, newdata, trials=True, needs_response=True)
@@ -42,7 +42,7 @@ def residuals(fit: Estimated, kind: str, seed: int | None, newdata: Data | None 
         at_point = replace(rows, seed=None), fit.theta.point[None], slice(0, len(rows))
         values = (y - quantity(*at_point, "mean")[0]) / np.sqrt(quantity(*at_point, "variance")[0])
     else:
-        own = model.response.y if newdata is None else as_response(rows, y, slice(None)).y
+        own = (model.response if newdata is None else response_in(rows, newdata)).known
         below, at, above = over_predictives(
             fit, rows, fit.theta.points, lambda each: each.tails(own[each.places]).mean(axis=1), 3
         )

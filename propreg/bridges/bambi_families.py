@@ -1,5 +1,6 @@
 """The robust families for Bambi."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -25,7 +26,7 @@ def bambi_family(name: str = "vib", link: str | None = None) -> Any:
     name
         "vib", "fb", "br" or "stable".
     link
-        Of the mean of a proportion: "logit" (the default), "probit", "cloglog", "loglog" or "cauchit".
+        Of the mean of a proportion: "logit" (the default), "probit", "cloglog", "loglog", "cauchit" or "log".
     """
     if not isinstance(name, str) or name not in _DISTRIBUTIONS:
         raise unknown("family for Bambi", name, _DISTRIBUTIONS)
@@ -45,7 +46,13 @@ def bambi_family(name: str = "vib", link: str | None = None) -> Any:
 
 def _link(link: Link) -> Any:
     # Bambi puts its own functions behind any name that it knows.
-    name = link.name if (link.low, link.high) == (0, 1) else f"{link.name} on ({link.low:g}, {link.high:g})"
+    name = (
+        link.name
+        if (link.low, link.high) in ((0, 1), (0, math.inf))
+        else f"{link.name} on ({link.low:g}, {link.high:g})"
+    )
+    if link == Link("log"):
+        name = "log up to 1"
     return bambi.Link(name, link, link.inverse, partial(inverse_link, link))
 
 

@@ -4,63 +4,50 @@ Its variance is mu (1 - mu) / (1 + phi). Ferrari and Cribari-Neto (2004). The mi
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy import special
 
 from propreg.families.base import Default, Family, Parameter, Pilot, Values
 from propreg.families.information import Information
-from propreg.families.kernel_tools import data, put, share, value
+from propreg.families.kernel_tools import Routine, data, put, share, value
 from propreg.families.laws import Beta
 from propreg.families.supports import Proportion, Response
-from propreg.numerics.block import KERNEL
-from propreg.numerics.compiled import compiled, inlined
-from propreg.numerics.lanes import WIDTH, Lanes, any_lane, maximum, where
-from propreg.numerics.memory import Pointer
-from propreg.numerics.special import HALF_LOG_2PI, TINY, log, log_ratio, stirling
+from propreg.numerics import beta_cdf
+from propreg.numerics.beta_density import Terms, log_beta, point_terms, precision_terms, refreshed
+from propreg.numerics.block import HIGH, KERNEL, LOW
+from propreg.numerics.compiled import Compiled, compiled, inlined
+from propreg.numerics.lanes import WIDTH, Lanes, load, maximum
+from propreg.numerics.memory import Pointer, integers
 
 MU, PHI = Parameter("mu"), Parameter("phi", 0, math.inf)
-Terms = tuple[Lanes, ...]
+_LEAST_Y = 2.3e-308  # `log_ratio` takes no subnormal number.
 
 
 @inlined
 def mean_terms(block: Pointer, i: int, mu: Lanes, nu: Lanes) -> Terms:
     """What the log-density needs of the response and the mean alone; nu is 1 - mu."""
-    y, rest = maximum(data(block, i, 0), 2.3e-308), data(block, i, 1)
-    # Of the two ways to write mu - y, the one between the smaller numbers has the more digits.
-    gap = where(y < 0.5, mu - y, rest - nu)
-    left, right = log_ratio(mu, y, gap), log_ratio(nu, rest, -gap)
-    base = 0.5 * (left + right - data(block, i, 2))
-    return mu, nu, mu * left + nu * right, left - right, base, 1.0 / (mu * nu)
+    return point_terms(maximum(data(block, i, 0), _LEAST_Y), data(block, i, 1), data(block, i, 2), mu, nu)
 
 
 @inlined
-def precision_terms(phi: Lanes) -> Terms:
-    """What it needs of the precision alone. A kernel keeps these for as long as the precision stays the same."""
-    remainder, slope = stirling(phi)
-    return phi, 0.5 * log(phi) - HALF_LOG_2PI + remainder, 0.5 + slope, 1.0 / phi
+def component(block: Pointer, i: int, context: int, of_mean: Terms, of_precision: Terms) -> Terms:
+    """One beta's log-density, and its derivatives in mu and phi; under `on_intervals`, its log-probability.
 
-
-@inlined
-def refreshed(terms: Terms, phi: Lanes) -> Terms:
-    return precision_terms(phi) if any_lane(phi != terms[0]) else terms
-
-
-@inlined
-def log_beta(of_mean: Terms, of_precision: Terms) -> tuple[Lanes, Lanes, Lanes]:
-    """The log-density, and its derivatives in mu and phi.
-
-    With Stirling's formula the lgammas reduce to -phi KL(mu, y) and small terms, which keeps the digits at any phi.
+    A mixture's probability is the same mixture of its components', so one kernel serves for both.
     """
-    mu, nu, divergence, tilt, base, over_both = of_mean
-    phi, constant, constant_slope, over_phi = of_precision
-    left, left_slope = stirling(maximum(mu * phi, TINY))
-    right, right_slope = stirling(maximum(nu * phi, TINY))
-    return (
-        base + constant - phi * divergence - left - right,
-        ((0.5 - left_slope) * nu - (0.5 - right_slope) * mu) * over_both - phi * tilt,
-        (constant_slope - left_slope - right_slope) * over_phi - divergence,
-    )
+    address = integers(context)[0]
+    if address:
+        low, high = load(block, LOW + i), load(block, HIGH + i)
+        logp, by_mu, by_phi, _, _ = beta_cdf.log_probability(address, low, high, of_mean[0], of_mean[1], of_precision)
+        return logp, by_mu, by_phi
+    return log_beta(of_mean, of_precision)
+
+
+def on_intervals(kernel: Compiled) -> Callable[[], Routine]:
+    """`Family.interval` for a kernel that is built from `component`."""
+    return lambda: Routine(kernel, np.array([beta_cdf.probability.address]))
 
 
 @compiled(KERNEL)
@@ -69,7 +56,7 @@ def kernel(block: Pointer, count: int, context: int) -> float:
     for i in range(0, count, WIDTH):
         mu, nu = share(block, i, 0)
         precision = refreshed(precision, value(block, i, 1))
-        logp, by_mu, by_phi = log_beta(mean_terms(block, i, mu, nu), precision)
+        logp, by_mu, by_phi = component(block, i, context, mean_terms(block, i, mu, nu), precision)
         put(block, i, logp, (by_mu, by_phi))
     return 0.0
 
@@ -114,5 +101,6 @@ BETA = Family(
     law=lambda values: Beta(values["mu"], values["phi"]),
     defaults=defaults,
     starts=lambda pilot: [{"phi": precision_at(pilot.rms)}],
+    interval=on_intervals(kernel),
     information=information,
 )

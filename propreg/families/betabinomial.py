@@ -13,11 +13,12 @@ from scipy import special
 
 from propreg.errors import PropregError
 from propreg.families.base import Default, Family, Parameter, Pilot
-from propreg.families.beta import MU, Terms, mean_default, precision_at
+from propreg.families.beta import MU, mean_default, precision_at
 from propreg.families.binomial import Binomial
-from propreg.families.kernel_tools import data, log_density, put, share, value
+from propreg.families.kernel_tools import Routine, data, log_density, no_context, put, share, value
 from propreg.families.laws import Beta
 from propreg.families.supports import Counts, Response
+from propreg.numerics.beta_density import Terms
 from propreg.numerics.block import KERNEL
 from propreg.numerics.compiled import compiled, inlined
 from propreg.numerics.lanes import WIDTH, Lanes, maximum
@@ -67,6 +68,9 @@ def kernel(block: Pointer, count: int, context: int) -> float:
     return 0.0
 
 
+_ROUTINE = Routine(kernel, no_context())
+
+
 @compiled(types.float64(DOUBLES, types.int64, DOUBLES))
 def _sum_down(rows: Pointer, n: int, out: Pointer) -> float:
     """For rows of (y, trials, a, b): log(P(Y <= y) / P(Y = y))."""
@@ -89,7 +93,7 @@ def _summed(y: np.ndarray, trials: np.ndarray, a: np.ndarray, b: np.ndarray) -> 
     ratio = np.empty(y.size)
     _sum_down(np.column_stack([y, trials, a, b]), y.size, ratio)
     strips = Counts().strips(Response(y, trials=trials))
-    return np.exp(np.minimum(ratio + log_density(kernel, ratio, strips, [a / (a + b), a + b]), 0))
+    return np.exp(np.minimum(ratio + log_density(_ROUTINE, strips, [a / (a + b), a + b]), 0))
 
 
 def _below(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray) -> np.ndarray:
@@ -160,7 +164,7 @@ class BetaBinomial(Binomial):
         for start in range(0, most + 1, step):
             counts = np.arange(start, min(start + step, most + 1), dtype=float)
             strips = Counts().strips(Response(np.minimum(counts, trials), trials=trials))
-            exponent = log_density(kernel, total, strips, [mu, phi]) + np.where(counts > 0, t, 0) * counts
+            exponent = log_density(_ROUTINE, strips, [mu, phi]) + np.where(counts > 0, t, 0) * counts
             total += np.exp(np.where(counts <= trials, exponent, -np.inf)).sum(axis=-1)
         return total
 

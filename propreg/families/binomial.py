@@ -55,6 +55,9 @@ class Binomial(Law):
         below = np.ceil(y) - 1
         return np.where(y < self.mean(), self.cdf(y) - self.cdf(below), self.sf(below) - self.sf(y))
 
+    def rules_out(self, y: Any) -> Any:
+        return ((self.mu == 0) | (self.mu == 1)) & (y != self.mean())
+
     def ppf(self, q: Any) -> Any:
         return search_quantile(self.cdf, q, 0 * self.var(), self.trials, discrete=True)
 

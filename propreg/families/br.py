@@ -8,23 +8,15 @@ import math
 import numpy as np
 
 from propreg.families.base import Default, Family, Parameter, Pilot, Shear, Values
-from propreg.families.beta import (
-    MU,
-    PHI,
-    defaults,
-    log_beta,
-    mean_terms,
-    precision_at,
-    precision_terms,
-    refreshed,
-)
+from propreg.families.beta import MU, PHI, component, defaults, mean_terms, on_intervals, precision_at
 from propreg.families.kernel_tools import below_kink, put, share, value
 from propreg.families.laws import Beta, Mixture, Uniform
 from propreg.families.supports import Proportion
-from propreg.numerics.block import KERNEL, OUTLIER, SHEAR
+from propreg.numerics.beta_density import precision_terms, refreshed
+from propreg.numerics.block import HIGH, KERNEL, LOW, OUTLIER, SHEAR
 from propreg.numerics.compiled import compiled
-from propreg.numerics.lanes import WIDTH, maximum, store, where
-from propreg.numerics.memory import Pointer
+from propreg.numerics.lanes import WIDTH, load, maximum, minimum, spread, store, where
+from propreg.numerics.memory import Pointer, integers
 from propreg.numerics.special import TINY, exp, log
 
 
@@ -41,16 +33,22 @@ def kernel(block: Pointer, count: int, context: int) -> float:
         t, kept = maximum(2.0 * half, TINY), left + right
         over_kept = 1.0 / kept
         inner_mu, inner_nu = maximum(left * over_kept, TINY), maximum(right * over_kept, TINY)
-        log_core, by_inner, by_phi = log_beta(mean_terms(block, i, inner_mu, inner_nu), precision)
+        log_core, by_inner, by_phi = component(block, i, context, mean_terms(block, i, inner_mu, inner_nu), precision)
+        # The uniform's density is 1, and its probability is an interval's width. The beta's is taken relative to that.
+        log_flat = spread(0.0)
+        if integers(context)[0]:
+            log_flat = log(minimum(load(block, HIGH + i), 1.0) - maximum(load(block, LOW + i), 0.0))
+        log_core -= log_flat
         # Each component's density, over the larger of the two.
         lesser = exp(-abs(log_core))
         flat, core = where(log_core > 0.0, lesser, 1.0), where(log_core > 0.0, 1.0, lesser)
         mixed = t * flat + kept * core
         over_mixed = 1.0 / mixed
+        # The beta's mean m = (mu - t / 2) / (1 - t) has dm/dmu = 1 / (1 - t) and dm/dt = (m - 1/2) / (1 - t).
         by_shift = core * over_mixed * by_inner
         by_t = (flat - core) * over_mixed + by_shift * (inner_mu - 0.5)
         by_mu = by_shift + by_t * where(low, 2.0, -2.0) * alpha
-        logp = where(alpha > TINY, maximum(log_core, 0.0) + log(mixed), log_core)
+        logp = log_flat + where(alpha > TINY, maximum(log_core, 0.0) + log(mixed), log_core)
         put(block, i, logp, (by_mu, kept * core * over_mixed * by_phi, 2.0 * near * by_t))
         store(block, OUTLIER + i, t * flat * over_mixed)
     return 0.0
@@ -85,6 +83,7 @@ BR = Family(
     _law,
     lambda pilot: defaults(pilot) | {"alpha": Default(-1.0, slope_sd=1.0)},
     _starts,
+    interval=on_intervals(kernel),
     robust=True,
     mixture=True,
     shear=Shear("mu", ("alpha",), _shear),

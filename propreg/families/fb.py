@@ -9,20 +9,11 @@ from typing import Any
 import numpy as np
 
 from propreg.families.base import Default, Family, Parameter, Pilot, Values
-from propreg.families.beta import (
-    MU,
-    PHI,
-    Terms,
-    defaults,
-    log_beta,
-    mean_terms,
-    precision_at,
-    precision_terms,
-    refreshed,
-)
+from propreg.families.beta import MU, PHI, component, defaults, mean_terms, on_intervals, precision_at
 from propreg.families.kernel_tools import below_kink, logs, put, share, value
 from propreg.families.laws import Beta, Mixture
 from propreg.families.supports import Proportion
+from propreg.numerics.beta_density import Terms, precision_terms, refreshed
 from propreg.numerics.block import KERNEL, OUTLIER
 from propreg.numerics.compiled import compiled, inlined
 from propreg.numerics.lanes import WIDTH, any_lane, maximum, store, where
@@ -51,6 +42,7 @@ def join(block: Pointer, i: int, weights: Terms, distance: Terms, upper: Terms, 
     """Mix the components' log-densities and carry their derivatives back to mu, phi, p and w."""
     (p, q), (log_p, log_q, over_p, over_q), (d, d_mu, d_p, d_w) = share(block, i, 2), weights, distance
     logp, above, below = log_sum(log_p + upper[0], log_q + lower[0])
+    # The means are mu + q d and mu - p d, so mu shifts both, d parts them, and p shifts both by -d.
     by_shift = above * upper[1] + below * lower[1]
     by_d = above * upper[1] * q - below * lower[1] * p
     by_p = above * over_p - below * over_q - by_shift * d + by_d * d_p
@@ -68,8 +60,8 @@ def kernel(block: Pointer, count: int, context: int) -> float:
         if any_lane(p != known):
             known, weights = p, logs(p, q)
         means, distance = split(block, i, weights)
-        upper = log_beta(mean_terms(block, i, means[0], means[1]), precision)
-        lower = log_beta(mean_terms(block, i, means[2], means[3]), precision)
+        upper = component(block, i, context, mean_terms(block, i, means[0], means[1]), precision)
+        lower = component(block, i, context, mean_terms(block, i, means[2], means[3]), precision)
         join(block, i, weights, distance, upper, lower)
     return 0.0
 
@@ -110,6 +102,7 @@ FB = Family(
     _law,
     lambda pilot: defaults(pilot) | MIXING_DEFAULTS,
     starts,
+    interval=on_intervals(kernel),
     robust=True,
     mixture=True,
 )

@@ -15,7 +15,7 @@ from propreg.families import binomial
 from propreg.families.base import Family, Values
 from propreg.families.beta import MU, mean_default
 from propreg.families.information import Information
-from propreg.families.supports import Bounds, Proportion, Response, Support, _no_bounds, _rows
+from propreg.families.supports import Bounds, Proportion, Response, Support, named_rows, no_bounds
 
 
 class _Closed(Proportion):
@@ -31,12 +31,12 @@ class Fractions(Support):
     def check(self, given: np.ndarray, name: str, index: pd.Index, bounds: Bounds) -> Response:
         if given.ndim == 1:
             return _Closed(zero=True, one=True).check(given, name, index, bounds)
-        _no_bounds(bounds, "counts")
+        no_bounds(bounds, "counts")
         trials = given.sum(axis=1)
         if (wrong := (given < 0).any(axis=1) | (trials == 0)).any():
             raise PropregError(
-                f"The response {name} has a negative count, or no trials, in {_rows(wrong, index)}. Give the amounts "
-                "of success and of failure, and leave out rows that have neither."
+                f"The response {name} has a negative count, or no trials, in {named_rows(wrong, index)}. Give the "
+                "amounts of success and of failure, and leave out rows that have neither."
             )
         return Response(given[:, 0].copy(), trials=trials)
 

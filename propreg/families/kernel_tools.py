@@ -2,16 +2,39 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numba import types
 
 from propreg.numerics.block import DATA, DIRECT, ETA, LOGP, NUDGED, REST, ROWS, SCRATCH, SIDE, SIZE, SLOPE, STRIP, VALUE
-from propreg.numerics.compiled import Compiled, compiled, inlined
+from propreg.numerics.compiled import compiled, inlined
 from propreg.numerics.lanes import WIDTH, Lanes, Mask, load, maximum, store, where
 from propreg.numerics.memory import DOUBLES, Pointer, at, call, on_stack
 from propreg.numerics.special import TINY, log
+
+
+class Kernel(Protocol):
+    """A C function of the signature `numerics.block.KERNEL`."""
+
+    @property
+    def address(self) -> int: ...
+
+
+class Routine(NamedTuple):
+    """A kernel and the array that it needs."""
+
+    kernel: Kernel
+    context: np.ndarray
+
+    @property
+    def addresses(self) -> tuple[int, int]:
+        """For the context of a kernel that calls this one. They are valid while the routine lives."""
+        return self.kernel.address, self.context.ctypes.data
+
+
+def no_context() -> np.ndarray:
+    return np.zeros(1, dtype=np.int64)
 
 
 @inlined
@@ -85,21 +108,17 @@ def strip_places(strips: int, parameters: int) -> np.ndarray:
     return np.array([first + j * STRIP for first, count in runs for j in range(count)], dtype=float)
 
 
-def kernel_lines(
-    kernel: Compiled, context: np.ndarray, places: np.ndarray, inputs: Sequence[Any], lines: int
-) -> np.ndarray:
+def kernel_lines(routine: Routine, places: np.ndarray, inputs: Sequence[Any], lines: int) -> np.ndarray:
     """The first `lines` outputs along a new first axis, at inputs that broadcast: see `strip_places`."""
     columns = np.empty((len(inputs), *np.broadcast(*inputs).shape))
     for j, each in enumerate(inputs):
         columns[j] = each
     out = np.empty((lines, *columns.shape[1:]))
-    run_kernel(kernel.address, context.ctypes.data, columns, places, len(inputs), lines, out[0].size, out)
+    run_kernel(*routine.addresses, columns, places, len(inputs), lines, out[0].size, out)
     return out
 
 
-def log_density(
-    kernel: Compiled, context: np.ndarray, strips: Sequence[Any], values: Sequence[Any], eta: Any = 0.0
-) -> np.ndarray:
-    """A kernel's log-density at the DATA strips and the parameters' natural values, which all broadcast."""
+def log_density(routine: Routine, strips: Sequence[Any], values: Sequence[Any], eta: Any = 0.0) -> np.ndarray:
+    """A kernel's log-density at the response's strips and the parameters' natural values, which all broadcast."""
     inputs = [*strips, eta, *values, *(1 - np.asarray(each) for each in values)]
-    return kernel_lines(kernel, context, strip_places(len(strips), len(values)), inputs, 1)[0, ...]
+    return kernel_lines(routine, strip_places(len(strips), len(values)), inputs, 1)[0, ...]

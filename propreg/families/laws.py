@@ -1,5 +1,6 @@
 """Distribution functions, moments and random draws: all of a distribution but its density."""
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -13,10 +14,17 @@ from propreg.errors import PropregError
 from propreg.families.supports import INTERIOR
 
 _LARGEST_T = 1e8
+# The tanh-sinh rule on the unit interval, whose nodes crowd to within 1e-14 of the ends, where quantiles are steep.
+_STEPS = np.arange(-24, 25) / 8
+_LEVELS = special.expit(np.pi * np.sinh(_STEPS))
+_LEVEL_WEIGHTS = np.pi / 8 * np.cosh(_STEPS) * _LEVELS * _LEVELS[::-1]
 
 
 class Law(ABC):
-    """A distribution whose parameters are arrays. Every method broadcasts its argument against them."""
+    """A distribution whose parameters are arrays. Every method broadcasts its argument against them.
+
+    A law needs `cdf` and `ppf`. The rest follow from those numerically, unless it has closed forms of its own.
+    """
 
     #: Whether it lives on the whole numbers from 0.
     discrete = False
@@ -26,35 +34,58 @@ class Law(ABC):
         """P(Y <= y)."""
 
     @abstractmethod
-    def sf(self, y: Any) -> Any:
-        """P(Y > y), with its digits kept in the upper tail."""
-
-    @abstractmethod
     def ppf(self, q: Any) -> Any:
         """The least y with cdf(y) >= q."""
 
-    @abstractmethod
+    def sf(self, y: Any) -> Any:
+        """P(Y > y). A law's own should keep the digits in the upper tail."""
+        return 1 - self.cdf(y)
+
     def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
         """Draws, in a shape to which the parameters broadcast."""
+        return self.ppf(rng.random(shape))
 
-    @abstractmethod
-    def mean(self) -> Any: ...
+    def expect(self, function: Callable[[Any], Any]) -> Any:
+        """E(function(Y)), as an integral over the quantiles."""
+        return sum(weight * function(self.ppf(q)) for q, weight in zip(_LEVELS, _LEVEL_WEIGHTS, strict=True))
 
-    @abstractmethod
+    def mean(self) -> Any:
+        return self.expect(lambda y: y)
+
     def central(self, order: int) -> Any:
         """The central moment of order 2, 3 or 4."""
+        mean = self.mean()
+        return self.expect(lambda y: (y - mean) ** order)
 
-    @abstractmethod
     def moment(self, order: int) -> Any:
         """E(Y ** order)."""
+        return self.expect(lambda y: y**order)
 
-    @abstractmethod
     def mgf(self, t: Any) -> Any:
         """E(exp(t Y))."""
+        return self.expect(lambda y: np.exp(t * y))
+
+    @property
+    def interior(self) -> "Law":
+        """The law of a response that does not come from a mass."""
+        return self
+
+    def split(self, low: Any, high: Any) -> tuple[Any, Any, Any]:
+        """P(Y <= low), P(low < Y < high) and P(Y >= high) of a continuous law; or the like about low = high."""
+        exact = low == high
+        at_low, at_high = self.mass(low), self.mass(high)
+        below, above = self.cdf(low) - exact * at_low, self.sf(high) + ~exact * at_high
+        # Far out in a tail, only a difference of that tail's own probabilities keeps any digits.
+        within = np.where(below < above, self.cdf(high) - at_high - below, self.sf(low) - above)
+        return below, np.where(exact, at_low, within), above
 
     def mass(self, y: Any) -> Any:
         """P(Y = y)."""
         return 0.0
+
+    def rules_out(self, y: Any) -> Any:
+        """Where y is in the family's support, and yet impossible at these values of the parameters."""
+        return False
 
     def density_at_bound(self, y: Any) -> Any:
         """The density's limit where y is an end of an open support, and 0 at any other y."""
@@ -66,7 +97,7 @@ class Law(ABC):
 
 @dataclass(frozen=True)
 class Point(Law):
-    at: float
+    at: Any
 
     def cdf(self, y: Any) -> Any:
         return np.heaviside(y - self.at, 1.0)
@@ -77,11 +108,14 @@ class Point(Law):
     def mass(self, y: Any) -> Any:
         return 1.0 * (y == self.at)
 
+    def rules_out(self, y: Any) -> Any:
+        return y != self.at
+
     def ppf(self, q: Any) -> Any:
         return self.at
 
     def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
-        return np.full(shape, self.at)
+        return np.broadcast_to(self.at, shape)
 
     def mean(self) -> Any:
         return self.at
@@ -93,7 +127,7 @@ class Point(Law):
         return self.at**order
 
     def mgf(self, t: Any) -> Any:
-        return np.exp(t * self.at) if self.at else 1.0
+        return np.exp(np.where(self.at == 0, 0.0, t) * self.at)
 
 
 @dataclass(frozen=True)
@@ -191,6 +225,10 @@ class Mixture(Law):
 
     def mass(self, y: Any) -> Any:
         return self._average("mass", y)
+
+    def rules_out(self, y: Any) -> Any:
+        pairs = zip(self.weights, self.parts, strict=True)
+        return functools.reduce(np.logical_and, ((weight == 0) | part.rules_out(y) for weight, part in pairs))
 
     def density_at_bound(self, y: Any) -> Any:
         return self._average("density_at_bound", y)

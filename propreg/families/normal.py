@@ -8,14 +8,15 @@ import numpy as np
 from scipy import special
 
 from propreg.families.base import Default, Family, Parameter, Pilot
-from propreg.families.kernel_tools import data, put, value
+from propreg.families.kernel_tools import Routine, data, no_context, put, value
 from propreg.families.laws import Law
 from propreg.families.supports import Real
-from propreg.numerics.block import KERNEL
-from propreg.numerics.compiled import compiled
-from propreg.numerics.lanes import WIDTH, any_lane
+from propreg.numerics.block import HIGH, KERNEL, LOW
+from propreg.numerics.compiled import compiled, inlined
+from propreg.numerics.lanes import WIDTH, Lanes, any_lane, load, where
 from propreg.numerics.memory import Pointer
-from propreg.numerics.special import HALF_LOG_2PI, log
+from propreg.numerics.special import HALF_LOG_2PI, log, log_normal_tail
+from propreg.numerics.tails import between, standard_end, unless_cancelled
 
 LOCATION, SIGMA = Parameter("mu", -math.inf, math.inf), Parameter("sigma", 0, math.inf)
 
@@ -30,6 +31,28 @@ def kernel(block: Pointer, count: int, context: int) -> float:
             known, log_sigma, over_sigma = sigma, log(sigma), 1.0 / sigma
         z = (data(block, i, 0) - value(block, i, 0)) * over_sigma
         put(block, i, -0.5 * z * z - log_sigma - HALF_LOG_2PI, (z * over_sigma, (z * z - 1.0) * over_sigma))
+    return 0.0
+
+
+@inlined
+def _tail(z: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """The log of the smaller tail at z, its side, and the log's derivative."""
+    (log_tail, hazard), side = log_normal_tail(abs(z)), where(z < 0.0, 1.0, -1.0)
+    return log_tail, side, side * hazard
+
+
+@compiled(KERNEL)
+def interval_kernel(block: Pointer, count: int, context: int) -> float:
+    for i in range(0, count, WIDTH):
+        mu, over_sigma = value(block, i, 0), 1.0 / value(block, i, 1)
+        low, high = (
+            standard_end(load(block, LOW + i), mu, over_sigma),
+            standard_end(load(block, HIGH + i), mu, over_sigma),
+        )
+        (log_low, low_side, low_slope), (log_high, high_side, high_slope) = _tail(low), _tail(high)
+        logp, of_low, of_high, kept = between(log_low, low_side, log_high, high_side)
+        by_low, by_high = -of_low * low_slope * over_sigma, -of_high * high_slope * over_sigma
+        put(block, i, unless_cancelled(logp, kept), (by_low + by_high, by_low * low + by_high * high))
     return 0.0
 
 
@@ -80,4 +103,5 @@ NORMAL = Family(
     lambda values: Normal(values["mu"], values["sigma"]),
     _defaults,
     lambda pilot: [{"sigma": pilot.rms}],
+    interval=lambda: Routine(interval_kernel, no_context()),
 )

@@ -8,16 +8,14 @@ Where cutpoints with formulas cross, P(0) + P(1) would pass 1. There the two are
 
 import functools
 import math
-from dataclasses import replace
 
 import numpy as np
 from scipy import special
 
 from propreg.families.base import Default, Family, Parameter, Pilot, Values
-from propreg.families.kernel_tools import data, value
-from propreg.families.masses import ENDS, RAREST, Inflated, end_context, run_interior
-from propreg.families.supports import END, Proportion
-from propreg.numerics.block import DIRECT, ETA, KERNEL, LOGP, SLOPE, STRIP
+from propreg.families.kernel_tools import value
+from propreg.families.masses import ENDS, RAREST, Inflated, added_to, run_interior
+from propreg.numerics.block import DIRECT, END, ETA, KERNEL, LOGP, SLOPE, STRIP
 from propreg.numerics.compiled import compiled
 from propreg.numerics.lanes import WIDTH, any_lane, load, spread, store, where
 from propreg.numerics.memory import Pointer
@@ -26,6 +24,7 @@ from propreg.numerics.special import exp_pair, log, log_sum
 CUTPOINTS = {"zero": "cut0", "one": "cut1"}
 # The default prior centres each cutpoint this far from the typical eta, which puts an eighth of the rows on its bound.
 _PRIOR_DISTANCE = {"zero": -2.0, "one": 2.0}
+_SLOPE_SD = 2.5
 
 
 @compiled(KERNEL)
@@ -33,7 +32,7 @@ def kernel(block: Pointer, count: int, context: int) -> float:
     at_zero, at_one = run_interior(block, count, context)
     none = spread(0.0)
     for i in range(0, count, WIDTH):
-        eta, end = load(block, ETA + i), data(block, i, END)
+        eta, end = load(block, ETA + i), load(block, END + i)
         logp, by_cut0, by_cut1 = load(block, LOGP + i), none, none
         # P(interior) = (1 - P(0)) (1 - P(1)) (1 - exp(cut0 - cut1)). Each step below gives one factor.
         log_zero, log_one, not_zero, not_one = none, none, none, none
@@ -85,7 +84,7 @@ def ordered(interior: Family, name: str, title: str, ends: tuple[str, ...] = END
 
     def defaults(pilot: Pilot) -> dict[str, Default]:
         sd = 3 * max(1.0, pilot.extent)
-        own = {cut: Default(pilot.centre + _PRIOR_DISTANCE[end], sd) for end, cut in cutpoints.items()}
+        own = {cut: Default(pilot.centre + _PRIOR_DISTANCE[end], sd, _SLOPE_SD) for end, cut in cutpoints.items()}
         return interior.defaults(pilot) | own
 
     def starts(pilot: Pilot) -> list[dict[str, float]]:
@@ -93,19 +92,11 @@ def ordered(interior: Family, name: str, title: str, ends: tuple[str, ...] = END
         own = {"cut0": pilot.centre + zero, "cut1": pilot.centre - one}
         return [start | {cut: own[cut] for cut in cutpoints.values()} for start in interior.starts(pilot)]
 
-    return replace(
-        interior,
-        name=name,
-        title=title,
-        parameters=interior.parameters
-        + tuple(Parameter(cut, -math.inf, math.inf, takes_formula=False) for cut in cutpoints.values()),
-        support=Proportion("zero" in ends, "one" in ends),
-        kernel=kernel,
-        law=law,
-        defaults=defaults,
-        starts=starts,
-        context=lambda: end_context(interior, ends),
-        masses=ends,
-        interior=interior,
-        information=None,
+    parameters = tuple(Parameter(cut, -math.inf, math.inf) for cut in cutpoints.values())
+    return added_to(
+        interior, ends, parameters, kernel, name=name, title=title, law=law, defaults=defaults, starts=starts
     )
+
+
+def is_ordered(family: Family) -> bool:
+    return family.kernel is kernel

@@ -12,10 +12,11 @@ import numpy as np
 
 from propreg.errors import PropregError
 from propreg.families.base import Default, Family, Parameter, Pilot
+from propreg.families.kernel_tools import Routine
 from propreg.families.laws import Law
 from propreg.families.normal import LOCATION, SIGMA, Normal, location_default
 from propreg.families.supports import Real
-from propreg.stable_law import draws, probability, table
+from propreg.stable_law import draws, interval, probability, table
 from propreg.stable_law.density import kernel
 
 ALPHA = Parameter("alpha", table.ALPHA_EDGES[0], table.ALPHA_EDGES[-1], reduced=2)
@@ -106,6 +107,8 @@ STABLE = Family(
     _defaults,
     _starts,
     context=lambda: table.load("density"),
+    interval=lambda: Routine(interval.kernel, table.load("cdf")),
+    first="location",
     robust=True,
     prediction="mu",
 )

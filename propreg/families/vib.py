@@ -6,21 +6,14 @@ Both components have the mean mu; the wide one takes the outliers. Di Brisco, Mi
 import math
 
 from propreg.families.base import Default, Family, Parameter, Pilot, Shear, Values
-from propreg.families.beta import (
-    MU,
-    PHI,
-    log_beta,
-    mean_terms,
-    precision_at,
-    precision_terms,
-    refreshed,
-)
+from propreg.families.beta import MU, PHI, component, mean_terms, on_intervals, precision_at
 from propreg.families.beta import defaults as beta_defaults
 from propreg.families.kernel_tools import logs, put, share, value
 from propreg.families.laws import Beta, Mixture
 from propreg.families.supports import Proportion
+from propreg.numerics.beta_density import Terms, precision_terms, refreshed
 from propreg.numerics.block import KERNEL, OUTLIER, SHEAR
-from propreg.numerics.compiled import compiled
+from propreg.numerics.compiled import compiled, inlined
 from propreg.numerics.lanes import WIDTH, any_lane, store
 from propreg.numerics.memory import Pointer
 from propreg.numerics.special import log_sum
@@ -29,23 +22,33 @@ from propreg.numerics.special import log_sum
 _LEAST_K = 1e-4
 
 
+@inlined
+def join(block: Pointer, i: int, weights: Terms, wide: Terms, core: Terms) -> None:
+    """Mix the components' log-densities, and carry their derivatives in mu and phi back to mu, phi, p and k.
+
+    The derivative of a mixture's log is the average of its components', each weighted by its share of the density.
+    """
+    (log_p, log_q, over_p, over_q), phi, k = weights, value(block, i, 1), value(block, i, 3)
+    (log_wide, wide_by_mu, wide_by_phi), (log_core, core_by_mu, core_by_phi) = wide, core
+    logp, outer, inner = log_sum(log_p + log_wide, log_q + log_core)
+    by_mu, by_phi = outer * wide_by_mu + inner * core_by_mu, outer * wide_by_phi * k + inner * core_by_phi
+    put(block, i, logp, (by_mu, by_phi, outer * over_p - inner * over_q, outer * wide_by_phi * phi))
+    store(block, OUTLIER + i, outer)
+
+
 @compiled(KERNEL)
 def kernel(block: Pointer, count: int, context: int) -> float:
     core = wide = precision_terms(value(block, 0, 1))
     known, q = share(block, 0, 2)
-    log_p, log_q, over_p, over_q = logs(known, q)
+    weights = logs(known, q)
     for i in range(0, count, WIDTH):
         (mu, nu), phi, (p, q), k = share(block, i, 0), value(block, i, 1), share(block, i, 2), value(block, i, 3)
         core, wide = refreshed(core, phi), refreshed(wide, phi * k)
         if any_lane(p != known):
-            known, (log_p, log_q, over_p, over_q) = p, logs(p, q)
+            known, weights = p, logs(p, q)
         of_mean = mean_terms(block, i, mu, nu)
-        log_wide, wide_by_mu, wide_by_phi = log_beta(of_mean, wide)
-        log_core, core_by_mu, core_by_phi = log_beta(of_mean, core)
-        logp, outer, inner = log_sum(log_p + log_wide, log_q + log_core)
-        by_mu, by_phi = outer * wide_by_mu + inner * core_by_mu, outer * wide_by_phi * k + inner * core_by_phi
-        put(block, i, logp, (by_mu, by_phi, outer * over_p - inner * over_q, outer * wide_by_phi * phi))
-        store(block, OUTLIER + i, outer)
+        parts = component(block, i, context, of_mean, wide), component(block, i, context, of_mean, core)
+        join(block, i, weights, parts[0], parts[1])
     return 0.0
 
 
@@ -85,6 +88,7 @@ VIB = Family(
     _law,
     _defaults,
     _starts,
+    interval=on_intervals(kernel),
     robust=True,
     mixture=True,
     shear=Shear("phi", ("p", "k"), _shear),

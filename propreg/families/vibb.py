@@ -9,28 +9,22 @@ from propreg.families import betabinomial
 from propreg.families.base import Default, Pilot, Values
 from propreg.families.beta import MU, PHI
 from propreg.families.betabinomial import BetaBinomial, log_beta_binomial, whole_terms
-from propreg.families.kernel_tools import logs, put, share, value
+from propreg.families.kernel_tools import logs, share, value
 from propreg.families.laws import Mixture
 from propreg.families.supports import Counts
-from propreg.families.vib import VIB
-from propreg.numerics.block import KERNEL, OUTLIER
+from propreg.families.vib import VIB, join
+from propreg.numerics.block import KERNEL
 from propreg.numerics.compiled import compiled
-from propreg.numerics.lanes import WIDTH, store
+from propreg.numerics.lanes import WIDTH
 from propreg.numerics.memory import Pointer
-from propreg.numerics.special import log_sum
 
 
 @compiled(KERNEL)
 def kernel(block: Pointer, count: int, context: int) -> float:
     for i in range(0, count, WIDTH):
         (mu, nu), phi, (p, q), k = share(block, i, 0), value(block, i, 1), share(block, i, 2), value(block, i, 3)
-        log_p, log_q, over_p, over_q = logs(p, q)
-        log_wide, wide_by_mu, wide_by_phi = log_beta_binomial(block, i, mu, nu, whole_terms(block, i, phi * k))
-        log_core, core_by_mu, core_by_phi = log_beta_binomial(block, i, mu, nu, whole_terms(block, i, phi))
-        logp, outer, inner = log_sum(log_p + log_wide, log_q + log_core)
-        by_mu, by_phi = outer * wide_by_mu + inner * core_by_mu, outer * wide_by_phi * k + inner * core_by_phi
-        put(block, i, logp, (by_mu, by_phi, outer * over_p - inner * over_q, outer * wide_by_phi * phi))
-        store(block, OUTLIER + i, outer)
+        wide = log_beta_binomial(block, i, mu, nu, whole_terms(block, i, phi * k))
+        join(block, i, logs(p, q), wide, log_beta_binomial(block, i, mu, nu, whole_terms(block, i, phi)))
     return 0.0
 
 
@@ -52,4 +46,5 @@ VIBB = replace(
     kernel=kernel,
     law=_law,
     defaults=_defaults,
+    interval=None,
 )

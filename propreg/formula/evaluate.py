@@ -11,6 +11,7 @@ import pandas as pd
 from propreg.errors import PropregError
 from propreg.formula import bases, factors, functions, limits, operators  # noqa: F401 (these fill FUNCTIONS)
 from propreg.formula.calls import FUNCTIONS, Call, bind
+from propreg.formula.responses import is_interval
 from propreg.formula.syntax import Node
 from propreg.formula.values import Value, any_in_row, constant, name_rows
 
@@ -130,7 +131,7 @@ class Evaluation:
                     f"{text[:200]} is not a number (NaN) in {name_rows(self.index, bad)}, though the data are not "
                     "missing there. Correct or drop those rows, or change the transformation."
                 )
-            if value.is_numeric and (bad := keep & any_in_row(np.isinf(value.data))).any():
+            if value.is_numeric and not is_interval(text) and (bad := keep & any_in_row(np.isinf(value.data))).any():
                 raise PropregError(
                     f"{text[:200]} is infinite in {name_rows(self.index, bad)}. "
                     "Correct or drop those rows, or change the transformation."

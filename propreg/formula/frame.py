@@ -16,6 +16,7 @@ from propreg.formula.encoder import Assembly, Combinations, Encoder, membership
 from propreg.formula.evaluate import CONSTANTS, Evaluation
 from propreg.formula.factors import relabelled
 from propreg.formula.plan import Plan, Side, has_dot, label, make_plan
+from propreg.formula.responses import is_interval, without_trials
 from propreg.formula.smooths import Smoother
 from propreg.formula.syntax import Node
 from propreg.formula.table import Table, stored, too_long_for_float
@@ -28,7 +29,7 @@ class ModelFrame:
 
     Attributes
     ----------
-    response : ndarray of shape (n,), or (n, 2) for cbind(a, b)
+    response : ndarray of shape (n,), or (n, 2) for cbind(a, b) or interval(a, b)
     response_name : str
     designs : dict of str to Design
         By parameter, with "mu" first.
@@ -61,6 +62,11 @@ class ModelFrame:
     data: pd.DataFrame
     encoder: Encoder
     remarks: tuple[str, ...] = ()
+
+    @property
+    def has_intervals(self) -> bool:
+        """Whether the response's two columns are the ends of intervals, and not counts."""
+        return self.response.ndim == 2 and is_interval(self.response_name)
 
 
 @np.errstate(all="ignore")
@@ -105,6 +111,7 @@ def build_frame(
         raise PropregError("data has no rows.")
     all_weights = None if weights is None else _weights(table, weights)
     rows, n_missing = _kept_rows(plan, table, evaluation, all_weights)
+    rows, remarks = _rows_with_trials(plan.response, evaluation.variable(plan.response), rows)
     index = table.index.copy() if rows is None else table.index[rows]
     response = _response(plan.response, evaluation.variable(plan.response).take(rows))
 
@@ -137,6 +144,7 @@ def build_frame(
         n_missing=n_missing,
         data=_data(plan, columns, response, designs, rows, index),
         encoder=Encoder(formula, pairs, dot, kinds, evaluation.state, codings, group_levels, levels),
+        remarks=remarks,
     )
 
 
@@ -225,6 +233,17 @@ def _kept_rows(
         )
     rows = np.flatnonzero(keep)
     return rows, n_wanted - len(rows)
+
+
+def _rows_with_trials(node: Node, value: Value, rows: np.ndarray | None) -> tuple[np.ndarray | None, tuple[str, ...]]:
+    """The kept rows, less those of counts that have no trials, and a remark that counts those."""
+    empty = without_trials(node, value.take(rows))
+    if empty is None or not empty.any():
+        return rows, ()
+    if empty.all():
+        raise PropregError(f"The response {node.text[:200]} has no trials in any row. Check its columns.")
+    left_out = "1 row has no trials, and is" if empty.sum() == 1 else f"{empty.sum():,} rows have no trials, and are"
+    return np.flatnonzero(~empty) if rows is None else rows[~empty], (f"{left_out} left out.",)
 
 
 def _response(node: Node, value: Value) -> np.ndarray:

@@ -8,6 +8,7 @@ from propreg.errors import PropregError
 from propreg.formula import algebra, limits
 from propreg.formula.algebra import Terms
 from propreg.formula.evaluate import names_in
+from propreg.formula.responses import check_intervals, standard_response
 from propreg.formula.smooth_calls import Smooth, is_smooth, read_smooth
 from propreg.formula.syntax import Node, name_node, parse
 
@@ -125,7 +126,8 @@ def _read(formula: str, others: tuple[tuple[str, str], ...]) -> tuple[Node, dict
             raise PropregError(
                 f"{parameter}_formula must be one right side, such as '~ z' or '~ z + (1 | g)', not {text[:200]!r}."
             )
-    return response, sides, "." in names_of(tuple(sides.values()))
+    check_intervals(response, list(sides.values()))
+    return standard_response(response), sides, "." in names_of(tuple(sides.values()))
 
 
 def has_dot(formula: str, others: tuple[tuple[str, str], ...]) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from propreg.families.base import Family
+from propreg.families.intervals import routine_of, strips_of
 from propreg.families.supports import Response
 from propreg.model.design_table import BlockedColumns, DesignTable
 from propreg.model.kernels import rows
@@ -52,13 +53,15 @@ class Likelihood:
         self.fixed = design.predictors[-1].span.stop
         #: For a likelihood with strays, the one without, which owns the memory that they share.
         self._regular: Likelihood | None = None
-        strips = family.support.strips(response)
+        strips = strips_of(family, response)
         responses = BlockedColumns(self.rows, len(strips))
         for strip in strips:
             responses.append(strip[:, None])
         self._records = design.predictor_records.copy()
         self._records["step"] = steps
-        context = family.context()
+        # Compiled code holds addresses within the family's routines, so the family is kept too.
+        self._family, self._routine = family, routine_of(family, response.intervals is not None)
+        kernel, context = self._routine.addresses
         self._fields = {
             "table": design.columns.values.ctypes.data,
             "stride": design.columns.values[0].size,
@@ -66,8 +69,8 @@ class Likelihood:
             "responses": self._arena.address(responses.values),
             "strips": len(strips),
             "weight": design.weight,
-            "kernel": family.kernel.address,
-            "context": self._arena.address(context, context.dtype),
+            "kernel": kernel,
+            "context": context,
             "slots": len(design.predictors),
             "n_terms": len(design.term_records),
             "terms": design.term_records.ctypes.data,

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from propreg.errors import PropregError, unknown
-from propreg.families import find_family
 from propreg.families.base import Default, Family, Pilot
+from propreg.families.intervals import checked_intervals, middles
 from propreg.families.supports import Bounds
 from propreg.formula import ModelFrame
 from propreg.model.allowance import NO_ALLOWANCE, Allowance
@@ -39,7 +39,8 @@ class Model:
     Attributes
     ----------
     exog, exog_names, endog, offset
-        The mean's design as the formula gives it, the response as given, and the summed offset or None.
+        The mean's design as the formula gives it, the response as given (an interval by its middle), and
+        the summed offset or None.
     formulas
         Each formula's text by parameter; that of "mu" is the main one.
     names
@@ -73,7 +74,7 @@ class Model:
         if link is not None and link not in family.support.links:
             raise unknown(f"link (for the {family.name} family)", link, family.support.links)
         self.link = Link(link or family.support.links[0])
-        self.response = family.support.check(frame.response, frame.response_name, frame.index, bounds)
+        self._read_response()
         self.weights, self.nobs = frame.weights, len(frame.response)
         self.total_weight = float(self.nobs if frame.weights is None else frame.weights.sum())
         self.remoteness = remoteness(frame) if self.protected else np.broadcast_to(1.0, self.nobs)
@@ -88,8 +89,16 @@ class Model:
         self.size = self.layout.size
         mean = frame.designs["mu"]
         self.exog, self.exog_names, self.offset = mean.matrix, list(mean.names), mean.offset
-        self.endog, self.endog_names = frame.response, frame.response_name
         self._check_groupings()
+
+    def _read_response(self) -> None:
+        frame, family = self.frame, self.family
+        self.endog, self.endog_names = frame.response, frame.response_name
+        if frame.has_intervals:
+            self.response = checked_intervals(frame.response, family, frame.response_name, frame.index, self.bounds)
+            self.endog = middles(frame.response, family, self.bounds)
+        else:
+            self.response = family.support.check(frame.response, frame.response_name, frame.index, self.bounds)
 
     def _check_groupings(self) -> None:
         # Only a family with no dispersion of its own can tell a row's effect from its noise, and only with repeats.
@@ -126,7 +135,7 @@ class Model:
     @property
     def empty_masses(self) -> list[str]:
         """The bounds at which the family has a mass and the data have no row."""
-        return [end for end in self.family.masses if not (self.response.y == (end == "one")).any()]
+        return [end for end in self.family.masses if not self.response.reaches(end).any()]
 
     @cached_property
     def _piloted(self) -> PilotFit:
@@ -211,8 +220,7 @@ class Model:
             vars(other).pop(stale, None)
         other.design_table, other.allowance = self.design_table, Allowance(max_outliers=self.allowance.max_outliers)
         other.frame = replace(self.frame, response=response, response_name=name)
-        other.response = self.family.support.check(response, name, self.frame.index, self.bounds)
-        other.endog, other.endog_names = response, name
+        other._read_response()
         return other
 
     def __copy__(self) -> "Model":
@@ -222,10 +230,10 @@ class Model:
 
     @property
     def log_jacobian(self) -> np.ndarray | float:
-        """What each row's log-density gains in going from the law's scale to the user's. A mass gains nothing."""
+        """What each row's log-density gains from the law's scale to the user's. A probability gains nothing."""
         if self.response.unit == 1:
             return 0.0
-        return -math.log(self.response.unit) * self.family.support.working(self.response)[1]
+        return -math.log(self.response.unit) * self.family.support.has_density(self.response)
 
     def report(self, thetas: np.ndarray) -> np.ndarray:
         """The values of `names`, along the last axis."""
@@ -246,10 +254,5 @@ class Model:
 
     def __reduce__(self) -> tuple:
         # Compiled code is reached by address, which means nothing in another process.
-        masses = self.family.added_masses
         settings = (self.formulas, self.link.name, self.bounds, self.priors, self.allowance, self.group_law)
-        return _rebuilt, (self.frame, self.family.name, masses, *settings)
-
-
-def _rebuilt(frame: ModelFrame, family: str, masses: tuple[str, ...], *rest: Any) -> Model:
-    return Model(frame, find_family(family, masses), *rest)
+        return Model, (self.frame, self.family, *settings)

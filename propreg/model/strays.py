@@ -4,7 +4,7 @@ In a robust family each row's likelihood is (1 - e) f(y | x) + e g(y). The stray
 covariates, so a row far from the fit is explained by g and stops pulling on it, however extreme its x or its y.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -48,6 +48,9 @@ class StrayLaw:
 
     def log_density(self, support: Support, response: Response) -> np.ndarray:
         """In each row, on the scale of the family's own density."""
+        if response.intervals is not None:
+            exact = self.log_density(support, replace(response, intervals=None))
+            return np.where(response.spans, self._log_within(support, *response.intervals.T), exact)
         y = response.y
         if response.trials is not None:
             # The counts from 0 to n divide the unit interval into n + 1 equal cells.
@@ -67,6 +70,13 @@ class StrayLaw:
         a, b = (np.clip((end - self.centre) / self.scale, -1e150, 1e150) for end in (low, high))
         # arctan(b) - arctan(a), written so that it keeps its digits far out in a tail.
         return np.log(np.maximum(np.arctan2(b - a, 1 + a * b), 1e-300) / np.pi)
+
+    def _log_within(self, support: Support, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """The log-probability of an interval, which takes in a bound's if its end there is infinite."""
+        if _unbounded(support):
+            return self.log_probability(low, high)
+        interior = np.exp(self.log_probability(*special.logit(np.clip([low, high], 0, 1))))
+        return np.log((1 - self.zero - self.one) * interior + self.zero * (low < 0) + self.one * (high > 1))
 
     def _log_cauchy(self, line: np.ndarray) -> np.ndarray:
         z = np.minimum(np.abs(line - self.centre) / self.scale, 1e150)
@@ -104,7 +114,7 @@ def stray_terms(strays: Strays, support: Support, response: Response) -> tuple[n
 
 
 def _unbounded(support: Support) -> bool:
-    return "identity" in support.links
+    return not support.bounded
 
 
 def _on_line(support: Support, y: np.ndarray) -> np.ndarray:

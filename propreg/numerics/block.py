@@ -15,8 +15,11 @@ STRIP = ROWS + 8
 MOST_PARAMETERS = 6
 _EACH = MOST_PARAMETERS * STRIP
 
-DATA = 0  # four strips: the response, as the family's support prepares it
-ETA = DATA + 4 * STRIP  # each: the linear predictor
+DATA = 0  # up to three strips: the response, as the family's support prepares it
+END = DATA + 3 * STRIP  # for a family with masses: -1 in a row on the lower bound, 1 on the upper, and otherwise 0
+LOW = END + STRIP  # for a response with intervals: where a row's interval begins
+HIGH = LOW + STRIP  # and where it ends; an exact row has the same value in both
+ETA = HIGH + STRIP  # each: the linear predictor
 VALUE = ETA + _EACH  # each: the parameter on its natural scale
 RATE = VALUE + _EACH  # each: the derivative of VALUE in ETA
 REST = RATE + _EACH  # each: the distance from VALUE up to the top of its interval, with all its digits
@@ -35,7 +38,8 @@ SCORE = LOG_STRAY + STRIP  # each: the derivative of LOGP in ETA
 SPARE = SCORE + _EACH  # each, and two more: the model's own
 NUDGED = SPARE + _EACH + 2 * STRIP  # one number: 1 while the model differences the scores, else 0
 SCRATCH = NUDGED + 8  # 2,048 doubles that a kernel may keep between the blocks of one evaluation; the first starts NaN
-SIZE = SCRATCH + 2048
+INNER = SCRATCH + 2048  # a second block, in which a kernel may hand some of its rows to another
+SIZE = 2 * INNER
 
 #: kernel(block, count, context): fill LOGP and SLOPE for `count` rows, a multiple of the lanes' WIDTH, and return 0.
 KERNEL = types.float64(DOUBLES, types.int64, types.int64)

@@ -3,16 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from propreg.numerics.block import ETA, LINK, RATE, REST, VALUE
 from propreg.numerics.compiled import Compiled, compiled, inlined
-from propreg.numerics.lanes import WIDTH, Lanes, load, minimum, store, where
+from propreg.numerics.lanes import WIDTH, Lanes, load, maximum, minimum, store, where
 from propreg.numerics.memory import Pointer
-from propreg.numerics.special import cauchy_tail, exp, exp_pair, normal_tail
+from propreg.numerics.special import cauchy_tail, exp, exp_pair, log, normal_tail
+
+# The log link of a mean leaves exp(eta) this far below eta = 0, and then falls towards 1 as this power.
+_WALL, _WALL_POWER = 1e-6, 20.0
 
 
 @inlined
@@ -79,9 +82,26 @@ def _loglog(block: Pointer, count: int, low: float, high: float) -> float:
 @compiled(LINK)
 def _log(block: Pointer, count: int, low: float, high: float) -> float:
     for i in range(0, count, WIDTH):
-        value = exp(load(block, ETA + i))
-        store(block, VALUE + i, value)
-        store(block, RATE + i, value)
+        above = exp(load(block, ETA + i))
+        store(block, VALUE + i, low + above)
+        store(block, RATE + i, above)
+    return 0.0
+
+
+@compiled(LINK)
+def _log_of_share(block: Pointer, count: int, low: float, high: float) -> float:
+    """min(exp(eta), 1), with the corner rounded.
+
+    A hard cap would leave a row beyond it no gradient to lead it back. So from eta = -w on, the distance from 1 is
+    that at -w times (1 + s (eta + w) / m)^-m, where s = 1 / expm1(w) keeps the slope continuous.
+    """
+    for i in range(0, count, WIDTH):
+        eta = load(block, ETA + i)
+        share, less_one = exp_pair(minimum(eta, -_WALL))
+        stretch = 1.0 + maximum(eta + _WALL, 0.0) / (_WALL_POWER * math.expm1(_WALL))
+        fall = exp(-_WALL_POWER * log(stretch))
+        rest = -less_one * fall
+        _put(block, i, where(eta < -_WALL, share, 1.0 - rest), rest, share * fall / stretch, low, high)
     return 0.0
 
 
@@ -93,42 +113,60 @@ def _identity(block: Pointer, count: int, low: float, high: float) -> float:
     return 0.0
 
 
-_Map = Callable[[Any], Any]
-_FORMS: dict[str, tuple[_Map, _Map, Compiled]] = {
-    "logit": (special.logit, special.expit, _logit),
-    "probit": (special.ndtri, special.ndtr, _probit),
-    "cloglog": (lambda m: np.log(-np.log1p(-m)), lambda eta: -np.expm1(-np.exp(eta)), _cloglog),
-    "loglog": (lambda m: -np.log(-np.log(m)), lambda eta: np.exp(-np.exp(-eta)), _loglog),
-    "cauchit": (lambda m: -1 / np.tan(np.pi * m), lambda eta: np.arctan2(1, -eta) / np.pi, _cauchit),
-    "log": (np.log, np.exp, _log),
-    "identity": (np.asarray, np.asarray, _identity),
+class _Form(NamedTuple):
+    """A link from the unit interval, or from the positive or the real numbers, and its inverse in two forms."""
+
+    forward: Callable[[Any], Any]
+    inverse: Callable[[Any], Any]
+    kernel: Compiled
+
+
+_FORMS = {
+    "logit": _Form(special.logit, special.expit, _logit),
+    "probit": _Form(special.ndtri, special.ndtr, _probit),
+    "cloglog": _Form(lambda m: np.log(-np.log1p(-m)), lambda eta: -np.expm1(-np.exp(eta)), _cloglog),
+    "loglog": _Form(lambda m: -np.log(-np.log(m)), lambda eta: np.exp(-np.exp(-eta)), _loglog),
+    "cauchit": _Form(lambda m: -1 / np.tan(np.pi * m), lambda eta: np.arctan2(1, -eta) / np.pi, _cauchit),
+    "log": _Form(np.log, lambda eta: np.exp(np.minimum(eta, 0.0)), _log_of_share),
+    "identity": _Form(np.asarray, np.asarray, _identity),
 }
-UNIT_LINKS = ("logit", "probit", "cloglog", "loglog", "cauchit")
+_UNCAPPED_LOG = _Form(np.log, np.exp, _log)
+UNIT_LINKS = ("logit", "probit", "cloglog", "loglog", "cauchit", "log")
 
 
 @dataclass(frozen=True)
 class Link:
-    """A named link. Those of UNIT_LINKS map onto the interval from `low` to `high`."""
+    """A named link. Those of UNIT_LINKS map onto the interval from `low` to `high`.
+
+    The log link stops at a finite `high`; with an infinite one, its inverse is low + exp(eta).
+    """
 
     name: str
     low: float = 0.0
     high: float = 1.0
 
     @property
+    def _form(self) -> _Form:
+        return _UNCAPPED_LOG if math.isinf(self.high) else _FORMS[self.name]
+
+    @property
+    def _width(self) -> float:
+        return 1.0 if math.isinf(self.high) else self.high - self.low
+
+    @property
     def kernel(self) -> Compiled:
-        return _FORMS[self.name][2]
+        return self._form.kernel
 
     def __call__(self, value: Any) -> Any:
         """The linear predictor that gives a natural value."""
-        share = (np.asarray(value, dtype=float) - self.low) / (self.high - self.low)
         with np.errstate(divide="ignore"):
-            return _FORMS[self.name][0](share)
+            return self._form.forward((np.asarray(value, dtype=float) - self.low) / self._width)
 
     def inverse(self, eta: Any) -> Any:
         """The natural value at a linear predictor."""
         with np.errstate(over="ignore"):
-            share = _FORMS[self.name][1](eta)
-        return share if (self.low, self.high) == (0, 1) else self.low + (self.high - self.low) * share
+            share = self._form.inverse(eta)
+        return share if (self.low, self._width) == (0, 1) else self.low + self._width * share
 
     def rate(self, eta: Any) -> Any:
         """The derivative of `inverse`, to about 8 digits."""

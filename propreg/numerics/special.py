@@ -55,6 +55,8 @@ _REMAINDER_SLOPE = _fitted(lambda r: _remainder_terms(r)[1], 15, 0, 1)
 _FAR_REMAINDER = _fitted(lambda square: _remainder_terms(np.sqrt(square))[0], 5, 0, 1 / 36)
 _FAR_REMAINDER_SLOPE = _fitted(lambda square: _remainder_terms(np.sqrt(square))[1], 5, 0, 1 / 36)
 _MILLS = _fitted(lambda s: special.erfcx(5 * (1 + s) / (1 - s) / math.sqrt(2)) * 5 / (1 - s), 19, -1, 0.8)
+# Beyond this reach the asymptotic series, 1/x - 1/x^3 + 3/x^5 - ..., has every digit.
+_MILLS_REACH, _FAR_MILLS = 40.0, (1.0, -1.0, 3.0, -15.0, 105.0, -945.0)
 _ARCTAN = _fitted(lambda s: np.arctan(np.sqrt(s)) / np.sqrt(s), 19, 0, 1)
 
 
@@ -125,11 +127,33 @@ def stirling(x: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @inlined
+def log_gamma(x: Lanes) -> tuple[Lanes, Lanes]:
+    """lgamma(x) and its derivative, for x > 0."""
+    (remainder, slope), log_x = stirling(x), log(x)
+    return (x - 0.5) * log_x - x + HALF_LOG_2PI + remainder, log_x + (slope - 0.5) / x
+
+
+@inlined
+def _mills_ratio(x: Lanes) -> Lanes:
+    """The standard normal's tail over its density, for x from 0 to _MILLS_REACH."""
+    r = 1.0 / (x + 5.0)
+    return math.exp(HALF_LOG_2PI) * r * polynomial((x - 5.0) * r, _MILLS)
+
+
+@inlined
 def normal_tail(x: Lanes) -> tuple[Lanes, Lanes]:
     """The standard normal's probability beyond x >= 0, and its density there."""
-    x = minimum(x, 40.0)
-    bell, r = exp(-0.5 * x * x), 1.0 / (x + 5.0)
-    return bell * r * polynomial((x - 5.0) * r, _MILLS), bell * math.exp(-HALF_LOG_2PI)
+    x = minimum(x, _MILLS_REACH)
+    density = exp(-0.5 * x * x) * math.exp(-HALF_LOG_2PI)
+    return density * _mills_ratio(x), density
+
+
+@inlined
+def log_normal_tail(x: Lanes) -> tuple[Lanes, Lanes]:
+    """The log of that probability, however far out, and the hazard, which is minus its derivative."""
+    far = 1.0 / maximum(x, _MILLS_REACH)
+    ratio = where(x < _MILLS_REACH, _mills_ratio(x), far * polynomial(far * far, _FAR_MILLS))
+    return log(ratio) - 0.5 * x * x - HALF_LOG_2PI, 1.0 / ratio
 
 
 @inlined

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from propreg.arguments import Data, as_numbers, by_label
 from propreg.checks import choice, whole_number
 from propreg.errors import PropregError, listed
+from propreg.families.intervals import middles, with_intervals
 from propreg.families.supports import INTERIOR, Response
 from propreg.inference.estimated import Estimated
 from propreg.predict.predictive import Predictive, over_predictives
@@ -32,10 +33,15 @@ def predictive(fit: Estimated, newdata: Data | None, population: bool | str, uns
 
 
 def observed_in(rows: Rows, newdata: Data) -> np.ndarray:
-    """The response of the complete new rows, where counts are proportions. It must lie within the bounds."""
+    """The response of the complete new rows, where counts are proportions and intervals are their middles.
+
+    It must lie within the bounds.
+    """
     model = rows.model
     y = model.frame.encoder.response(newdata)[rows.positions]
-    if y.ndim > 1:
+    if model.frame.has_intervals:
+        y = middles(y, model.family, model.bounds)
+    elif y.ndim > 1:
         with np.errstate(invalid="ignore"):
             y = y[:, 0] / y.sum(axis=1)
     low, high = (-math.inf, math.inf) if model.unbounded else model.bounds or (0, 1)
@@ -45,6 +51,15 @@ def observed_in(rows: Rows, newdata: Data) -> np.ndarray:
             f"{listed(rows.index[rows.positions[outside]])}. Give it on the scale that the fit had."
         )
     return y
+
+
+def response_in(rows: Rows, newdata: Data) -> Response:
+    """The response of the complete new rows, on the scale of the law."""
+    model, response = rows.model, as_response(rows, observed_in(rows, newdata), slice(None))
+    if not model.frame.has_intervals:
+        return response
+    given = model.frame.encoder.response(newdata)[rows.positions]
+    return with_intervals(response, given, model.family, model.bounds, model.frame.response)
 
 
 def as_response(rows: Rows, y: np.ndarray, places: np.ndarray | slice) -> Response:

@@ -48,8 +48,13 @@ class Predictive:
         return self.rows.model.family.law(self.rows.values(self.etas, self.places))
 
     def tails(self, y: np.ndarray, law_of: Callable[["Predictive"], Law] = law) -> np.ndarray:
-        """P(Y < y), P(Y = y) and P(Y > y), shaped (3, draw, row), the smaller tail with all its digits."""
+        """P(Y < y), P(Y = y) and P(Y > y), shaped (3, draw, row), the smaller tail with all its digits.
+
+        Given intervals, as in `Response.known`, they are the probabilities below, within and above each.
+        """
         law = law_of(self)
+        if y.ndim == 2:
+            return np.maximum(np.broadcast_arrays(*law.split(*y.T), self.etas["mu"])[:3], 0)
         upto = law.cdf(y)
         at = upto - law.cdf(y - 1) if law.discrete else law.mass(y)
         parts = np.array(np.broadcast_arrays(upto - at, at, 1 - upto, self.etas["mu"])[:3])
@@ -67,7 +72,7 @@ class Predictive:
         stand_in = 0.0 if family.support.counts else 0.5
         rest = None if response.rest is None else np.where(inside, response.rest, 1 - stand_in)
         strips = family.support.strips(replace(response, y=np.where(inside, response.y, stand_in), rest=rest))
-        logp = log_density(family.kernel, family.context(), strips, [values[n] for n in family.names], values["eta"])
+        logp = log_density(family.routine, strips, [values[n] for n in family.names], values["eta"])
         return np.where(inside, special.logsumexp(logp, axis=0) - np.log(len(logp)), -np.inf)
 
     def quantile(self, q: float | np.ndarray) -> np.ndarray:
@@ -139,10 +144,9 @@ class Predictive:
         return np.where(found.success, root, np.where(found.f_bracket[0] < 0, high or np.inf, low or -np.inf)), sd
 
 
-def interior(predictive: Predictive) -> Any:
+def interior(predictive: Predictive) -> Law:
     """The law of a response that is known not to lie on a mass."""
-    law: Any = predictive.law()
-    return law.parts[-1] if predictive.rows.model.family.masses else law
+    return predictive.law().interior
 
 
 def draws_a_row(rows: Rows) -> int:

@@ -34,7 +34,7 @@ def checked_kind(model: Model, kind: object, q: object) -> tuple[str, list[float
 def sole_parameter(model: Model, kind: str) -> str | None:
     """The parameter of which this kind of prediction is the value or the linear predictor, if there is one."""
     family = model.family
-    if kind == "link" or (kind == "mean" and family.prediction == "mean" and not family.masses):
+    if kind == "link" or (kind == "mean" and family.mu_is_mean):
         return "mu"
     return kind if kind in family.names and kind not in family.masses else None
 
@@ -44,9 +44,7 @@ def deciding_parameters(model: Model, kind: str) -> tuple[str, ...]:
     family = model.family
     if (name := sole_parameter(model, kind)) is not None:
         return (name,)
-    if kind in ("mean", *family.masses) and family.prediction == "mean":
-        return ("mu", *family.masses)
-    return family.names
+    return family.mean_parameters if kind in ("mean", *family.masses) else family.names
 
 
 def limits_of(model: Model, kind: str) -> Link:
@@ -56,7 +54,7 @@ def limits_of(model: Model, kind: str) -> Link:
     if kind in model.family.names[1:]:
         return model.family.parameters[model.family.names.index(kind)].link
     if kind == "variance":
-        return Link("log")
+        return Link("log", 0, np.inf)
     return Link("identity") if kind == "link" or model.unbounded else Link("logit", *(model.bounds or (0, 1)))
 
 

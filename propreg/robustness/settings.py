@@ -12,7 +12,7 @@ from scipy import special
 from propreg.arguments import several
 from propreg.checks import choice, probability, whole_number
 from propreg.errors import PropregError
-from propreg.families import INFLATABLE
+from propreg.families import FAMILIES, Proportion
 from propreg.families.laws import Beta
 from propreg.inference.options import Options
 from propreg.robustness.scenarios import SCENARIOS
@@ -23,6 +23,8 @@ CLEAN, NEUTRAL = "clean", 0.5
 #: The values of x at which the response's variance is kept.
 GRID = np.linspace(0, 1, 11)
 TERMS = ("intercept", "slope")
+
+_PROPORTIONS = tuple(name for name, family in FAMILIES.items() if family.support == Proportion())
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Settings:
             "coefficients": _each("coefficients", self.coefficients, lambda each: _finite("coefficients", each)),
             "deltas": tuple(sorted(set(_each("deltas", self.deltas, lambda d: probability("deltas", d))) - {NEUTRAL})),
             "scenarios": _names("scenarios", "scenario", self.scenarios, SCENARIOS),
-            "families": _names("families", "family for a study", self.families, INFLATABLE),
+            "families": _names("families", "family for a study", self.families, _PROPORTIONS),
             "outliers": whole_number("outliers", self.outliers, 1, n - 1),
             "priors": choice("set of priors", self.priors, ("published", "default")),
             "draws": options.draws,

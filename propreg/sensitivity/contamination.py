@@ -105,7 +105,8 @@ def without_rows(frame: ModelFrame, positions: np.ndarray) -> ModelFrame:
 def with_responses(frame: ModelFrame, positions: np.ndarray, values: np.ndarray) -> ModelFrame:
     """The frame with other responses in these rows."""
     response = frame.response.copy()
-    response[positions] = values
+    # An interval becomes the exact value.
+    response[positions] = values[:, None] if frame.has_intervals else values
     name = frame.response_name
     return replace(frame, response=response, data=frame.data.assign(**{name: response} if name in frame.data else {}))
 

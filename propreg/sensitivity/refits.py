@@ -11,7 +11,7 @@ import pandas as pd
 from propreg.arguments import as_numbers, by_label, several
 from propreg.checks import probability
 from propreg.errors import ConvergenceWarning, PropregError, listed, unknown, warn
-from propreg.families import FAMILIES, INFLATABLE, find_family
+from propreg.families import FAMILIES, find_family, is_own
 from propreg.formula import ModelFrame
 from propreg.formula.plan import make_plan
 from propreg.formula.syntax import parse
@@ -106,24 +106,29 @@ def _changed_frames(model: Model, positions: np.ndarray, delta: Any, values: Any
 
 def _family_names(model: Model, families: Any) -> list[str]:
     if families is None:
-        own = FAMILIES[model.family.name]
-        rivals = [name for name, each in FAMILIES.items() if _same_support(each.support, own.support)]
+        own = FAMILIES.get(model.family.name) or model.family.interior or model.family
+        rivals = [name for name, each in FAMILIES.items() if each.support == own.support]
         return list(dict.fromkeys([own.name, *rivals]))
-    names = [find_family(name).name for name in several(families)]
+    names = [
+        model.family.name if name in (model.family, model.family.name) else _rival(name) for name in several(families)
+    ]
     if not names:
         raise PropregError("`families` is empty. Name at least one, or leave it out for all that suit the response.")
     return list(dict.fromkeys(names))
 
 
-def _same_support(a: Any, b: Any) -> bool:
-    return type(a) is type(b) and vars(a) == vars(b)
+def _rival(given: object) -> str:
+    if is_own(family := find_family(given)):
+        raise PropregError(f"`families` takes the built-in families and the fit's own. Fit {family.name} first.")
+    return family.name
 
 
 def _rebuilt(model: Model, name: str, change: str, frame: ModelFrame) -> Model:
     """The model under a family, with those of its formulas and priors that the family has a use for."""
-    masses = model.family.added_masses if name in INFLATABLE else ()
-    family = find_family(name, masses)
-    regressed = [each.name for each in family.parameters if each.takes_formula]
+    family = model.family if name == model.family.name else find_family(name)
+    if family.takes_masses or family.added_masses:
+        family = find_family(family, model.family.added_masses)
+    regressed = list(family.names)
     frame = _with_designs(frame, regressed)
     formulas = {key: text for key, text in model.formulas.items() if key in regressed} | {"mu": frame.encoder.formula}
     link = model.link.name if model.link.name in family.support.links else None

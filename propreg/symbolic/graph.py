@@ -125,6 +125,8 @@ class Graph:
         response, (low, high) = model.response, np.array(model.bounds) if model.bounds else (None, None)
         extras = {"trials": response.trials, "low": low, "high": high, "weight": model.weights}
         given |= {name: each for name, each in extras.items() if each is not None}
+        if response.intervals is not None:
+            given["interval_low"], given["interval_high"] = response.intervals.T
         if (strays := model.allowance.strays) is not None:
             given["log_regular"], given["log_stray"] = stray_terms(strays, model.family.support, response)
         # In the observed variable, since PyMC warns of any Potential when it draws from the predictive distribution.

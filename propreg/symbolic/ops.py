@@ -14,8 +14,8 @@ from pytensor.link.numba.dispatch import numba_funcify
 from pytensor.link.numba.dispatch.basic import numba_njit
 
 from propreg.errors import PropregError
-from propreg.families import find_family
 from propreg.families.base import Family
+from propreg.families.intervals import PLAIN_STRIPS, routine_of
 from propreg.families.kernel_tools import kernel_lines, run_kernel, strip_places
 from propreg.families.supports import Proportion
 from propreg.numerics.memory import call, start_of
@@ -25,16 +25,10 @@ _STEP = 1e-6
 
 
 class _FamilyOp(Op):
-    """It holds the family by name, since compiled code is reached by address and cannot be pickled."""
+    __props__: tuple[str, ...] = ("family", "intervals")
 
-    __props__: tuple[str, ...] = ("family_name", "masses")
-
-    def __init__(self, family: Family) -> None:
-        self.family_name, self.masses = family.name, family.added_masses
-
-    @property
-    def family(self) -> Family:
-        return find_family(self.family_name, self.masses)
+    def __init__(self, family: Family, intervals: bool = False) -> None:
+        self.family, self.intervals = family, intervals
 
     def __call__(self, *inputs: Any, **options: Any) -> Tensor:
         """Typed as the one tensor that these Ops give."""
@@ -54,7 +48,7 @@ class Kernel(_FamilyOp):
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list) -> None:
         family = self.family
         places, lines = strip_places(self.strips(node), len(family.names)), 2 + len(family.names)
-        output_storage[0][0] = kernel_lines(family.kernel, _context(family), places, inputs, lines)
+        output_storage[0][0] = kernel_lines(_routine(family, self.intervals), places, inputs, lines)
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         # The slopes are total derivatives, so nothing flows through the strips and rests that follow from the others.
@@ -88,17 +82,15 @@ def _summed_like(rows: Tensor, like: Tensor) -> Tensor:
     return rows.sum(keepdims=True) if like.type.shape == (1,) else pt.specify_shape(rows, like.type.shape)
 
 
-@functools.cache
-def _context(family: Family) -> np.ndarray:
-    """Kept for good, since compiled graphs hold its address."""
-    return family.context()
+#: Each routine is kept for good, since compiled graphs hold its addresses.
+_routine = functools.cache(routine_of)
 
 
 @numba_funcify.register(Kernel)
 def _kernel_for_numba(op: Kernel, node: Apply, **_: Any) -> Callable[..., Any]:
     # Registered without a cache key, which keeps these addresses of one process out of PyTensor's cache on disk.
     family, width, lines = op.family, len(node.inputs), node.outputs[0].type.shape[0]
-    run, kernel, context = run_kernel.address, family.kernel.address, _context(family).ctypes.data
+    run, (kernel, context) = run_kernel.address, _routine(family, op.intervals).addresses
     places = strip_places(op.strips(node), len(family.names))
 
     @numba_njit
@@ -132,7 +124,8 @@ def _strips(family: Family, y: Tensor, rest: Tensor) -> tuple[list[Tensor], Tens
     if support.counts:
         inside = (y >= 0) & (rest >= 0) & pt.eq(y, pt.floor(y))
         y, rest = pt.where(inside, y, 0), pt.where(inside, rest, 0)
-        return [y, rest, pt.gammaln(y + rest + 1) - pt.gammaln(y + 1) - pt.gammaln(rest + 1)], inside
+        log_ways = pt.gammaln(y + rest + 1) - pt.gammaln(y + 1) - pt.gammaln(rest + 1)
+        return [y, rest, log_ways, *([pt.eq(rest, 0).astype("float64") - pt.eq(y, 0)] if family.masses else [])], inside
     if not isinstance(support, Proportion):
         return [y], pt.abs(y) < np.inf
     between = (y > 0) & (rest > 0)
@@ -143,20 +136,26 @@ def _strips(family: Family, y: Tensor, rest: Tensor) -> tuple[list[Tensor], Tens
     return [*strips, one.astype("float64") - zero], between | zero | one
 
 
-def log_density(family: Family, y: Tensor, rest: Tensor, values: Sequence[Tensor], eta: Tensor) -> Tensor:
-    """The log-density at tensors that broadcast. `rest` is 1 - y for a proportion, and the failures for counts."""
+def log_density(family: Family, y: Tensor, rest: Tensor, values: Sequence[Tensor], eta: Tensor, intervals: Sequence[Tensor] = ()) -> Tensor:
+    """The log-density at tensors that broadcast. `rest` is 1 - y for a proportion, and the failures for counts.
+
+    `intervals` are the two columns of `Response.intervals`, if there are any.
+    """
     strips, inside = _strips(family, y, rest)
+    if intervals:
+        strips += [*[pt.zeros_like(y)] * (PLAIN_STRIPS - len(strips)), *intervals]
+    kernel = Kernel(family, bool(intervals))
     values = [each.astype("float64") for each in values]
     inputs = [each.astype("float64") for each in (*strips, eta, *values, *(1 - each for each in values))]
     dimensions = max(each.ndim for each in inputs)
     if dimensions == 1:
-        logp = Kernel(family)(*map(pt.atleast_1d, inputs))[0]
+        logp = kernel(*map(pt.atleast_1d, inputs))[0]
     else:
         shape = pt.broadcast_shape(*inputs)
         vectors = [
             each.reshape((1,)) if all(each.broadcastable) else pt.broadcast_to(each, shape).ravel() for each in inputs
         ]
-        logp = Kernel(family)(*vectors)[0].reshape(shape, ndim=dimensions)
+        logp = kernel(*vectors)[0].reshape(shape, ndim=dimensions)
     return pt.where(inside, logp, -np.inf)
 
 

@@ -21,13 +21,15 @@ _INVERSES: dict[str, Callable[[Tensor], Tensor]] = {
     "cloglog": lambda eta: -pt.expm1(-pt.exp(eta)),
     "loglog": lambda eta: pt.exp(-pt.exp(-eta)),
     "cauchit": lambda eta: pt.arctan2(1.0, -eta) / math.pi,
-    "log": pt.exp,
+    "log": lambda eta: pt.exp(pt.minimum(eta, 0.0)),
     "identity": lambda eta: eta,
 }
 
 
 def inverse_link(link: Link, eta: Tensor) -> Tensor:
     """As `Link.inverse`."""
+    if math.isinf(link.high):
+        return link.low + pt.exp(eta) if link.low else pt.exp(eta)
     share = _INVERSES[link.name](eta)
     return share if (link.low, link.high) == (0, 1) else link.low + (link.high - link.low) * share
 
@@ -36,7 +38,7 @@ def linked(link: Link, value: Tensor) -> Tensor:
     """As calling the link, for those that a constant can have."""
     if link.name == "logit":
         return pt.log(value - link.low) - pt.log(link.high - value)
-    return pt.log(value) if link.name == "log" else value
+    return pt.log(value - link.low) if link.name == "log" else value
 
 
 class _LogNormalRV(type(pm.LogNormal.rv_op)):  # type: ignore[misc]

@@ -19,13 +19,16 @@ from propreg.families.supports import Proportion
 from propreg.symbolic.ops import Draws, Tensor, log_density
 
 #: What a variable may be given beside its family's parameters, and what it has otherwise: the first parameter's
-#: linear predictor, a count's trials and the response's bounds. The rest turn the family's log-density `logp` into
-#: `weight * (logaddexp(log_regular + logp, log_stray) - penalty)`: see `model.strays`.
+#: linear predictor, a count's trials, the response's bounds, and the columns of `Response.intervals`. The rest turn
+#: the family's log-density `logp` into `weight * (logaddexp(log_regular + logp, log_stray) - penalty)`: see
+#: `model.strays`.
 _EXTRAS = {
     "eta": 0.0,
     "trials": 1.0,
     "low": 0.0,
     "high": 1.0,
+    "interval_low": 0.0,
+    "interval_high": 0.0,
     "weight": 1.0,
     "penalty": 0.0,
     "log_regular": 0.0,
@@ -84,8 +87,9 @@ def _logp(op: FamilyRV, observed: Sequence[Tensor], _rng: Any, size: Any, *input
     if "low" in op.names:
         width = values["high"] - values["low"]
         y, rest = (given - values["low"]) / width, (values["high"] - given) / width
-        gain = -pt.log(width) * ((y > 0) & (rest > 0))
-    logp = log_density(family, y, rest, [values[name] for name in family.names], values["eta"])
+        gain = -pt.log(width) * ((y > 0) & (rest > 0) & pt.eq(values["interval_low"], values["interval_high"]))
+    intervals = [values[name] for name in ("interval_low", "interval_high") if name in op.names]
+    logp = log_density(family, y, rest, [values[name] for name in family.names], values["eta"], intervals)
     if "log_stray" in op.names:
         logp = pt.logaddexp(values["log_regular"] + logp, values["log_stray"])
     logp = values["weight"] * (logp + gain - values["penalty"])
