@@ -136,7 +136,9 @@ def _strips(family: Family, y: Tensor, rest: Tensor) -> tuple[list[Tensor], Tens
     return [*strips, one.astype("float64") - zero], between | zero | one
 
 
-def log_density(family: Family, y: Tensor, rest: Tensor, values: Sequence[Tensor], eta: Tensor, intervals: Sequence[Tensor] = ()) -> Tensor:
+def log_density(
+    family: Family, y: Tensor, rest: Tensor, values: Sequence[Tensor], eta: Tensor, intervals: Sequence[Tensor] = ()
+) -> Tensor:
     """The log-density at tensors that broadcast. `rest` is 1 - y for a proportion, and the failures for counts.
 
     `intervals` are the two columns of `Response.intervals`, if there are any.
