@@ -109,6 +109,8 @@ class Design:
         The group effects.
     smooths : tuple of SmoothTerm
         The smooths. Their columns end `matrix`, and belong to none of `terms`.
+    levels : ndarray of shape (n,) or None
+        Each row's level of a large factor, which has no columns: see `propreg.formula.large_factor`.
     """
 
     matrix: np.ndarray
@@ -118,6 +120,7 @@ class Design:
     offset: np.ndarray | None = None
     groups: tuple[GroupTerm, ...] = ()
     smooths: tuple[SmoothTerm, ...] = ()
+    levels: np.ndarray | None = None
 
     @property
     def n_penalised(self) -> int:
@@ -254,6 +257,13 @@ def _factor_part(node: Node, coding: Coding, reduced: bool) -> _Part:
         return _Part(node.text, names, r_names, slots=slots)
     r_names = [node.text + (each if contrast.name == "poly" else str(i + 1)) for i, each in enumerate(fields)]
     return _Part(node.text, names, r_names, table=algebra.contrast_matrix(contrast.name, len(levels)))
+
+
+def indicator_names(node: Node, coding: Coding, reduced: bool) -> tuple[list[str], list[str], int | None]:
+    """Our names and R's for a factor's indicators, and the level that has none if the coding is `reduced`."""
+    part = _factor_part(node, coding, reduced)
+    assert part.slots is not None
+    return list(part.names), list(part.r_names), int(part.slots.argmin()) if reduced else None
 
 
 def _scatters(parts: list[_Part]) -> bool:

@@ -14,6 +14,7 @@ from propreg.formula.aliases import ALIASES, stored_aliases, without_aliases
 from propreg.formula.calls import storable
 from propreg.formula.design import Coding, Design, GroupTerm, Layout, SmoothTerm
 from propreg.formula.evaluate import Evaluation
+from propreg.formula.large_factor import stored_factor, with_levels_of, without_factor
 from propreg.formula.plan import Bar, Plan, Side, label, make_plan, names_of
 from propreg.formula.smooths import SmoothBasis, Smoother
 from propreg.formula.syntax import Node
@@ -192,7 +193,11 @@ class Encoder:
         smoother = Smoother(evaluation, evaluation.variables, self.codings, codes, rows)
         designs = {}
         for name, side in plan.sides.items():
-            design = without_aliases(assembly.design(side), stored_aliases(self.state, name), fitted=False)
+            if name == "mu" and (large := stored_factor(self.state)):
+                rest = assembly.design(without_factor(side, large["variable"]))
+                design = with_levels_of(rest, large, codes[large["variable"]])
+            else:
+                design = without_aliases(assembly.design(side), stored_aliases(self.state, name), fitted=False)
             designs[name] = smoother.extended(name, design, side.smooths)
         return Encoded(designs, np.arange(len(index)) if rows is None else rows, evaluation.index)
 

@@ -15,6 +15,14 @@ from propreg.formula.design import Coding, Design
 from propreg.formula.encoder import Assembly, Combinations, Encoder, membership
 from propreg.formula.evaluate import CONSTANTS, Evaluation
 from propreg.formula.factors import relabelled
+from propreg.formula.large_factor import (
+    LARGE_FACTOR,
+    absorbable,
+    described,
+    varies_within,
+    with_levels_of,
+    without_factor,
+)
 from propreg.formula.plan import Plan, Side, has_dot, label, make_plan
 from propreg.formula.responses import is_interval, without_trials
 from propreg.formula.smooths import Smoother
@@ -77,6 +85,7 @@ def build_frame(
     *,
     weights: Any = None,
     clusters: Any = None,
+    absorb: bool = False,
 ) -> ModelFrame:
     """Evaluate R formulas on a frame.
 
@@ -89,6 +98,8 @@ def build_frame(
         One-sided formulas of other parameters: {"k": "~ g"}.
     weights, clusters : str or array, optional
         A column's name, or one value for each row. Rows of weight 0 are left out.
+    absorb : bool, default False
+        Whether a large factor of the mean may be kept as levels instead of columns.
 
     Examples
     --------
@@ -124,8 +135,10 @@ def build_frame(
     assembly = Assembly(codings, evaluation.variables, codes, memberships, rows, len(index))
     kept_weights = all_weights if all_weights is None or rows is None else all_weights[rows]
     smoother = Smoother(evaluation, evaluation.variables, codings, codes, rows, kept_weights)
+    absorbed = _absorbed(assembly, plan, evaluation.state) if absorb else {}
     designs = {
-        name: smoother.extended(name, _unaliased(assembly, name, side, evaluation.state), side.smooths)
+        name: absorbed.get(name)
+        or smoother.extended(name, _unaliased(assembly, name, side, evaluation.state), side.smooths)
         for name, side in plan.sides.items()
     }
 
@@ -146,6 +159,25 @@ def build_frame(
         encoder=Encoder(formula, pairs, dot, kinds, evaluation.state, codings, group_levels, levels),
         remarks=remarks,
     )
+
+
+def _absorbed(assembly: Assembly, plan: Plan, state: dict[str, Any]) -> dict[str, Design]:
+    """The mean's design with its large factor absorbed, which is noted in `state`; or nothing if that cannot be."""
+    if (node := absorbable(plan, assembly.codings)) is None:
+        return {}
+    side, levels = plan.sides["mu"], assembly.codes[node.text]
+    rest = assembly.design(without_factor(side, node.text))
+    if not varies_within(rest.matrix, levels):
+        # With its columns written out, the aliased ones are found and named as in any design.
+        limits.check_matrix(
+            assembly.n,
+            len(assembly.codings[node.text].levels),
+            f"Some of the formula's columns are aliased, or constant within the levels of {label(node)}, so the design",
+            f"Remove the terms that do not vary within its levels, or use a group term: (1 | {label(node)}).",
+        )
+        return {}
+    state[LARGE_FACTOR] = described(side, node, assembly.codings[node.text], rest)
+    return {"mu": with_levels_of(rest, state[LARGE_FACTOR], levels)}
 
 
 def _unaliased(assembly: Assembly, parameter: str, side: Side, state: dict[str, Any]) -> Design:

@@ -55,19 +55,22 @@ class Conditional:
         return (self.loadings.matrix() @ spsolve_triangular(self.root.matrix().T, standard.T, lower=False)).T
 
     def directions(self, most: int) -> np.ndarray:
-        """Up to `most` deviations whose outer products add up to the covariance; to about it, if the effects are more.
-
-        Each run of that many entries of u takes the rows of one Hadamard matrix, which are orthogonal, under signs of
-        its own. So a variance within a level is exact, and one across the runs is right on average.
-        """
-        size = len(self.variances)
-        if size <= most:
-            return self.deviations(np.eye(size))
-        count = 2 ** (most.bit_length() - 1)
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (count, -(-size // count), 1))
-        standard = (signs * linalg.hadamard(count)[:, None]).reshape(count, -1)[:, :size]
-        return self.deviations(standard / np.sqrt(count))
+        """Up to `most` deviations whose outer products add up to the covariance, or about that."""
+        return self.deviations(spanning_normals(len(self.variances), most))
 
     def sds(self, covariance: np.ndarray) -> np.ndarray:
         """Each effect's, with what the parameters add when they have this covariance (Kass and Steffey 1989)."""
         return np.sqrt(self.variances + ((self.slopes @ covariance) * self.slopes).sum(axis=1))
+
+
+def spanning_normals(size: int, most: int) -> np.ndarray:
+    """Up to `most` rows of this size whose outer products add up to the identity; to about it, if the size is greater.
+
+    Each run of that many entries takes the rows of one Hadamard matrix, which are orthogonal, under signs of its own.
+    So a variance within a run is exact, and one across the runs is right on average.
+    """
+    if size <= most:
+        return np.eye(size)
+    count = 2 ** (most.bit_length() - 1)
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (count, -(-size // count), 1))
+    return (signs * linalg.hadamard(count)[:, None]).reshape(count, -1)[:, :size] / np.sqrt(count)

@@ -7,9 +7,10 @@ import pandas as pd
 
 from propreg.checks import choice
 from propreg.errors import PropregError
+from propreg.inference.absorbed import AbsorbedEstimate
 from propreg.inference.estimates import Maximum, Samples
-from propreg.inference.ml.profile import profile_intervals
 from propreg.inference.mixed import MixedEstimate
+from propreg.inference.ml.profile import profile_intervals
 from propreg.inference.options import MODEL_BASED, Options
 from propreg.inference.theta import NotForMethod, PosteriorEstimate, ThetaEstimate
 from propreg.inference.wald import WaldEstimate
@@ -153,12 +154,12 @@ class Estimated:
 def _theta_estimate(model: Model, estimate: Samples | Maximum) -> ThetaEstimate:
     if isinstance(estimate, Samples):
         return PosteriorEstimate(model, estimate)
-    return (MixedEstimate if model.groupings else WaldEstimate)(model, estimate)
+    return (MixedEstimate if model.groupings else AbsorbedEstimate if model.factor else WaldEstimate)(model, estimate)
 
 
 def parameter_count(fit: Estimated) -> float:
     """The number of parameters, in which a smooth counts for its effective degrees of freedom."""
-    return fit.model.layout.n_parameters - sum(each.max_edf - each.edf for each in fit.estimate.smooths)
+    return fit.model.layout.n_estimated - sum(each.max_edf - each.edf for each in fit.estimate.smooths)
 
 
 def log_likelihood(fit: Estimated, what: str) -> float:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from propreg.inference.conditional import Conditional
 
@@ -81,6 +82,31 @@ class Samples:
 
 
 @dataclass(frozen=True)
+class LevelErrors:
+    """The errors of a large factor's effects: S times the coefficients' errors, plus a part of their own.
+
+    Attributes
+    ----------
+    estimated
+        For each level, whether its effect is finite and determined.
+    slopes, cross
+        S, and the covariance C of the effects' own part with the coefficients. Both are shaped (level, coefficient).
+    root_values, root_places
+        The entries of a sparse K, and their rows and columns, shaped (2, entry). The own part has the covariance K K'.
+    """
+
+    estimated: np.ndarray
+    slopes: np.ndarray
+    cross: np.ndarray
+    root_values: np.ndarray
+    root_places: np.ndarray
+
+    def root(self) -> sparse.csr_array:
+        shape = (len(self.slopes), int(self.root_places[1].max(initial=0)) + 1)
+        return sparse.csr_array((self.root_values, tuple(self.root_places)), shape=shape)
+
+
+@dataclass(frozen=True)
 class Maximum:
     """A maximum of the likelihood.
 
@@ -108,6 +134,8 @@ class Maximum:
         With smooths, for each fixed coefficient: the prior precision that the estimate has been shrunk by.
     conditional
         With group effects: their law given the data. `theta` holds their estimates, and `covariance` leaves them out.
+    levels
+        With a large factor: the errors of its effects.
     """
 
     theta: np.ndarray
@@ -125,3 +153,4 @@ class Maximum:
     smooths: tuple[SmoothSummary, ...] = ()
     penalty: np.ndarray | None = None
     conditional: Conditional | None = None
+    levels: LevelErrors | None = None

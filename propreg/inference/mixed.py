@@ -3,15 +3,9 @@
 import numpy as np
 
 from propreg.inference.estimates import Maximum
-from propreg.inference.theta import draw_count
 from propreg.inference.uncertain import t_quantile
-from propreg.inference.wald import NORMAL_DRAWS, STEP, WaldEstimate
+from propreg.inference.wald import STEP, WaldEstimate
 from propreg.model.model import Model
-
-# Draws and probes each hold at most this many numbers (160 MB), but are never fewer than the second number.
-_MOST_NUMBERS, _FEWEST = 20_000_000, 100
-# The delta method follows the effects in at most this many directions, which leaves an error of 3% where it has one.
-_MOST_DIRECTIONS = 512
 
 
 class MixedEstimate(WaldEstimate):
@@ -21,10 +15,6 @@ class MixedEstimate(WaldEstimate):
         super().__init__(model, maximum)
         assert maximum.conditional is not None
         self._conditional = maximum.conditional
-
-    @property
-    def _n_draws(self) -> int:
-        return min(NORMAL_DRAWS, max(_MOST_NUMBERS // self.model.size, _FEWEST))
 
     def _latent_draws(self, moves: np.ndarray) -> np.ndarray:
         standard = np.random.default_rng(1).standard_normal((len(moves), len(self._conditional.variances)))
@@ -41,7 +31,7 @@ class MixedEstimate(WaldEstimate):
     def _moves(self, rows: int, cost: int) -> np.ndarray:
         parameters, latent = super()._moves(rows, cost).copy(), self.model.layout.latent
         parameters[:, latent] = parameters[:, : latent.start] @ self._conditional.slopes.T
-        most = min(max(min(draw_count(rows, cost), self._n_draws), _FEWEST) // 2, _MOST_DIRECTIONS)
+        most = self._n_directions(rows, cost)
         effects = np.pad(STEP * self._conditional.directions(most), [(0, 0), (latent.start, 0)])
         return np.vstack([parameters, effects])
 

@@ -45,8 +45,8 @@ def settle(model: Model, pool: ThreadPoolExecutor) -> Settled:
     if not model.allowance.max_outliers:
         strays = Strays(law, _NEVER)
     allowance = replace(model.allowance, strays=strays, held="")
-    if model.groupings:
-        # The group effects are noise to this search, so it can find bad rows but cannot judge the family's core.
+    if model.groupings or model.factor:
+        # The latent effects are noise to this search, so it can find bad rows but cannot judge the family's core.
         pooled = _with_best_share(model.without_groups().with_allowance(allowance), pool).model
         return Settled(model.with_allowance(pooled.allowance, pooled.starts), None)
     free = _with_best_share(model.with_allowance(allowance), pool)

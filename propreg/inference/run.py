@@ -8,6 +8,7 @@ from propreg.errors import PropregError
 from propreg.inference.estimates import Maximum, Samples
 from propreg.inference.mcmc import nuts
 from propreg.inference.ml import maximum
+from propreg.inference.ml.absorbed import fit as absorbed
 from propreg.inference.ml.laplace import fit as mixed
 from propreg.inference.options import Options
 from propreg.inference.robust import narrower, settle
@@ -38,7 +39,7 @@ def estimate(model: Model, options: Options) -> Samples | Maximum:
     if options.method == "ml":
         if model.priors:
             raise PropregError("`priors` have no part in method='ml'. Leave them out, or use method='nuts'.")
-        return (mixed if model.groupings else maximum).maximise(model, options)
+        return (mixed if model.groupings else absorbed if model.factor else maximum).maximise(model, options)
     if not model.family.density:
         raise model.family.lacks_density("method='nuts'")
     # nutpie keeps some twenty statistics of its own for each draw.

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import linalg
 
 from propreg.inference.estimates import Maximum
-from propreg.inference.theta import ThetaEstimate
-from propreg.inference.uncertain import Linearised, Uncertain, t_quantile, two_sided_pvalue
+from propreg.inference.theta import ThetaEstimate, draw_count
+from propreg.inference.uncertain import Linearised, t_quantile, two_sided_pvalue
 from propreg.model.model import Model
-from propreg.model.predictors import Predictor
+from propreg.model.predictors import Designs, Predictor
+from propreg.model.terms import RowIndex
 from propreg.numerics.frozen import frozen
 
 NORMAL_DRAWS = 4000
@@ -19,13 +20,17 @@ STEP = 1e-3
 # The variance along a direction that separation leaves undetermined. What depends on it gets a huge error and a
 # p-value of 1, as in R's glm, while a mean that has reached its bound no longer moves and spoils nothing.
 _UNDETERMINED_VARIANCE = 1e8
+# Draws and probes each hold at most this many numbers (160 MB), but are never fewer than the second number.
+_MOST_NUMBERS, _FEWEST = 20_000_000, 100
+# The delta method follows the effects in at most this many directions, which leaves an error of 3% where it has one.
+_MOST_DIRECTIONS = 512
 
 
 class _OnLinkScale(NamedTuple):
     """The reported parameters where they are nearest to normal, and the derivative of `params` in each."""
 
     values: np.ndarray
-    covariance: np.ndarray
+    errors: np.ndarray
     rates: np.ndarray
 
 
@@ -53,7 +58,20 @@ class WaldEstimate(ThetaEstimate):
 
     @property
     def _n_draws(self) -> int:
-        return NORMAL_DRAWS
+        return min(NORMAL_DRAWS, max(_MOST_NUMBERS // self.model.size, _FEWEST))
+
+    def _n_directions(self, rows: int, cost: int) -> int:
+        """In how many directions the delta method may follow any latent effects."""
+        return min(max(min(draw_count(rows, cost), self._n_draws), _FEWEST) // 2, _MOST_DIRECTIONS)
+
+    def covariance_with(self, levels: np.ndarray) -> np.ndarray:
+        """Of the parameters, and after them the effects of these levels of a large factor."""
+        return self._maximum.covariance
+
+    def eta_variances(self, predictor: Predictor, designs: Designs, rows: RowIndex) -> np.ndarray:
+        """Of these rows' linear predictor, without any group effects."""
+        matrix, covariance = predictor.matrix(designs, rows), self._maximum.covariance[predictor.span, predictor.span]
+        return np.maximum(((matrix @ covariance) * matrix).sum(axis=1), 0)
 
     @cached_property
     def draws(self) -> np.ndarray:
@@ -125,7 +143,7 @@ class WaldEstimate(ThetaEstimate):
             return np.zeros((0, self.model.size))
         return np.pad(columns.T, [(0, 0), (0, self.model.size - len(columns))])
 
-    def uncertain(self, values: np.ndarray) -> Uncertain:
+    def uncertain(self, values: np.ndarray) -> Linearised:
         free = np.flatnonzero(self._steps)
         count, known = len(self._undetermined), self._maximum.covariance[np.ix_(free, free)]
         added = len(values) // 2 - len(free) - count
@@ -138,33 +156,45 @@ class WaldEstimate(ThetaEstimate):
         return frozen(values if infinite is None else np.where(infinite == 0, values, infinite))
 
     @cached_property
+    def _to_linked(self) -> np.ndarray:
+        """The matrix from theta's parameters to the predictors' named coefficients and the variance parameters."""
+        layout, predictors = self.model.layout, self.model.predictors
+        variances = np.eye(layout.n_parameters - layout.fixed.stop)
+        return linalg.block_diag(*(each.basis.inverse[: len(each.names)] for each in predictors), variances)
+
+    def _linked_values(self) -> np.ndarray:
+        return self._to_linked @ self.point[: self.model.layout.n_parameters]
+
+    def _linked_covariance(self) -> np.ndarray:
+        return self._to_linked @ self._maximum.covariance @ self._to_linked.T
+
+    def _linked_variances(self) -> np.ndarray:
+        return self._linked_covariance().diagonal()
+
+    @cached_property
     def _on_link_scale(self) -> _OnLinkScale:
-        maximum, predictors = self._maximum, self.model.predictors
-        variances = np.eye(self.model.layout.n_parameters - self.model.layout.fixed.stop)
-        inverse = linalg.block_diag(*(each.basis.inverse[: len(each.names)] for each in predictors), variances)
-        covariance = np.where(
-            np.outer(maximum.regular, maximum.regular), inverse @ maximum.covariance @ inverse.T, np.nan
+        values, errors = (
+            self._linked_values(),
+            np.sqrt(np.where(self._maximum.regular, self._linked_variances(), np.nan)),
         )
-        values, rates = inverse @ maximum.theta[: inverse.shape[1]], np.ones(len(inverse))
-        for predictor in predictors:
+        rates = np.ones(len(values))
+        for predictor in self.model.predictors:
             if predictor.constant:
                 place = self.model.layout.places(predictor.span)
                 rates[place] = predictor.link.rate(values[place])
-        return _OnLinkScale(values, covariance, rates)
+        return _OnLinkScale(values, errors, rates)
 
     def reported_covariance(self) -> np.ndarray:
-        linked = self._on_link_scale
-        return linked.covariance * np.outer(linked.rates, linked.rates)
+        rates = np.where(self._maximum.regular, self._on_link_scale.rates, np.nan)
+        return self._linked_covariance() * rates * rates[:, None]
 
     def reported_se(self) -> np.ndarray:
         linked = self._on_link_scale
-        return np.sqrt(np.diag(linked.covariance)) * linked.rates
+        return linked.errors * linked.rates
 
     def reported_interval(self, tail: float) -> np.ndarray:
         linked = self._on_link_scale
-        ends = linked.values[:, None] + np.outer(
-            np.sqrt(np.diag(linked.covariance)) * t_quantile(self.df, tail), [1, -1]
-        )
+        ends = linked.values[:, None] + np.outer(linked.errors * t_quantile(self.df, tail), [1, -1])
         for predictor in self.model.predictors:
             if predictor.constant:
                 place = self.model.layout.places(predictor.span)

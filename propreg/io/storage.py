@@ -19,7 +19,7 @@ from propreg.families import find_family
 from propreg.formula import Design, Encoder, GroupTerm, ModelFrame, SmoothTerm
 from propreg.inference.conditional import Compressed, Conditional
 from propreg.inference.estimated import Estimated
-from propreg.inference.estimates import Maximum, Samples, SmoothSummary
+from propreg.inference.estimates import LevelErrors, Maximum, Samples, SmoothSummary
 from propreg.inference.options import Options
 from propreg.io import archive
 from propreg.model.allowance import NO_ALLOWANCE, Allowance
@@ -45,6 +45,7 @@ _RECORDS = (
     Maximum,
     Conditional,
     Compressed,
+    LevelErrors,
     *PRIORS.values(),
 )
 
@@ -119,7 +120,7 @@ def _column(column: pd.Series) -> np.ndarray | pd.Index:
 
 def _layout(model: Model) -> tuple[Any, ...]:
     """What each entry of theta means."""
-    return model.names, tuple(grouping.effects for grouping in model.groupings)
+    return model.names, tuple(grouping.span for grouping in model.groupings)
 
 
 def read(file: IO[bytes], name: str) -> tuple[Model, Options, Samples | Maximum]:
@@ -176,6 +177,9 @@ def _rebuilt(content: dict[str, Any]) -> tuple[Model, Options, Samples | Maximum
         content.get("group_law", "normal"),
     )
     _require(_layout(model) == content["layout"], "names of parameters")
+    if model.factor is not None:
+        levels = model.factor.levels(frame.designs["mu"])
+        _require(levels.min() >= 0 and levels.max() < model.factor.width, "levels of a large factor")
     if isinstance(estimate, Maximum):
         _require_array(thetas, (model.size,), "the estimates")
         _require_array(estimate.covariance, (model.layout.n_parameters,) * 2, "the covariance")
@@ -203,6 +207,8 @@ def _frame(parts: dict[str, Any], numbers_estimated: int) -> ModelFrame:
         _require_array(design.matrix, (n, len(design.names)), "a design")
         if design.offset is not None:
             _require_array(design.offset, (n,), "an offset")
+        if design.levels is not None:
+            _require_array(design.levels, (n,), "a large factor", np.int64)
         for term in design.groups:
             rank = len(term.columns)
             _require_array(term.values, (n, rank), "a group effect")

@@ -1,5 +1,7 @@
 """The coefficients that were dropped as aliased, which results list in their places with NaN."""
 
+import numpy as np
+
 from propreg.errors import listed
 from propreg.formula.aliases import stored_aliases
 from propreg.model.model import Model
@@ -7,16 +9,18 @@ from propreg.model.predictors import Predictor
 
 
 def predictor_names(model: Model, predictor: Predictor) -> list[str]:
-    """The predictor's names, with the aliased ones among them."""
+    """The predictor's names, with the aliased ones or those of a large factor among them."""
     names, prefix = list(predictor.names), "" if predictor is model.predictors[0] else f"{predictor.name}_"
     for alias in stored_aliases(model.frame.encoder.state, predictor.name):
         names.insert(alias["position"], prefix + alias["name"])
+    if (factor := predictor.factor) is not None:
+        return factor.interleaved(np.array(names, object), np.array(factor.coding["names"], object)).tolist()
     return names
 
 
 def all_names(model: Model) -> list[str]:
     """The index of `params`: the model's names, with the aliased ones among them."""
-    fixed = sum(len(predictor.names) for predictor in model.predictors)
+    fixed = sum(len(predictor.names) for predictor in model.predictors) + model.layout.n_absorbed
     return [*(name for each in model.predictors for name in predictor_names(model, each)), *model.names[fixed:]]
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from propreg.model.kernels import rows
 from propreg.model.predictors import Predictor
-from propreg.model.terms import Grouping
 from propreg.numerics.block import ROWS
 from propreg.numerics.memory import record
 
@@ -62,7 +61,13 @@ class DesignTable:
         self.columns.values[-1, self.weight // ROWS, (n_rows - 1) % ROWS + 1 :] = 0.0
         self._ones = self.columns.append(ones)
         self.predictor_records = np.array([self._add_predictor(each) for each in predictors], rows.PREDICTOR)
-        terms = [self._add_grouping(slot, term) for slot, each in enumerate(predictors) for term in each.groupings]
+        terms = [
+            self._add_indexed(slot, grouping.term.index, grouping.term.values, grouping.span)
+            for slot, predictor in enumerate(predictors)
+            for grouping in predictor.groupings
+        ]
+        if (factor := predictors[0].factor) is not None:
+            terms.append(self._add_indexed(0, factor.levels(predictors[0].design_in(None)), ones, factor.span))
         self.term_records = np.array(terms, rows.TERM)
 
     def _add_predictor(self, predictor: Predictor) -> tuple[float, ...]:
@@ -82,13 +87,14 @@ class DesignTable:
             step=math.nan,
         )
 
-    def _add_grouping(self, slot: int, grouping: Grouping) -> tuple[float, ...]:
-        levels = self.columns.append(grouping.term.index[:, None])
-        self.columns.append(grouping.term.values)
-        return record(rows.TERM, slot=slot, column=levels, rank=grouping.rank, start=grouping.span.start)
+    def _add_indexed(self, slot: int, levels: np.ndarray, values: np.ndarray, span: slice) -> tuple[float, ...]:
+        column = self.columns.append(levels[:, None])
+        self.columns.append(values)
+        return record(rows.TERM, slot=slot, column=column, rank=values.shape[1], start=span.start)
 
 
 def _column_count(predictor: Predictor) -> int:
-    """The constants share one column of ones. A group term has its rows' levels, and then its own columns."""
+    """The constants share one column of ones. An indexed term has its rows' levels, and then its own columns."""
     fixed = 0 if predictor.constant else predictor.width
-    return fixed + (predictor.offset is not None) + sum(1 + each.rank for each in predictor.groupings)
+    indexed = sum(1 + each.rank for each in predictor.groupings) + 2 * (predictor.factor is not None)
+    return fixed + (predictor.offset is not None) + indexed

@@ -48,6 +48,9 @@ def approximate_effects(model: Model, prior: JointPrior, thetas: np.ndarray) -> 
     for slot, predictor in enumerate(model.predictors):
         if predictor.groupings:
             _add_likelihood(result, model, prior, predictor, _working_rows(model, slot, thetas), thetas)
+        elif (factor := predictor.factor) is not None:
+            own = _shifted(factor.matrix(predictor.design_in(None)), factor.span.start, model.size)
+            _add_term(result, prior, predictor, own, own, _working_rows(model, slot, thetas))
     return result
 
 
@@ -64,8 +67,7 @@ def _working_rows(model: Model, slot: int, thetas: np.ndarray) -> _WorkingRows:
 def _add_likelihood(
     result: Approximation, model: Model, prior: JointPrior, predictor: Predictor, rows: _WorkingRows, thetas: np.ndarray
 ) -> None:
-    """With Z a term's columns and X those of all that is placed before, pull = Z' target and the rest is Z' W [Z X]."""
-    fixed = predictor.matrix() @ prior.maps.get(predictor.name, np.eye(predictor.width))
+    """Add a predictor's group terms, in the order in which they are placed."""
     bases = {each.span.start: basis for each, basis in zip(model.groupings, prior.group_bases, strict=True)}
     ordered = sorted(predictor.groupings, key=lambda each: each.span.start)
     placed = sparse.csr_array((model.nobs, model.size))
@@ -77,12 +79,25 @@ def _add_likelihood(
         for finer in ordered[i + 1 :]:
             if _nested(finer, grouping):
                 left *= _left_by(finer, rows, thetas)
-        weighted = own.T @ sparse.diags_array(rows.weight * left)
-        among_effects = weighted @ placed
-        result.pull += own.T @ (rows.target * left)
-        result.precision += among_effects.diagonal()
-        result.coupling += sparse.tril(among_effects, -1, format="csr")
-        result.coupling += _shifted(sparse.csr_array(weighted @ fixed), predictor.span.start, model.size)
+        _add_term(result, prior, predictor, own, placed, _WorkingRows(rows.weight * left, rows.target * left))
+
+
+def _add_term(
+    result: Approximation,
+    prior: JointPrior,
+    predictor: Predictor,
+    own: sparse.csr_array,
+    placed: sparse.csr_array,
+    rows: _WorkingRows,
+) -> None:
+    """With Z a term's columns and X those of all that is placed so far, pull = Z' target and the rest is Z' W X."""
+    fixed = predictor.matrix() @ prior.maps.get(predictor.name, np.eye(predictor.width))
+    weighted = own.T @ sparse.diags_array(rows.weight)
+    among_effects = weighted @ placed
+    result.pull += own.T @ rows.target
+    result.precision += among_effects.diagonal()
+    result.coupling += sparse.tril(among_effects, -1, format="csr")
+    result.coupling += _shifted(sparse.csr_array(weighted @ fixed), predictor.span.start, len(result.pull))
 
 
 def _left_by(finer: Grouping, rows: _WorkingRows, thetas: np.ndarray) -> np.ndarray:

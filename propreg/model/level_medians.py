@@ -11,7 +11,10 @@ from propreg.numerics.quantiles import weighted_medians
 
 
 def level_medians(model: Model, theta: np.ndarray) -> np.ndarray:
-    """Theta with each group intercept of the mean at its level's median residual, from coarse groupings to fine."""
+    """Theta with each group intercept of the mean at its level's median residual, from coarse groupings to fine.
+
+    A large factor's effects are moved likewise.
+    """
     mean, theta = model.predictors[0], theta.copy()
     y, continuous = model.family.support.working(model.response)
     residuals = model.link(y[continuous]) - mean.eta(theta[None], latent=False)[0, continuous]
@@ -21,4 +24,7 @@ def level_medians(model: Model, theta: np.ndarray) -> np.ndarray:
             medians = weighted_medians(residuals, model.copies[continuous], levels, len(grouping.term.levels))
             theta[grouping.span][:: grouping.rank] = medians
             residuals -= medians[levels]
+    if (factor := mean.factor) is not None:
+        levels = factor.levels(mean.design_in(None))[continuous]
+        theta[factor.span] += weighted_medians(residuals, model.copies[continuous], levels, factor.width)
     return theta

@@ -101,6 +101,7 @@ class Likelihood:
     def objective(self, address: int, pool: ThreadPoolExecutor) -> Callable[[np.ndarray, bool], Evaluation]:
         """The log-likelihood at an address from `guarded`, as a function of theta and whether to give the Hessian.
 
+        The derivatives are in the fixed coefficients.
         The rows are cut into the same shares whatever the pool's size, so the sums do not depend on it.
         """
         per_share = max(_SHARE_WORK // max(self.fixed, _KERNEL_WORK), math.ceil(self.blocks / _MOST_SHARES))
@@ -109,7 +110,8 @@ class Likelihood:
 
         def evaluate(theta: np.ndarray, hessian: bool) -> Evaluation:
             # The passes write the gradient, and below it the rows of the Hessian's upper triangle.
-            add, shape = rows.add_rows_twice if hessian else rows.add_rows, (1 + self.fixed * hessian, self.fixed)
+            add = rows.add_rows_twice if hessian else rows.add_rows
+            shape = (1 + self.fixed, self.fixed) if hessian else (1, len(theta))
 
             def share(first: int) -> tuple[float, np.ndarray]:
                 own = np.zeros(shape)
@@ -119,7 +121,7 @@ class Likelihood:
             with np.errstate(all="ignore"):
                 for part, derivatives in mapper(share, firsts):
                     value, sums = value + part, sums + derivatives
-                return Evaluation(value, sums[0], sums[1:] + np.triu(sums[1:], 1).T if hessian else None)
+                return Evaluation(value, sums[0, : self.fixed], sums[1:] + np.triu(sums[1:], 1).T if hessian else None)
 
         return evaluate
 

@@ -15,6 +15,7 @@ from propreg.families.base import Default, Family, Pilot
 from propreg.families.intervals import checked_intervals, middles
 from propreg.families.supports import Bounds
 from propreg.formula import ModelFrame
+from propreg.formula.large_factor import stored_factor
 from propreg.model.allowance import NO_ALLOWANCE, Allowance
 from propreg.model.design_table import DesignTable
 from propreg.model.group_laws import GROUP_LAWS
@@ -53,6 +54,8 @@ class Model:
         The name of the group effects' law: see `propreg.model.group_laws`.
     penalty
         The smooths.
+    factor
+        The mean's large factor, or None: see `propreg.formula.large_factor`.
     layout, size
         The parts of theta, and its length.
     """
@@ -80,10 +83,15 @@ class Model:
         self.remoteness = remoteness(frame) if self.protected else np.broadcast_to(1.0, self.nobs)
         # A remote row counts as if it were only just remote, so it sets the scale of neither the basis nor the priors.
         tamed = self.copies / self.remoteness**2 if self.remoteness.max() > 1 else frame.weights
-        self.predictors = build_predictors(family, self.link, frame.designs, tamed, GROUP_LAWS[group_law])
+        law, factor = GROUP_LAWS[group_law], stored_factor(frame.encoder.state)
+        self.predictors = build_predictors(family, self.link, frame.designs, tamed, law, factor)
+        self.factor = self.predictors[0].factor
         self.groupings = tuple(grouping for predictor in self.predictors for grouping in predictor.groupings)
         parts: list[Predictor | Grouping] = [*self.predictors, *self.groupings]
         self.names = tuple(name for part in parts for name in part.names)
+        if self.factor is not None:
+            own = np.array(self.factor.coding["names"], object)
+            self.names = tuple(self.factor.interleaved(np.array(self.names, object), own))
         self.penalty = Penalty.of(self.predictors)
         self.layout = layout_of(self.predictors)
         self.size = self.layout.size
@@ -207,9 +215,10 @@ class Model:
         return other
 
     def without_groups(self) -> "Model":
-        """The model with its group terms left out, which has the same fixed coefficients."""
+        """The model with its group terms or large factor left out, which has the same fixed coefficients."""
         frame = replace(
-            self.frame, designs={name: replace(each, groups=()) for name, each in self.frame.designs.items()}
+            self.frame,
+            designs={name: replace(each, groups=(), levels=None) for name, each in self.frame.designs.items()},
         )
         return Model(frame, self.family, self.formulas, self.link.name, self.bounds)
 
@@ -238,7 +247,8 @@ class Model:
     def report(self, thetas: np.ndarray) -> np.ndarray:
         """The values of `names`, along the last axis."""
         coefficients = [predictor.reported(thetas) for predictor in self.predictors]
-        return np.concatenate([*coefficients, thetas[..., self.layout.variance]], axis=-1)
+        values = np.concatenate([*coefficients, thetas[..., self.layout.variance]], axis=-1)
+        return values if self.factor is None else self.factor.reported(values, thetas[..., self.factor.span])
 
     def to_pymc(self) -> Any:
         """A new `pymc.Model` with the same posterior, to sample or extend. It needs the `pymc` extra.

@@ -85,6 +85,11 @@ class Posterior:
         return records
 
     def _term_records(self) -> list[tuple[float, ...]]:
+        if (factor := self.model.factor) is not None:
+            law = {"hyper": placement.KNOWN, "df": math.inf, "sd": self.prior.level_sd}
+            return [
+                record(placement.TERM, rank=1, correlated=False, start=factor.span.start, levels=factor.width, **law)
+            ]
         return [
             record(
                 placement.TERM,
@@ -94,6 +99,7 @@ class Posterior:
                 start=each.span.start,
                 levels=len(each.term.levels),
                 df=each.law.df,
+                sd=math.nan,
             )
             for each in sorted(self.model.groupings, key=lambda each: each.span.start)
         ]

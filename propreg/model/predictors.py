@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from propreg.errors import PropregError
 from propreg.families.base import Family, Parameter
 from propreg.formula import Design
+from propreg.formula.large_factor import LargeFactor
 from propreg.model.basis import CONSTANT, Basis, orthonormal_basis, with_penalised
 from propreg.model.group_laws import NORMAL, GroupLaw
 from propreg.model.layout import Layout
-from propreg.model.terms import EVERY_ROW, ConstantTerm, DenseTerm, Grouping, Matrix, RowIndex, Term
+from propreg.model.terms import EVERY_ROW, ConstantTerm, DenseTerm, FactorTerm, Grouping, RowIndex, Term
 from propreg.numerics.links import Link
 
 #: A constant's value on its link's scale that stands for the end of its range.
@@ -34,7 +34,7 @@ class Predictor:
     names
         The names of the coefficients that are reported, which are the first ones. The others belong to smooths.
     terms
-        The fixed terms, which share out `span` in order, and then the group terms.
+        The fixed terms, which share out `span` in order, and then the group terms or a large factor.
     """
 
     parameter: Parameter
@@ -61,11 +61,16 @@ class Predictor:
 
     @property
     def fixed_terms(self) -> tuple[Term, ...]:
-        return tuple(term for term in self.terms if not isinstance(term, Grouping))
+        return tuple(term for term in self.terms if not isinstance(term, Grouping | FactorTerm))
 
     @property
     def groupings(self) -> tuple[Grouping, ...]:
         return tuple(term for term in self.terms if isinstance(term, Grouping))
+
+    @property
+    def factor(self) -> FactorTerm | None:
+        """Its large factor, if it has one."""
+        return self.terms[-1] if isinstance(self.terms[-1], FactorTerm) else None
 
     @property
     def constant(self) -> bool:
@@ -86,7 +91,7 @@ class Predictor:
     def uniform(self) -> bool:
         """Whether it has the same value in every row."""
         design = self.design_in(None)
-        return design.r_names == ("(Intercept)",) and design.offset is None and not design.groups
+        return design.r_names == ("(Intercept)",) and design.offset is None and len(self.terms) == 1
 
     def design_in(self, designs: Designs | None) -> Design:
         """Its design among those of new rows, or given None, of the fitted rows. A constant's is a column of ones."""
@@ -96,21 +101,17 @@ class Predictor:
         assert self.design is not None
         return self.design if designs is None else designs[self.name]
 
-    def matrix(self, designs: Designs | None = None, rows: RowIndex = EVERY_ROW) -> Matrix:
-        """The derivative of these rows' linear predictor in `theta[span]`. It is sparse if there is a large factor."""
+    def matrix(self, designs: Designs | None = None, rows: RowIndex = EVERY_ROW) -> np.ndarray:
+        """The derivative of these rows' linear predictor in `theta[span]`."""
         parts = [term.matrix(self.design_in(designs), rows) for term in self.fixed_terms]
-        if len(parts) == 1:
-            return parts[0]
-        if any(map(sparse.issparse, parts)):
-            return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
-        return np.hstack(parts)
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
 
     def eta(
         self, thetas: np.ndarray, designs: Designs | None = None, rows: RowIndex = EVERY_ROW, latent: bool = True
     ) -> np.ndarray:
         """The linear predictor, shaped (draw, row), or (draw, 1) for a constant. `latent` adds the group effects."""
         design = self.design_in(designs)
-        first, *others = self.terms if latent else self.fixed_terms
+        first, *others = (term for term in self.terms if latent or not isinstance(term, Grouping))
         eta = first.eta(design, thetas, rows)
         if design.offset is not None:
             eta += design.offset[rows]
@@ -140,7 +141,12 @@ class Predictor:
 
 
 def build_predictors(
-    family: Family, link: Link, designs: Designs, weights: np.ndarray | None, law: GroupLaw = NORMAL
+    family: Family,
+    link: Link,
+    designs: Designs,
+    weights: np.ndarray | None,
+    law: GroupLaw = NORMAL,
+    factor: LargeFactor | None = None,
 ) -> tuple[Predictor, ...]:
     """A predictor for each of the family's parameters, with its terms placed in theta. `link` is the mean's."""
     predictors, start = [], 0
@@ -156,6 +162,10 @@ def build_predictors(
         start = predictor.span.stop
     if start == 0:
         raise PropregError("The formula leaves nothing to estimate. Add an intercept or a term.")
+    if factor is not None and designs["mu"].levels is not None:
+        levels = len(factor["names"]) + (factor["base"] is not None)
+        terms = (*predictors[0].terms, FactorTerm(slice(start, start + levels), factor))
+        predictors[0] = replace(predictors[0], terms=terms)
     return _place_effects(_place_variances(_without_collisions(predictors), law))
 
 
@@ -166,7 +176,12 @@ def layout_of(predictors: Sequence[Predictor]) -> Layout:
     variance = slice(fixed.stop, max((each.hyper.stop for each in groupings), default=fixed.stop))
     latent = slice(variance.stop, variance.stop + sum(each.width for each in groupings))
     named = [each.span.start + np.arange(len(each.names)) for each in predictors]
-    return Layout(fixed, variance, latent, np.concatenate([*named, np.arange(variance.start, variance.stop)]))
+    reported = np.concatenate([*named, np.arange(variance.start, variance.stop)])
+    if (factor := predictors[0].factor) is None:
+        return Layout(fixed, variance, latent, reported)
+    effects, base = np.arange(factor.span.start, factor.span.stop), factor.coding["base"]
+    reported = factor.interleaved(reported, effects if base is None else np.delete(effects, base))
+    return Layout(fixed, variance, factor.span, reported, factor.width - 1)
 
 
 def _regressed(

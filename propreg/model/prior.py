@@ -16,7 +16,7 @@ from propreg.families.base import Default
 from propreg.model.basis import orthonormal_basis
 from propreg.model.model import Model
 from propreg.model.predictors import IDENTITY, Predictor
-from propreg.model.prior_basis import prior_basis, row_counts
+from propreg.model.prior_basis import LEAST_SHARE, prior_basis, row_counts
 from propreg.model.terms import Grouping
 from propreg.priors import Gamma, LogNormal, Normal, Prior, Published, StudentT, Uniform
 
@@ -65,6 +65,8 @@ class JointPrior:
         By predictor's name: the matrix from its coordinates to its part of theta, unless they are the same.
     group_bases
         For each of `model.groupings`: the matrix from one level's coordinates to its effects.
+    level_sd
+        That of each effect of a large factor, which is normal about 0.
     smooth_priors, smooth_ranges
         For each of `model.penalty.sd_names`. The penalised coefficients follow those sds, and are in no factor alone.
     guards, spans
@@ -93,6 +95,10 @@ class JointPrior:
         for predictor in model.predictors:
             for grouping in predictor.groupings:
                 self._grouping(grouping, model.defaults[predictor.name].group_sd)
+        # As for any rare level: see `propreg.model.prior_basis`.
+        self.level_sd = (model.defaults["mu"].slope_sd or model.defaults["mu"].sd) / math.sqrt(LEAST_SHARE)
+        if model.factor is not None:
+            self.statements.append((f"each level of {model.factor.coding['term']}", str(Normal(0, self.level_sd))))
         self.smooth_priors: list[Prior] = []
         self.smooth_ranges = np.zeros((len(model.penalty.sd_names), 2))
         for name, smooth in zip(model.penalty.sd_names, model.penalty.owners, strict=True):

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from propreg.formula import Design, GroupTerm
+from propreg.formula.large_factor import LargeFactor
 from propreg.model.basis import Basis
 from propreg.model.group_laws import GroupLaw
 
@@ -71,6 +72,54 @@ class DenseTerm(Term):
 
     def matrix(self, design: Design, rows: RowIndex = EVERY_ROW) -> np.ndarray:
         return design.matrix[rows] @ self.basis.inverse
+
+
+@dataclass(frozen=True)
+class FactorTerm(Term):
+    """A large factor, with an effect for every level. They end theta, apart from the predictor's other coefficients.
+
+    The rest of the predictor has an intercept, so only its sum with an effect is determined. `reported` gives the
+    coefficients of the formula's own coding.
+    """
+
+    coding: LargeFactor
+
+    def levels(self, design: Design) -> np.ndarray:
+        assert design.levels is not None
+        return design.levels
+
+    def matrix(self, design: Design, rows: RowIndex = EVERY_ROW) -> sparse.csr_array:
+        levels = self.levels(design)[rows]
+        return indexed_matrix(levels, np.ones((len(levels), 1)), self.width)
+
+    def eta(self, design: Design, thetas: np.ndarray, rows: RowIndex = EVERY_ROW) -> np.ndarray:
+        return thetas[:, self.span].T[self.levels(design)[rows]].T
+
+    @property
+    def places(self) -> slice:
+        """Where its coefficients stand among the model's names."""
+        first = self.coding["position"] - (self.coding["base"] is None)
+        return slice(first, first + len(self.coding["names"]))
+
+    def interleaved(self, others: np.ndarray, own: np.ndarray) -> np.ndarray:
+        """Along the last axis, its entries among the others'. The intercept's goes if the formula has none."""
+        first, position = int(self.coding["base"] is None), self.coding["position"]
+        return np.concatenate([others[..., first:position], own, others[..., position:]], axis=-1)
+
+    def reported(self, others: np.ndarray, effects: np.ndarray) -> np.ndarray:
+        """The values of all the model's names, from the other terms', which begin with the intercept. It is linear."""
+        if (base := self.coding["base"]) is None:
+            return self.interleaved(others, others[..., :1] + effects)
+        result = self.interleaved(others, np.delete(effects - effects[..., base, None], base, axis=-1))
+        result[..., 0] += effects[..., base]
+        return result
+
+    def unreported(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The adjoint of `reported`: from rows of weights on the names, those on the others' and on the effects."""
+        own, others = weights[:, self.places], np.delete(weights, self.places, axis=1)
+        if (base := self.coding["base"]) is None:
+            return np.column_stack([own.sum(axis=1), others]), own
+        return others, np.insert(own, base, others[:, 0] - own.sum(axis=1), axis=1)
 
 
 @dataclass(frozen=True)

@@ -22,10 +22,12 @@ from propreg.parallel import shows_progress
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-# The chains start at a mode and already scaled to it, so a short warm-up does. Latent effects have more to learn.
+# The chains start at a mode and already scaled to it, so a short warm-up does. Awkward effects have more to learn.
 _TUNE, _LONG_TUNE = 150, 300
 # A parameter with an sd of over this many units bends the posterior, and small steps are cheaper than a second run.
 _LOOSE_SD = 0.4
+# A group sd whose log has an sd of over this is known so roughly that the effects bend with it.
+_FUNNEL_SD = 0.1
 _TARGET_ACCEPT, _LOOSE_TARGET_ACCEPT = 0.8, 0.92
 # A start lies this many times as far out as a draw would, or the first of the next numbers at which it is not hopeless.
 _START_SPREADS = np.r_[2 * 0.5 ** np.arange(8), 0]
@@ -72,12 +74,15 @@ def sample(model: Model, options: Options) -> Samples:
     posterior, rng = posterior_of(model, options.threads), np.random.default_rng(options.seed)
     modes = find_modes(posterior)
     whitenings = [modes[chain % len(modes)] for chain in range(options.chains)]
-    latent = posterior.size > posterior.n_parameters
-    loose = latent or (np.linalg.norm(modes[0].scale, axis=1) > _LOOSE_SD * posterior.units).any()
+    sds = np.linalg.norm(modes[0].scale, axis=1) / posterior.units
+    funnel = (sds[model.layout.variance] > _FUNNEL_SD).any()
+    # Nothing pins down a level that lies at a bound, or an outlying one, as a normal curve would.
+    uneven = posterior.size > posterior.n_parameters and (model.family.robust or model.factor is not None)
+    loose = funnel or uneven or (sds > _LOOSE_SD).any()
     schedule = _Schedule(
         whitenings,
         [dispersed_start(posterior, mode, rng) for mode in whitenings],
-        options.tune or (_LONG_TUNE if latent else _TUNE),
+        options.tune or (_LONG_TUNE if funnel or uneven else _TUNE),
         options.target_accept or (_LOOSE_TARGET_ACCEPT if loose else _TARGET_ACCEPT),
     )
     run = _run(posterior, schedule, options, rng)

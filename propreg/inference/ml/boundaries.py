@@ -77,6 +77,11 @@ def find_boundaries(model: Model, choice: Choice) -> Boundaries:
     )
 
 
+def coefficient_names(model: Model) -> list[str]:
+    """The names to which `Boundaries.regular` belongs."""
+    return [name for predictor in model.predictors for name in predictor.names]
+
+
 def _boundary_note(model: Model, on_boundary: np.ndarray, reduced: bool) -> str:
     if reduced:
         fixed = [each.parameter for each in model.predictors if each.parameter.reduced is not None]
@@ -84,5 +89,5 @@ def _boundary_note(model: Model, on_boundary: np.ndarray, reduced: bool) -> str:
         cause = f"The estimate is on the boundary {values}, where the family reduces to a simpler one."
     else:
         cause = "The estimate is on a boundary of its range, or the likelihood is flat there."
-    names = listed((model.names[j] for j in np.flatnonzero(on_boundary)), 12)
+    names = listed(np.array(coefficient_names(model))[on_boundary], 12)
     return f"{cause} There is no standard error for {names}; the others are computed with that held fixed."

@@ -1,5 +1,7 @@
 """The covariance of an estimate, by each `cov_type`."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import linalg
 
@@ -8,6 +10,13 @@ from propreg.inference.ml.information import require_information, row_informatio
 from propreg.inference.ml.sandwich import Covariance, between_clusters, between_rows
 from propreg.inference.options import CLUSTERED, MODEL_BASED, Options
 from propreg.model.model import Model
+
+
+class Profiled(NamedTuple):
+    """With a large factor: the profile likelihood's information, and the slopes of the levels' effects along it."""
+
+    information: np.ndarray
+    slopes: np.ndarray
 
 
 def chosen_cov_type(model: Model, options: Options) -> str:
@@ -45,6 +54,11 @@ def inverse_information(information: np.ndarray, free: np.ndarray) -> np.ndarray
     return half @ half.T
 
 
+def takes_expected(model: Model, cov_type: str, sampling: bool) -> bool:
+    """A quasi-likelihood takes the expected information, and so do sampling weights if they can, as in R's sandwich."""
+    return cov_type == "expected" or not model.family.density or (sampling and model.family.information is not None)
+
+
 def information_for(
     model: Model,
     theta: np.ndarray,
@@ -53,26 +67,29 @@ def information_for(
     sampling: bool,
     penalty: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The observed information, unless the expected is asked for.
-
-    A quasi-likelihood takes the expected, and so do sampling weights if the family has it, as in R's sandwich.
-    """
-    if cov_type == "expected" or not model.family.density or (sampling and model.family.information is not None):
+    """The observed information, unless the fit `takes_expected`."""
+    if takes_expected(model, cov_type, sampling):
         expected = summed_information(model, row_information(model, theta))
         return expected if penalty is None else expected + np.diag(penalty)
     return -hessian
 
 
 def covariance_of(
-    model: Model, theta: np.ndarray, bread: np.ndarray, cov_type: str, sampling: bool, penalty: np.ndarray | None = None
+    model: Model,
+    theta: np.ndarray,
+    bread: np.ndarray,
+    cov_type: str,
+    sampling: bool,
+    penalty: np.ndarray | None = None,
+    slopes: np.ndarray | None = None,
 ) -> Covariance:
     """The covariance, given the inverse of the information: that itself, or the sandwich bread V(scores) bread."""
     if cov_type in MODEL_BASED:
         return Covariance(bread if model.family.density else bread * dispersion(model, theta))
     if cov_type in CLUSTERED:
-        middle = between_clusters(model, theta, cov_type, bread, penalty)
+        middle = between_clusters(model, theta, cov_type, bread, penalty, slopes)
     else:
-        middle = between_rows(model, theta, cov_type, sampling, penalty)
+        middle = between_rows(model, theta, cov_type, sampling, penalty, slopes)
     if penalty is not None:
         # A smooth's error is its variance plus its squared bias, which averages bread S bread over its prior.
         middle = middle._replace(matrix=middle.matrix + np.diag(penalty * dispersion(model, theta)))
@@ -85,4 +102,4 @@ def dispersion(model: Model, theta: np.ndarray) -> float:
         return 1.0
     scores, information = model.likelihood.each_row(theta, "score")[0], row_information(model, theta)[0, 0]
     squares = np.divide(scores**2, information, out=np.zeros(model.nobs), where=information > 0)
-    return float(model.copies @ squares) / max(model.total_weight - model.size, 1)
+    return float(model.copies @ squares) / max(model.total_weight - model.layout.n_estimated, 1)

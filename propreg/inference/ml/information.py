@@ -37,9 +37,9 @@ def row_information(model: Model, theta: np.ndarray) -> np.ndarray:
 
 
 def summed_information(model: Model, by_row: np.ndarray) -> np.ndarray:
-    """The information about theta. Its block for the parameters r and s is X_r' diag(w I_rs) X_s."""
-    total, weighted = np.zeros((model.size, model.size)), by_row * model.copies
-    for rows in model.likelihood.chunks(model.size):
+    """The information about the fixed coefficients. Its block for the parameters r and s is X_r' diag(w I_rs) X_s."""
+    total, weighted = np.zeros((model.layout.fixed.stop,) * 2), by_row * model.copies
+    for rows in model.likelihood.chunks(len(total)):
         designs = [(each.span, each.matrix(rows=rows)) for each in model.predictors]
         for r, (own, left) in enumerate(designs):
             for s, (other, right) in enumerate(designs):

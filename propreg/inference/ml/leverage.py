@@ -9,6 +9,7 @@ information can be indefinite without one cluster, and Newton's step then means 
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +25,14 @@ _SLIGHT = 0.01
 _UNINFORMED = 1e-11
 
 
+class _InLevels(NamedTuple):
+    """Each row's level of a large factor, its share of that level's information d, and its score over sqrt(d)."""
+
+    levels: np.ndarray
+    shares: np.ndarray
+    scores: np.ndarray
+
+
 @dataclass(frozen=True)
 class Leverage:
     """One formula's design, in coordinates in which its information is the identity.
@@ -34,17 +43,29 @@ class Leverage:
         Z, with Z'Z = I, less any penalty of smooths. The hat matrix is Z Z'.
     whiten, restore
         A score in theta times `whiten` is a score in those coordinates, and `restore` takes it back.
+    in_levels
+        With a large factor. Z is then of the other columns less their means in each level.
     """
 
     rows: np.ndarray
     whiten: np.ndarray
     restore: np.ndarray
+    in_levels: _InLevels | None = None
 
     @classmethod
     def of(cls, model: Model, theta: np.ndarray, slot: int = 0, penalty: np.ndarray | None = None) -> "Leverage":
         """For the mean, a row weighs what it tells about the mean. For another parameter, all rows weigh alike."""
         weights = model.copies * (_mean_information(model, theta) if slot == 0 else 1.0)
-        weighted = model.predictors[slot].matrix() * np.sqrt(weights)[:, None]
+        predictor, in_levels = model.predictors[slot], None
+        matrix = predictor.matrix()
+        if (factor := predictor.factor) is not None:
+            design = predictor.design_in(None)
+            levels = factor.levels(design)
+            totals = np.maximum(factor.pull_back(design, weights), np.finfo(float).tiny)[levels]
+            scores = model.copies * model.likelihood.each_row(theta, "score")[0]
+            in_levels = _InLevels(levels, weights / totals, scores / np.sqrt(totals))
+            matrix = matrix - factor.cross(design, in_levels.shares, matrix)[levels]
+        weighted = matrix * np.sqrt(weights)[:, None]
         information = weighted.T @ weighted
         least = _UNINFORMED * information.diagonal().max(initial=0)
         if penalty is not None and slot == 0:
@@ -52,15 +73,17 @@ class Leverage:
         values, vectors = np.linalg.eigh(information)
         informed = values > least
         roots, vectors = np.sqrt(values[informed]), vectors[:, informed]
-        return cls(weighted @ (vectors / roots), vectors / roots, (vectors * roots).T)
+        return cls(weighted @ (vectors / roots), vectors / roots, (vectors * roots).T, in_levels)
 
     @property
     def hat_values(self) -> np.ndarray:
         """Each row's leverage, with all its weight."""
-        return np.einsum("ij,ij->i", self.rows, self.rows)
+        return np.einsum("ij,ij->i", self.rows, self.rows) + (self.in_levels.shares if self.in_levels else 0.0)
 
     def enlarged(self, scores: np.ndarray, clusters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The clusters' enlarged scores; and, as columns, the directions of theta that rest on a single cluster."""
+        if self.in_levels is not None:
+            return self._enlarged_across_levels(scores, clusters, self.in_levels)
         members = sparse.csr_array((np.ones(len(clusters)), (clusters, np.arange(len(clusters)))))
         plain, alone = scores @ self.whiten, [np.empty((0, self.rows.shape[1]))]
         # With A = Z_g'Z_g, the score u gains (I - A)^-1 u - u. To first order that is A u.
@@ -71,6 +94,23 @@ class Leverage:
             gains[cluster] = (enlargement(sizes**2) - 1) * (axes @ plain[cluster]) @ axes
             alone.append(axes[sizes**2 > _WHOLE])
         return scores + gains @ self.restore, self.whiten @ np.vstack(alone).T
+
+    def _enlarged_across_levels(
+        self, scores: np.ndarray, clusters: np.ndarray, in_levels: _InLevels
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Without a cluster's part of a level, the means of the level's other rows move.
+
+        Let that part have the share h, the score t and the sum u of sqrt(share) z. Then the cluster takes away the
+        further information u u' / (1 - h), as one more row would, and the further score u t / (1 - h).
+        """
+        count = clusters.max() + 1
+        cells, in_cell = np.unique(in_levels.levels * count + clusters, return_inverse=True)
+        summing = sparse.csr_array((np.sqrt(in_levels.shares), (in_cell, np.arange(len(clusters)))))
+        stretch = np.sqrt(enlargement(np.bincount(in_cell, in_levels.shares)))
+        rows, totals = summing @ self.rows * stretch[:, None], np.bincount(in_cell, in_levels.scores) * stretch
+        further = sparse.csr_array((totals, (cells % count, np.arange(len(cells))))) @ rows
+        extended = Leverage(np.vstack([self.rows, rows]), self.whiten, self.restore)
+        return extended.enlarged(scores + further @ self.restore, np.r_[clusters, cells % count])
 
 
 def enlargement(leverages: np.ndarray) -> np.ndarray:

@@ -7,8 +7,14 @@ import numpy as np
 from propreg.errors import PropregError, listed
 from propreg.inference.estimates import Maximum
 from propreg.inference.ml import bias
-from propreg.inference.ml.boundaries import Boundaries, find_boundaries
-from propreg.inference.ml.covariance import chosen_cov_type, covariance_of, information_for, inverse_information
+from propreg.inference.ml.boundaries import Boundaries, coefficient_names, find_boundaries
+from propreg.inference.ml.covariance import (
+    Profiled,
+    chosen_cov_type,
+    covariance_of,
+    information_for,
+    inverse_information,
+)
 from propreg.inference.ml.flatness import involved, refuse_exact_fit
 from propreg.inference.ml.optima import CONVERGED, Choice, best_peak
 from propreg.inference.ml.smoothing import SmoothedOptimum
@@ -36,7 +42,7 @@ def maximise(model: Model, options: Options) -> Maximum:
 
 def check_size(model: Model) -> None:
     """An error if there are more parameters than rows."""
-    if model.total_weight < (unpenalised := model.layout.n_parameters - len(model.penalty.positions)):
+    if model.total_weight < (unpenalised := model.layout.n_estimated - len(model.penalty.positions)):
         raise PropregError(
             f"The model has {unpenalised} parameters, but there are only {model.total_weight:g} rows, counting "
             "weights. Use fewer terms, a simpler family or more data."
@@ -52,7 +58,14 @@ def examined(model: Model, choice: Choice) -> Boundaries:
     return find_boundaries(model, choice)
 
 
-def finished(model: Model, choice: Choice, boundaries: Boundaries, cov_type: str, sampling: bool) -> Maximum:
+def finished(
+    model: Model,
+    choice: Choice,
+    boundaries: Boundaries,
+    cov_type: str,
+    sampling: bool,
+    profiled: Profiled | None = None,
+) -> Maximum:
     """The record of an optimum: its covariance, and what the summary must say of it."""
     optimum, theta, regular = choice.peak, boundaries.theta, boundaries.regular
     problems, notes = [], [*choice.notes, *boundaries.notes]
@@ -62,18 +75,21 @@ def finished(model: Model, choice: Choice, boundaries: Boundaries, cov_type: str
     if smoothed and not smoothed.settled:
         problems.append("the smoothness of the smooths did not settle")
     penalty = smoothed.precision[model.layout.fixed] if smoothed else None
-    information = information_for(model, theta, optimum.hessian, cov_type, sampling, penalty)
+    information, slopes = profiled or (
+        information_for(model, theta, optimum.hessian, cov_type, sampling, penalty),
+        None,
+    )
     bread = inverse_information(information, boundaries.free)
     if bread is None:
         problems.append("the likelihood does not curve down in every direction, so there are no standard errors")
         bread, regular = np.zeros_like(optimum.hessian), np.zeros_like(regular)
-    covariance = covariance_of(model, theta, bread, cov_type, sampling, penalty)
+    covariance = covariance_of(model, theta, bread, cov_type, sampling, penalty, slopes)
     notes += covariance.notes
     if covariance.lone is not None and (lone := regular & _moved(model, covariance.lone)).any():
         regular = regular & ~lone
         notes.append(
-            f"There is no standard error for {listed(np.array(model.names)[lone], 12)}: each rests on a single "
-            "cluster, and cluster errors come from the differences between several."
+            f"There is no standard error for {listed(np.array(coefficient_names(model))[lone], 12)}: each rests on a "
+            "single cluster, and cluster errors come from the differences between several."
         )
     return Maximum(
         theta=theta,

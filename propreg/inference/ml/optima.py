@@ -192,6 +192,7 @@ def _handicap(model: Model, optimum: Optimum, simplest: Optimum, box: Box) -> fl
     unpenalised = slice(mean.span.start, mean.span.stop - mean.design_in(None).n_penalised)
     claim, plain = (-each.hessian.diagonal()[unpenalised].sum() for each in (optimum, simplest))
     width = optimum.edf[mean.span].sum() if isinstance(optimum, SmoothedOptimum) else mean.width
+    width += model.layout.n_absorbed
     coefficients = optimum.x[model.layout.fixed]
     inside = np.flatnonzero((box.low < coefficients) & (coefficients < box.high))
     smooth = optimum.gain < CONVERGED and not linalg.lapack.dpotrf(-optimum.hessian[inside][:, inside])[1]

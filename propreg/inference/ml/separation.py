@@ -11,6 +11,7 @@ import numpy as np
 from propreg.errors import listed
 from propreg.inference.ml.flatness import describe_rows, involved
 from propreg.model.model import Model
+from propreg.model.predictors import Predictor
 
 # A row that moves less than this share of the greatest move is moved by rounding.
 _UNMOVED = 1e-3
@@ -41,7 +42,7 @@ def separation(model: Model, slot: int, theta: np.ndarray, flat: np.ndarray) -> 
     moved = sizes > _UNMOVED * sizes.max()
     eta, score = (model.likelihood.each_row(theta, what, slot=slot)[0] for what in ("eta", "score"))
     # A row drives its eta outwards if that is at a limit and the score does not point back.
-    driving = moved & ((np.abs(eta) > _FAR) | (predictor.link.rate(eta) < _FLAT_RATE)) & (score * eta >= 0)
+    driving = moved & at_limit(predictor, eta) & (score * eta >= 0)
     outward = np.unique(np.round(moves[driving] * (np.sign(eta[driving]) / sizes[driving])[:, None], 7), axis=0)
 
     limits = np.zeros(len(predictor.names))
@@ -49,6 +50,11 @@ def separation(model: Model, slot: int, theta: np.ndarray, flat: np.ndarray) -> 
         rates = predictor.basis.inverse[j] @ flat
         limits[j] = np.inf if _in_cone(rates, outward) else -np.inf if _in_cone(-rates, outward) else np.nan
     return Separation(limits, _note(model, slot, limits, describe_rows(model, predictor, moved), driving.any()))
+
+
+def at_limit(predictor: Predictor, eta: np.ndarray) -> np.ndarray:
+    """Which values of a linear predictor are so far out that they stand for an end of the parameter's range."""
+    return (np.abs(eta) > _FAR) | (predictor.link.rate(eta) < _FLAT_RATE)
 
 
 def _in_cone(vector: np.ndarray, edges: np.ndarray) -> bool:

@@ -24,9 +24,9 @@ from propreg.numerics.compiled import inlined
 from propreg.numerics.memory import Pointer, Record, doubles, layout
 
 #: `levels` runs of `rank` effects begin at `start`. Their sds, and then their partial correlations, begin at `hyper`.
-#: `df` is that of their law, and infinite for the normal. A large factor has NO_LAW: L is 1, and its prior is apart.
-TERM = layout("hyper rank correlated start levels", "df")
-NO_LAW = -1
+#: `df` is that of their law, and infinite for the normal. The effects of a large factor have a KNOWN `sd`.
+TERM = layout("hyper rank correlated start levels", "df sd")
+KNOWN = -1
 #: The addresses of pull, h and w, each with an entry for every coordinate, and of the sparse coupling.
 APPROXIMATION = layout("pull precision prior_precision coupling")
 # A running product is moved into a sum of logs before it can leave the range of doubles.
@@ -57,7 +57,7 @@ def _partial_place(term: Record, k: int, j: int) -> int:
 def _cholesky(term: Record, v: Pointer, root: Pointer) -> None:
     """As `model.covariance.cholesky_rows`: L[k, j] = left p[k, j], where `left` is the sd that the earlier j leave."""
     for k in range(term.rank):
-        left = 1.0 if term.hyper == NO_LAW else v[term.hyper + k]
+        left = term.sd if term.hyper == KNOWN else v[term.hyper + k]
         for j in range(k):
             partial = v[_partial_place(term, k, j)] if term.correlated else 0.0
             root[k * term.rank + j] = left * partial
@@ -96,16 +96,12 @@ def _squared_distance(term: Record, standard: Pointer, first: int) -> float:
 @inlined
 def _log_law(term: Record, q: float) -> float:
     """`GroupLaw.log_density`, up to a constant."""
-    if term.hyper == NO_LAW:
-        return 0.0
     return -0.5 * q if term.df == math.inf else -0.5 * (term.df + term.rank) * math.log1p(q / (term.df - 2))
 
 
 @inlined
 def _law_weight(term: Record, q: float) -> float:
     """`GroupLaw.weight`: the derivative of `_log_law` in z is -weight z."""
-    if term.hyper == NO_LAW:
-        return 0.0
     return 1.0 if term.df == math.inf else (term.df + term.rank) / (term.df - 2 + q)
 
 
@@ -169,5 +165,5 @@ def place_adjoint(term: Record, approximation: Record, work: Placement) -> None:
             for j in range(k):
                 d_root[k * rank + j] += d_mean * standard[first + j]
                 d_u[first + j] += d_mean * root[k * rank + j]
-    if term.hyper != NO_LAW:
+    if term.hyper != KNOWN:
         _cholesky_adjoint(term, work)

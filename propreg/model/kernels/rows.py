@@ -39,7 +39,7 @@ MODEL = layout("table stride rows responses strips weight kernel context slots p
 #: `column` is the first of `width` columns, whose coefficients begin at theta[start]; `offset` is -1 for none.
 #: Beyond `floor` and `ceiling` the linear predictor meets a guard. `step` is for differences.
 PREDICTOR = layout("link column width start offset constant", "low high floor ceiling step")
-#: A group term: a column of levels, then `rank` columns whose effects begin at theta[start], level by level.
+#: An indexed term: a column of levels, then `rank` columns whose effects begin at theta[start], level by level.
 TERM = layout("slot column rank start")
 _model, _predictor, _term = (record_reader(each) for each in (MODEL, PREDICTOR, TERM))
 
@@ -221,6 +221,10 @@ def _add_gradient(model: Record, table: Pointer, block: Pointer, count: int, gra
         predictor, score = _predictor(model.predictors, slot), at(block, SCORE + slot * STRIP)
         for j in range(predictor.width):
             gradient[predictor.start + j] += _dot(score, at(table, predictor.column + j * ROWS), count)
+
+
+@inlined
+def _add_latent_gradient(model: Record, table: Pointer, block: Pointer, count: int, gradient: Pointer) -> None:
     for t in range(model.n_terms):
         term = _term(model.terms, t)
         score = at(block, SCORE + term.slot * STRIP)
@@ -240,12 +244,13 @@ def add_rows(address: int, theta: Pointer, first: int, last: int, gradient: Poin
         _fill(model, theta, number, block, number == first)
         result += _score(model, block, at(table, model.weight), count, SCORE)
         _add_gradient(model, table, block, count, gradient)
+        _add_latent_gradient(model, table, block, count, gradient)
     return result
 
 
 @compiled(SUM)
 def add_rows_twice(address: int, theta: Pointer, first: int, last: int, out: Pointer) -> float:
-    """As `add_rows`, without group effects. `out` is the gradient, then the rows of the Hessian's upper triangle."""
+    """As `add_rows`, in the fixed coefficients. `out` is the gradient, then the Hessian's upper triangle by rows."""
     model, block, result = _model(address, 0), on_stack(SIZE), 0.0
     _begin(block)
     for number in range(first, last):

@@ -1,0 +1,1 @@
+"""Maximum likelihood with a large factor, at a cost of rows plus levels."""
