@@ -204,13 +204,19 @@ def test_rs_special_columns(name):
     np.testing.assert_array_equal(table["big"].astype(float), [7, -3, np.nan, 2e9, 0, 1])
     np.testing.assert_allclose(table["scaled"], (np.arange(6) - 2.5) / np.sqrt(3.5))
     assert table["sex"].cat.categories.tolist() == ["male", "female"]
-    for column, cause in (("pair", "matrix"), ("items", "list"), ("own", "contrasts of its own")):
+    for column, cause in (("pair", "matrix"), ("items", "list")):
         with pytest.raises(pr.PropregError, match=f"'{column}' .*{cause}"):
             read(None, f"y ~ {column}", SAVED / name)
 
 
 @pytest.mark.parametrize(
-    ("factor", "from_lm"), [("sum", [0.5, -0.25, -0.05]), ("helmert", [0.5, 0.1, 0.15]), ("last", [0.8, -0.55, -0.35])]
+    ("factor", "from_lm"),
+    [
+        ("sum", [0.5, -0.25, -0.05]),
+        ("helmert", [0.5, 0.1, 0.15]),
+        ("last", [0.8, -0.55, -0.35]),
+        ("own", [0.158333333, 0.091666667, 0.108333333]),
+    ],
 )
 def test_a_factor_keeps_the_contrasts_that_it_has_in_r(factor, from_lm):
     fit = pr.propreg(f"y ~ {factor}", read(None, f"y ~ {factor}", SAVED / "survey.rds"), "normal", method="ml")

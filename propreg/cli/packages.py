@@ -139,17 +139,17 @@ def _r_frame(construct: Callable[..., pd.DataFrame], columns: Mapping[str, Any],
         if hasattr(labels := column.attributes.get("labels"), "dims"):
             stored.value_labels[name] = dict(zip(labels.values.tolist(), labels[labels.dims[0]].values, strict=True))
         if (given := column.attributes.get("contrasts")) is not None:
-            if contrast := _r_contrast(np.asarray(given), list(column.values.categories)):
+            if contrast := _r_contrast(given, list(column.values.categories)):
                 stored.contrasts[name] = contrast
             else:
-                stored.unusable[name] = "has contrasts of its own making. Save the columns of model.matrix() instead."
+                stored.unusable[name] = f"has the contrasts {given[0]}, which only R knows. Set them as a matrix."
     stored.frame = construct(plain, attributes)
     return stored
 
 
-def _r_contrast(given: np.ndarray, levels: list[str]) -> Contrast | None:
+def _r_contrast(attribute: Any, levels: list[str]) -> Contrast | None:
     """The contrast that a factor's attribute stands for, which is a matrix or a function's name."""
-    count = len(levels)
+    given, count = np.asarray(attribute), len(levels)
     if given.ndim == 1:
         name = str(given[0]).removeprefix("contr.")
         if name == "SAS":
@@ -158,8 +158,13 @@ def _r_contrast(given: np.ndarray, levels: list[str]) -> Contrast | None:
     base, width = int(np.abs(given).sum(axis=1).argmin()), given.shape[1]
     if np.array_equal(given, np.delete(np.eye(count), base, axis=1)[:, :width]):
         return Contrast("treatment", levels[base], width)
-    names = (name for name in ("sum", "helmert", "poly") if np.allclose(given, contrast_matrix(name, count)[:, :width]))
-    return next((Contrast(name, width=width) for name in names), None)
+    for name in ("sum", "helmert", "poly"):
+        if np.allclose(given, contrast_matrix(name, count)[:, :width]):
+            return Contrast(name, width=width)
+    # A matrix with names comes as an xarray, which numbers an unnamed dimension from 0 and has no coordinate for it.
+    named = hasattr(attribute, "dims") and attribute.dims[1] in attribute.coords
+    names = attribute[attribute.dims[1]].values if named else range(1, width + 1)
+    return Contrast("matrix", columns=tuple(zip(map(str, names), map(tuple, given.T.tolist()), strict=True)))
 
 
 #: By a file's ending, the function that gives its tables by name.
