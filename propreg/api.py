@@ -17,6 +17,7 @@ from propreg.fit import Fit, fitted
 from propreg.formula import build_frame
 from propreg.inference.options import CLUSTERED, Options, chosen_method
 from propreg.inference.weights import weighted
+from propreg.model.allowance import MAX_OUTLIERS, Allowance
 from propreg.model.choice import suited
 from propreg.model.group_laws import chosen_law
 from propreg.model.model import Model
@@ -33,6 +34,7 @@ def propreg(
     method: str | None = None,
     backend: str = "nutpie",
     priors: str | Priors | None = None,
+    max_outliers: float = MAX_OUTLIERS,
     group_law: str | None = None,
     weights: Any = None,
     weight_type: str | None = None,
@@ -76,6 +78,8 @@ def propreg(
     priors
         None for weak defaults that do not depend on units; "published" or `priors.published(g=...)` for the
         paper's; or a dict from reported names to those of `propreg.priors`.
+    max_outliers
+        The share of the rows that a robust family may set aside, whatever they are: from 0 to under 0.5.
     group_law
         Of the group effects: "normal" or "student". By default "student" in the robust families, so that one odd level
         cannot drag the fit, and "normal" in the others and under the published priors.
@@ -130,7 +134,8 @@ def propreg(
     _check_parameters(chosen, [name for name in frame.designs if name != "mu"])
     protected = chosen.robust and not isinstance(checked_priors, Published)
     law = chosen_law(group_law, protected, any(design.groups for design in frame.designs.values()))
-    model = Model(frame, chosen, {"mu": formula} | others, link, bounds, checked_priors, group_law=law)
+    allowance = _checked_allowance(max_outliers, protected)
+    model = Model(frame, chosen, {"mu": formula} | others, link, bounds, checked_priors, allowance, law)
     _check_sampler_arguments(options)
     _check_scale(model)
     _check_masses(model)
@@ -196,6 +201,20 @@ def _checked_priors(priors: Any) -> Priors | None:
             f"{{'phi': Gamma(2, 0.01)}}; not {priors!r}."
         )
     return dict(priors)
+
+
+def _checked_allowance(max_outliers: object, protected: bool) -> Allowance:
+    if (
+        isinstance(max_outliers, bool)
+        or not isinstance(max_outliers, numbers.Real)
+        or not 0 <= float(max_outliers) < 0.5
+    ):
+        raise PropregError(
+            f"`max_outliers` must be a share from 0 to under 0.5, such as 0.15 for 15%, not {max_outliers!r:.200}."
+        )
+    if not protected:
+        warn_unused("in a plain family or under the published priors", max_outliers=max_outliers != MAX_OUTLIERS)
+    return Allowance(max_outliers=float(max_outliers))
 
 
 def _check_sampler_arguments(options: Options) -> None:

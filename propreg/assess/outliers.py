@@ -6,18 +6,18 @@ import numpy as np
 import pandas as pd
 
 from propreg.assess.criteria import over_rows
+from propreg.assess.influence import theta_bread
+from propreg.assess.left_out import left_out_rows
 from propreg.assess.loo import check_draws, importance, left_out, relative_efficiency
 from propreg.assess.residuals import residuals
+from propreg.assess.set_aside import core_tail, discounted, outlier_probability, two_sided_tail
 from propreg.inference.estimated import Estimated
-from propreg.inference.run import estimate
 from propreg.inference.theta import evenly_spaced, thinned
-from propreg.predict.predictive import Predictive, draws_a_row, interior, over_predictives
+from propreg.predict.predictive import Predictive, draws_a_row, over_predictives
 from propreg.predict.rows import Etas, Rows, in_parallel
 
-#: A row is flagged below either tail probability; below the second, in a mixture, only above this `probability`.
-TAIL, CORE_TAIL, PROBABILITY = 1e-3, 1e-5, 0.9
-# Among few rows a narrow core can thread half of them by chance, which does not make the others outliers.
-_FEW_ROWS, _MOST_ABSORBED = 50, 0.2
+#: A row is flagged below this tail probability, or if a robust fit has set it aside.
+TAIL = 1e-3
 
 
 def outliers(fit: Estimated) -> pd.DataFrame:
@@ -29,54 +29,24 @@ def outliers(fit: Estimated) -> pd.DataFrame:
 
 def unusual(fit: Estimated, every_k: bool = False) -> pd.DataFrame:
     """The table of `outliers`, less the parts that are dear and that the flag does not need."""
-    family, rows = fit.model.family, Rows.of(fit.model)
+    model, missing = fit.model, np.full(fit.nobs, np.nan)
+    rows = Rows.of(model)
     tail, influence = _reweighted(fit, rows, every_k) if fit.bayesian else _stepped(fit, rows)
-    probability = _probability(fit) if family.mixture else np.full(len(rows), np.nan)
-    core = _core_tail(fit, rows) if family.robust else np.full(len(rows), np.nan)
-    # A robust family widens its tails to fit its outliers, so that under the whole model they are no surprise.
-    absorbed = (core < CORE_TAIL) & ~(probability <= PROBABILITY)
-    if fit.nobs < _FEW_ROWS and absorbed.mean() > _MOST_ABSORBED:
-        absorbed[:] = False
+    core = core_tail(fit) if model.family.robust else missing
+    probability = outlier_probability(fit) if model.family.mixture else missing
+    # A robust family widens its tails to fit its outliers, so that under the whole model they may be no surprise.
+    flag = (tail < TAIL) | discounted(fit, core, probability).set_aside
     columns = {"probability": probability, "tail_probability": tail, "core_tail": core}
-    columns |= {"pareto_k" if fit.bayesian else "cooks_distance": influence, "flag": (tail < TAIL) | absorbed}
+    columns |= {"pareto_k" if fit.bayesian else "cooks_distance": influence, "flag": flag}
     return pd.DataFrame(columns, rows.index)
 
 
-def _probability(fit: Estimated) -> np.ndarray:
-    likelihood, thetas = fit.model.likelihood, thinned(fit.theta.points, fit.nobs)
-
-    def mean(chunk: slice) -> np.ndarray:
-        return likelihood.each_row(thetas, "outlier", chunk).mean(axis=0)
-
-    return np.concatenate(in_parallel(fit, mean, likelihood.chunks(len(thetas), 2**19)))
+def _left_out_tail(fit: Estimated) -> np.ndarray:
+    """With group effects, leaving a row out moves the fit too far for importance weights or one step to follow."""
+    return over_predictives(fit, left_out_rows(fit), fit.theta.predictive_draws, two_sided_tail, 1)[0]
 
 
-def _two_sided(each: Predictive, weights: np.ndarray | float = 1.0) -> np.ndarray:
-    """Twice the smaller of P(Y <= y) and P(Y >= y), averaged over the draws with these weights.
-
-    A mass lies beyond every interior value and would hide a wild one, so interior rows are judged among their kind.
-    """
-    model = each.rows.model
-    response = model.response.take(each.places)
-    y, on_mass = response.known, sum(response.reaches(end) for end in model.family.masses)
-    below, at, above = each.tails(y, interior)
-    if (ends := np.flatnonzero(on_mass)).size:
-        below[:, ends], at[:, ends], above[:, ends] = each.only(ends).tails(y[ends])
-    return np.minimum(2 * np.minimum(*(((side + at) * weights).mean(axis=0) for side in (below, above))), 1)
-
-
-def _core_tail(fit: Estimated, rows: Rows) -> np.ndarray:
-    """The tail probability at the estimates, under the family with its allowance for outliers taken away."""
-    plain = {
-        each.name: np.full((1, 1), each.link(each.parameter.reduced))
-        for each in fit.model.predictors
-        if each.parameter.reduced is not None
-    }
-    centre = fit.theta.point[None]
-    return over_predictives(fit, rows, centre, lambda each: _two_sided(replace(each, etas=each.etas | plain)), 1)[0]
-
-
-def _reweighted(fit: Estimated, rows: Rows, every_k: bool) -> np.ndarray:
+def _reweighted(fit: Estimated, rows: Rows, every_k: bool) -> tuple[np.ndarray, np.ndarray]:
     """Each row's tail probability under the posterior without it, and its Pareto k."""
     check_draws(fit, "outliers()")
     pool = thinned(fit.theta.draws, fit.nobs)
@@ -86,30 +56,35 @@ def _reweighted(fit: Estimated, rows: Rows, every_k: bool) -> np.ndarray:
 
     def reduce(logp: np.ndarray, chunk: slice) -> list[np.ndarray]:
         weights, k, _ = importance(logp, left_out(fit, chunk), every_k, efficiency)
+        if fit.model.groupings:
+            return [k]
         # Far out, a tail over a density hardly varies between draws. So a few draws are enough, provided that
         # their weights keep the scale that they have among all the draws.
         each = Predictive(rows, np.arange(chunk.start, chunk.stop), rows.etas(thetas, chunk))
-        return [_two_sided(each, weights[picks] * len(logp)), k]
+        return [two_sided_tail(each, weights[picks] * len(logp)), k]
 
-    return over_rows(fit, reduce, pool)
+    *tail, k = over_rows(fit, reduce, pool)
+    return tail[0] if tail else _left_out_tail(fit), k
 
 
 def _stepped(fit: Estimated, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """Under "ml": each row's tail probability after one Newton step away from it, and its Cook's distance."""
-    if fit.theta.maximum().cov_type != "nonrobust":
-        options = replace(fit.options, cov_type=None)
-        fit = Estimated(fit.model, options, estimate(fit.model, options))
-    thetas, chunks = fit.theta.predictive_draws, fit.model.likelihood.chunks(fit.model.size)
+    # A new response is as uncertain as the family says, whatever errors the coefficients were given.
+    fit = Estimated(fit.model, fit.options, replace(fit.theta.maximum(), covariance=theta_bread(fit), df=np.inf))
+    thetas, fixed = fit.theta.predictive_draws, fit.model.layout.fixed
     # The step keeps the parameters that shape the tails at their estimates, as a prediction does.
-    covariance = np.atleast_2d(np.cov(thetas.T))
+    covariance = np.atleast_2d(np.cov(thetas[:, fixed].T))
+    chunks = fit.model.likelihood.chunks(fixed.stop)
     parts = in_parallel(fit, lambda chunk: _deletion(fit, rows, chunk, covariance), chunks)
+    cook = np.concatenate([part[1] for part in parts])
+    if fit.model.groupings:
+        return _left_out_tail(fit), cook
     moves = {name: np.concatenate([part[0][name] for part in parts]) for name in parts[0][0]}
 
     def tail(each: Predictive) -> np.ndarray:
         moved = {name: each.etas[name] + move[each.places] for name, move in moves.items()}
-        return _two_sided(replace(each, etas=each.etas | moved))
+        return two_sided_tail(replace(each, etas=each.etas | moved))
 
-    cook = np.concatenate([part[1] for part in parts])
     return over_predictives(fit, rows, thetas, tail, 1)[0], cook
 
 
@@ -120,10 +95,11 @@ def _deletion(fit: Estimated, rows: Rows, chunk: slice, covariance: np.ndarray) 
     scores = np.hstack(
         [x * (share * likelihood.each_row(fit.theta.point, "score", chunk, slot)).T for slot, x in enumerate(designs)]
     )
-    whole, mean = fit.theta.maximum().covariance, predictors[0].span
+    fixed, mean = fit.model.layout.fixed, predictors[0].span
+    whole = fit.theta.maximum().covariance[fixed, fixed]
     curvature = -share * likelihood.each_row(fit.theta.point, "curvature", chunk)[0]
     leverage = np.clip(curvature * ((designs[0] @ whole[mean, mean]) * designs[0]).sum(axis=1), 0, 0.9)
-    cook = ((scores @ whole) * scores).sum(axis=1) / (1 - leverage) ** 2 / fit.model.size
+    cook = ((scores @ whole) * scores).sum(axis=1) / (1 - leverage) ** 2 / fixed.stop
     steps = -scores @ covariance
     moves = {each.name: (steps[:, each.span] * x).sum(axis=1) for each, x in zip(predictors, designs, strict=True)}
     return moves | {"mu": moves["mu"] / (1 - leverage)}, cook

@@ -3,6 +3,7 @@
 import numpy as np
 
 from propreg.assess.residuals import observed
+from propreg.assess.set_aside import discounted
 from propreg.inference.estimated import Estimated
 from propreg.inference.theta import thinned
 from propreg.predict.quantities import quantity
@@ -12,6 +13,9 @@ from propreg.predict.rows import Rows, in_parallel
 def r2(fit: Estimated) -> float:
     """See `Fit.r2`."""
     weights = fit.model.copies
+    if fit.model.allowance.strays is not None:
+        # The fit makes no claim to explain these rows, and one of them can hold nearly all the variation.
+        weights = weights * ~discounted(fit).set_aside
     return _bayesian(fit, weights / weights.sum()) if fit.bayesian else _pseudo(fit, weights)
 
 
@@ -32,6 +36,7 @@ def _bayesian(fit: Estimated, shares: np.ndarray) -> float:
 def _pseudo(fit: Estimated, weights: np.ndarray) -> float:
     model = fit.model
     y, inside = model.family.support.working(model.response)
+    inside = inside & (weights > 0)
     eta = Rows.of(model).etas(fit.theta.point[None], slice(0, fit.nobs))["mu"][0][inside]
     if np.ptp(eta) <= 1e-13 * np.abs(eta).max():
         return 0.0

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special
 
 from propreg.arguments import Data, on_rows_used
+from propreg.assess.left_out import left_out_rows
 from propreg.checks import checked_seed, choice
 from propreg.errors import PropregError, listed
 from propreg.inference.estimated import Estimated
@@ -43,8 +44,11 @@ def residuals(fit: Estimated, kind: str, seed: int | None, newdata: Data | None 
         values = (y - quantity(*at_point, "mean")[0]) / np.sqrt(quantity(*at_point, "variance")[0])
     else:
         own = (model.response if newdata is None else response_in(rows, newdata)).known
+        thetas = fit.theta.points
+        if newdata is None and model.groupings:
+            rows, thetas = left_out_rows(fit), fit.theta.predictive_draws
         below, at, above = over_predictives(
-            fit, rows, fit.theta.points, lambda each: each.tails(own[each.places]).mean(axis=1), 3
+            fit, rows, thetas, lambda each: each.tails(own[each.places]).mean(axis=1), 3
         )
         values = normal_scores(below, at, above, seed)
     return rows.labelled({kind: values})[kind]

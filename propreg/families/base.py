@@ -168,6 +168,8 @@ class Family:
         Whether it can absorb outliers, and so may have several modes and needs guards.
     mixture
         Whether the kernel gives each row's probability of the outlier component.
+    outliers_move_mean
+        Whether that component has a mean of its own, so that mu is not the mean of the other rows.
     masses
         The attributes of its law that are probabilities of a bound: "zero", "one".
     interior
@@ -194,6 +196,7 @@ class Family:
     first: First = "mean"
     robust: bool = False
     mixture: bool = False
+    outliers_move_mean: bool = False
     shear: Shear | None = None
     masses: tuple[str, ...] = ()
     interior: "Family | None" = None

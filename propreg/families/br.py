@@ -86,5 +86,6 @@ BR = Family(
     interval=on_intervals(kernel),
     robust=True,
     mixture=True,
+    outliers_move_mean=True,
     shear=Shear("mu", ("alpha",), _shear),
 )

@@ -105,4 +105,5 @@ FB = Family(
     interval=on_intervals(kernel),
     robust=True,
     mixture=True,
+    outliers_move_mean=True,
 )

@@ -46,4 +46,5 @@ FBB = Family(
     fb.starts,
     robust=True,
     mixture=True,
+    outliers_move_mean=True,
 )

@@ -114,9 +114,9 @@ def _threads_ties(model: Model, theta: np.ndarray, core: np.ndarray) -> bool:
     """Whether the rows of the core owe their likelihood to passing through a few values that many rows share."""
     if model.family.support.counts:
         return False
-    y, interior = model.family.support.working(model.response)
+    y, interior = model.response.y, model.family.support.has_density(model.response)
     values = np.unique(y[interior])
-    if len(values) == interior.sum() and model.weights is None:
+    if len(values) < 2 or (len(values) == interior.sum() and model.weights is None):
         return False
     position, weights = values.searchsorted(y[interior]), model.copies[interior]
     steps = np.diff(values)

@@ -24,11 +24,30 @@ class _Levels(NamedTuple):
 
 def refuse_unidentified(model: Model) -> None:
     """An error if the likelihood rises without limit, or stays level, as the rows' own spread shrinks to 0."""
-    mean, *others = model.predictors
+    mean, *others = (each for each in model.predictors if each.name not in model.family.masses)
+    if others and not (others[0].width or others[0].groupings):
+        return  # The dispersion is known, so whatever else varies belongs to the effects.
+    _refuse_level_for_each_row(model, has_dispersion=bool(others))
     # Counts always keep the binomial's spread.
-    if model.family.support.counts or not others or not (others[0].width or others[0].groupings):
+    if others and not model.family.support.counts:
+        _refuse_exact_effects(model, mean)
+        _refuse_levels_without_spread(model, mean, others[0])
+
+
+def _refuse_level_for_each_row(model: Model, has_dispersion: bool) -> None:
+    # A family with no dispersion of its own can tell a row's effect from its noise, but only by repeats.
+    trials = model.response.trials
+    if not has_dispersion and (model.weights is not None or (trials is not None and trials.max() > 1)):
         return
-    dispersion = others[0]
+    for term in (grouping.term for grouping in model.groupings):
+        if len(term.levels) == model.nobs:
+            raise PropregError(
+                f"The grouping {term.name} has a level for every one of the {model.nobs:,} rows, so its effects "
+                "cannot be told from the rows' own noise. Remove that term, or group by a column that repeats."
+            )
+
+
+def _refuse_exact_effects(model: Model, mean: Predictor) -> None:
     for grouping in mean.groupings:
         term = grouping.term
         effects = sum(each.rank for each in mean.groupings if each.term.name == term.name)
@@ -39,12 +58,17 @@ def refuse_unidentified(model: Model) -> None:
                 f"(1 | {term.name}) has one for each level."
             )
         sizes, constant = _constant_levels(model, _Levels(term.name, term.index, term.levels))
-        if constant.all() and sizes.max() > 1:
+        if constant.all() and sizes.max() > 1 and not model.response.spans.any():
             raise PropregError(
                 f"The response {model.endog_names} is constant within each level of {term.name}, so the group effects "
                 f"fit it exactly and the likelihood has no maximum. Keep one row for each level, and drop that term."
             )
-    in_mean = {each.name for each in _factors(model, mean)} if not dispersion.constant else set()
+
+
+def _refuse_levels_without_spread(model: Model, mean: Predictor, dispersion: Predictor) -> None:
+    if dispersion.uniform:
+        return
+    in_mean = {each.name for each in _factors(model, mean)}
     for levels in (each for each in _factors(model, dispersion) if each.name in in_mean):
         sizes, constant = _constant_levels(model, levels)
         if (found := np.flatnonzero(constant & (sizes >= _CONSTANT_RUN))).size:
@@ -66,8 +90,8 @@ def _factors(model: Model, predictor: Predictor) -> Iterator[_Levels]:
 
 def _constant_levels(model: Model, levels: _Levels) -> tuple[np.ndarray, np.ndarray]:
     """For each level: how many of its rows have a density, and whether those all have the same response."""
-    y, interior = model.family.support.working(model.response)
-    index, y, count = levels.index[interior], y[interior], len(levels.labels)
+    exact = model.family.support.has_density(model.response)
+    index, y, count = levels.index[exact], model.response.y[exact], len(levels.labels)
     least, most = np.full(count, np.inf), np.full(count, -np.inf)
     np.minimum.at(least, index, y)
     np.maximum.at(most, index, y)

@@ -14,6 +14,7 @@ from propreg.inference.smooths import small_basis_warnings
 from propreg.model.aliased import alias_notes, all_names, predictor_names
 from propreg.model.model import Model
 from propreg.report.errors import Pairs, about_errors, about_weights, method_name
+from propreg.report.set_aside import set_aside_notes
 from propreg.report.tables import Report, Table
 
 
@@ -134,8 +135,14 @@ def _blocks(model: Model) -> Iterator[tuple[str, list[str]]]:
 
 
 def notes(fit: Estimated) -> list[str]:
-    """What was done to the data and the design, what the engine has to say, and where the plain mean differs."""
-    return [*fit.model.frame.remarks, *alias_notes(fit.model), *fit.estimate.notes, *plain_mean_notes(fit)]
+    """What was done to the data, which rows were set aside, the engine's notes, and where the plain mean differs."""
+    return [
+        *fit.model.frame.remarks,
+        *alias_notes(fit.model),
+        *set_aside_notes(fit),
+        *fit.estimate.notes,
+        *plain_mean_notes(fit),
+    ]
 
 
 def _remarks(fit: Estimated) -> Iterator[str]:
