@@ -10,7 +10,11 @@ python=$(command -v "${1:?Usage: bash .ci/r.sh PYTHON}")
 python=$(cd "$(dirname "$python")" && pwd)/$(basename "$python")
 root=$(cd "$(dirname "$0")/.." && pwd)
 folder=${PROPREG_R_ENV:-${XDG_CACHE_HOME:-$HOME/.cache}/propreg-r}
-packages=(reticulate testthat betareg loo posterior tibble knitr)
+# Those that the R package imports or suggests, apart from R's own, and knitr for the vignette.
+packages=(
+    bayesplot betareg broom car coda DHARMa emmeans estimability generics ggeffects ggplot2 glmmTMB haven insight knitr
+    lmtest loo marginaleffects mgcv modelsummary nlme parameters posterior reticulate rstantools sandwich testthat tibble
+)
 
 is_ready() {
     "$1" -e 'quit(status = length(find.package(commandArgs(TRUE))) == 0)' "${packages[@]}" >/dev/null 2>&1
@@ -26,7 +30,7 @@ elif ! is_ready Rscript; then
     action=create
     if [ -d "$folder/conda-meta" ]; then action=install; fi
     micromamba "$action" --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
-        r-base "${packages[@]/#/r-}"
+        r-base $(printf 'r-%s ' "${packages[@]}" | tr '[:upper:]' '[:lower:]')
     PATH=$folder/bin:$PATH
 fi
 

@@ -1,6 +1,7 @@
 """Run the R package's own tests. Continuous integration runs them through .ci/r.sh, and so skips this."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,9 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PACKAGES = ["reticulate", "testthat", "betareg", "loo", "posterior", "tibble"]
+DESCRIPTION = (ROOT / "r" / "propreg" / "DESCRIPTION").read_text()
+SUGGESTS = re.search(r"Suggests:(.*?)\n\S", DESCRIPTION, re.DOTALL)[1]
+PACKAGES = ["reticulate", *(each.split()[0] for each in SUGGESTS.split(","))]
 
 
 def test_the_r_package(tmp_path):

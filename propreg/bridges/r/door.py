@@ -3,7 +3,16 @@
 import warnings
 from collections.abc import Mapping, Sequence
 
-from propreg.bridges.r import coefficients, fits, results, variables  # noqa: F401 (these fill ACTIONS)
+from propreg.bridges.r import (  # noqa: F401 (these fill ACTIONS)
+    coefficients,
+    fits,
+    influence,
+    laws,
+    many,
+    results,
+    tables,
+    variables,
+)
 from propreg.bridges.r.actions import ACTIONS
 from propreg.bridges.r.names import Names
 from propreg.bridges.r.wording import in_r_syntax

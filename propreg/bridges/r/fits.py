@@ -48,7 +48,7 @@ def python_priors(
     with warnings.catch_warnings(action="ignore"):  # The fit itself will give them.
         frame = build_frame(formula, data, others, weights=options.get("weights"))
         model = Model(*suited(frame, options.get("family"), bounds, None), {}, bounds=bounds)
-    in_r = {named.name: ours for ours, named in names.parameters(model.predictors).items()}
+    in_r = {named.name: ours for ours, named in names.parameters(model).items()}
     known = {name: name for name in model.names} | in_r
     for name, _ in given:
         if name not in known:
@@ -61,7 +61,7 @@ def described(names: Names, fit: Fit) -> dict[str, object]:
     file = io.BytesIO()
     storage.write(fit, file)
     model, params = fit.model, fit.params
-    named = names.parameters(model.predictors)
+    named = names.parameters(model)
     return {
         "fit": fit,
         "saved": bytearray(file.getbuffer()),

@@ -6,9 +6,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
+from propreg.formula.aliases import stored_aliases
 from propreg.formula.plan import label
 from propreg.formula.syntax import parse
-from propreg.model.predictors import Predictor
+from propreg.model.aliased import predictor_names
+from propreg.model.model import Model
 
 
 class Named(NamedTuple):
@@ -31,31 +33,36 @@ class Names:
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        return re.compile("|".join(map(re.escape, sorted(self._written, key=len, reverse=True))))
+        # R labels a matrix's column that has an empty name as (unnamed 2), since Python's names must differ.
+        texts = "|".join(map(re.escape, sorted(self._written, key=len, reverse=True)))
+        return re.compile(rf"({texts})(?:\(unnamed \d+\))?")
 
     def variables(self, text: str) -> str:
         """The text with each variable as the user wrote it."""
-        return self._pattern.sub(lambda found: self._written[found[0]], text) if self._aliases else text
+        return self._pattern.sub(lambda found: self._written[found[1]], text) if self._aliases else text
 
     def label(self, text: str) -> str:
         """The same, and with sex[T.male] as sexmale."""
         return re.sub(r"\[T\.([^\]]*)\]", r"\1", self.variables(text))
 
-    def parameters(self, predictors: Sequence[Predictor]) -> dict[str, Named]:
+    def parameters(self, model: Model) -> dict[str, Named]:
         """By Python's name. As in betareg, a constant is (phi), and a coefficient of its formula (phi)_z."""
         found = {}
-        for predictor in predictors:
-            own = predictor.name
-            names = [f"({own})"] if predictor.constant else _prefixed(own, predictor.design_in(None).r_names)
-            found |= {
-                ours: Named(self.variables(name), own) for ours, name in zip(predictor.names, names, strict=False)
-            }
+        for predictor in model.predictors:
+            own, columns = predictor.name, list(predictor.design_in(None).r_names)
+            for alias in stored_aliases(model.frame.encoder.state, own):
+                columns.insert(alias["position"], alias["r_name"])
+            names = [f"({own})"] if predictor.constant else [prefixed(own, name) for name in columns]
+            # A smooth's columns end the design, and are not reported.
+            for ours, name in zip(predictor_names(model, predictor), names, strict=False):
+                found[ours] = Named(self.variables(name), own)
             for grouping in predictor.groupings:
-                names = replace(grouping, columns=tuple(_prefixed(own, grouping.term.r_columns))).names
-                pairs = zip(grouping.names, names, strict=True)
-                found |= {ours: Named(self.variables(name), "groups") for ours, name in pairs}
+                in_r = replace(grouping, columns=tuple(prefixed(own, name) for name in grouping.term.r_columns))
+                for ours, name in zip(grouping.names, in_r.names, strict=True):
+                    found[ours] = Named(self.variables(name), "groups")
         return found
 
 
-def _prefixed(parameter: str, names: Sequence[str]) -> list[str]:
-    return [name if parameter == "mu" else f"({parameter})_{name}" for name in names]
+def prefixed(parameter: str, name: str) -> str:
+    """A name within a parameter's formula, among those of all formulas."""
+    return name if parameter == "mu" else f"({parameter})_{name}"

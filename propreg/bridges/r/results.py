@@ -16,9 +16,13 @@ from propreg.errors import PropregError, unknown
 from propreg.fit import Fit
 from propreg.inference.estimates import Maximum
 from propreg.inference.run import MOST_NUMBERS_DRAWN
+from propreg.inference.smooths import small_basis_warnings
+from propreg.report import summary
+from propreg.report.errors import about_weights, method_name
 
 
-def _called(fit: Fit, name: str, options: Keywords, table: Table | None) -> pd.Series | pd.DataFrame:
+def called(fit: Fit, name: str, options: Keywords, table: Table | None = None) -> pd.Series | pd.DataFrame | float:
+    """What a member of the fit gives, with `table` as its new data."""
     member, options = getattr(fit, name), dict(options) | ({} if table is None else {"newdata": unpack(table)})
     if not callable(member):
         return member
@@ -31,25 +35,29 @@ def _called(fit: Fit, name: str, options: Keywords, table: Table | None) -> pd.S
 @action
 def _member(_: Names, fit: Fit, name: str, options: Keywords, table: Table | None) -> np.ndarray:
     """The numbers that a member of the fit gives."""
-    return np.array(_called(fit, name, options, table), dtype=np.float64)
+    return np.array(called(fit, name, options, table), dtype=np.float64)
 
 
 @action
 def _summary(names: Names, fit: Fit, alpha: float) -> dict[str, object]:
     model, estimate, interval = fit.model, fit.estimate, fit.conf_int(alpha)
-    notes = [*estimate.notes, *filter(None, [fit.convergence_message])]
+    notes = [*summary.notes(fit), *small_basis_warnings(model, estimate.smooths)]
+    notes += filter(None, [fit.convergence_message])
     facts: dict[str, object] = {
         "title": model.family.title,
+        "has_smooths": bool(estimate.smooths),
+        "about": [" ".join(pair) for pair in about_weights(fit)],
         "links": {each.name: each.link.name for each in model.predictors if not each.constant},
         "notes": [in_r_syntax(names.label(note)) for note in notes],
     }
     if isinstance(estimate, Maximum):
         columns = [fit.params, fit.bse, fit.tvalues, fit.pvalues]
         facts |= {"loglik": fit.llf, "aic": fit.aic, "bic": fit.bic} if hasattr(fit, "llf") else {}
-        facts["cov_type"] = estimate.cov_type
+        facts |= {"cov_type": estimate.cov_type, "df": fit.theta.df, "estimator": method_name(fit)}
     else:
-        columns = [fit.params, fit.bse, interval[0], interval[1], estimate.rhat, estimate.ess]
-        renamed = {ours: named.name for ours, named in names.parameters(model.predictors).items()}
+        checks = (pd.Series(each, list(model.names)).reindex(interval.index) for each in (estimate.rhat, estimate.ess))
+        columns = [fit.params, fit.bse, interval[0], interval[1], *checks]
+        renamed = {ours: named.name for ours, named in names.parameters(model).items()}
         facts |= {
             "chains": estimate.thetas.shape[0],
             "draws": estimate.thetas.shape[1],
@@ -67,16 +75,42 @@ def _loglik(_: Names, fit: Fit) -> dict[str, float]:
 
 @action
 def _draws(_: Names, fit: Fit) -> np.ndarray:
-    """Shaped (draw, chain, name), as the posterior package takes them."""
-    chains, draws = fit.theta.samples("Draws").thetas.shape[:2]
+    """Shaped (draw, chain, name). Under "ml" there is one chain, of the normal approximation."""
+    if not fit.bayesian:
+        reported = pd.DataFrame(fit.model.report(fit.theta.draws), columns=list(fit.model.names))
+        return reported.reindex(columns=fit.params.index).to_numpy()[:, None].copy("F")
+    chains, draws = fit.theta.samples().thetas.shape[:2]
     return fit.draws.to_numpy().reshape(chains, draws, -1).swapaxes(0, 1).copy("F")
 
 
 @action
+def _draw_count(_: Names, fit: Fit) -> int:
+    return len(fit.theta.draws)
+
+
+@action
+def _test_df(_: Names, fit: Fit) -> float:
+    return float(fit.theta.df)
+
+
+@action
+def _parameter_names(_: Names, fit: Fit) -> list[str]:
+    return list(fit.params.index)
+
+
+@action
+def _observed(_: Names, fit: Fit) -> np.ndarray:
+    """The response as `simulate` gives it: for counts, the successes."""
+    return np.array(fit.model.response.y if fit.model.family.support.counts else fit.model.endog, np.float64)
+
+
+@action
 def _sampler(_: Names, fit: Fit) -> dict[str, object]:
-    """The sampler's statistics, each chain after the last."""
-    statistics = fit.theta.samples("The sampler's statistics").statistics
-    return pack(pd.DataFrame({name: values.ravel() for name, values in statistics.items()}))
+    """The sampler's statistics, by chain and draw from 1."""
+    samples = fit.theta.samples("The sampler's record")
+    chain, draw = np.indices(samples.thetas.shape[:2]) + 1
+    columns = {"chain": chain, "draw": draw} | samples.statistics
+    return pack(pd.DataFrame({name: values.ravel() for name, values in columns.items()}))
 
 
 @action

@@ -69,11 +69,8 @@ def _with_frame(fit: Fit, frame: ModelFrame) -> Fit:
 def _levels(frame: ModelFrame, variable: pd.Series, columns: Sequence[str]) -> tuple[object, ...] | None:
     """A discrete variable's values. If a term only makes a factor of it, as relevel() does, in that factor's order."""
     values = variable.dropna().drop_duplicates()
-    relabelled = [
-        name
-        for name in columns
-        if name in frame.encoder.levels and frame.data[name].nunique() == len(values) == frame.data[name].iloc[values.index].nunique()
-    ]  # fmt: skip
+    factors = [name for name in columns if name in frame.encoder.levels]
+    relabelled = [name for name in factors if frame.data[name].iloc[values.index].nunique() == len(values)]
     if variable.dtype.kind == "f" and len(relabelled) < len(columns):
         return None
     if not relabelled:

@@ -16,6 +16,7 @@ _MEMBERS = {
     "`wald_test`": "car::linearHypothesis()",
     "`lr_test`": "anova()",
     "their `convergence_message`": "their summary()",
+    "(NaN):": "(NA):",
     "True or False": "TRUE or FALSE",
     "a dict of": "a named list of",
     "a dict from": "a list from",

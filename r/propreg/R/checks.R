@@ -16,13 +16,19 @@ without_nulls <- function(items) items[!vapply(items, is.null, TRUE)]
 refuse_unknown <- function(kind, name, valid) python("unknown", kind = kind, name = name, valid = as.list(valid))
 
 one_of <- function(value, argument, valid) {
-  if (!is_string(value)) refuse("`", argument, "` must be one of ", toString(dQuote(valid, FALSE)), ".")
-  if (!value %in% valid) refuse_unknown(paste0("`", argument, "`"), value, valid)
+  if (!is_string(value)) {
+    refuse("`", argument, "` must be one of ", toString(dQuote(valid, FALSE)), ".")
+  }
+  if (!value %in% valid) {
+    refuse_unknown(paste0("`", argument, "`"), value, valid)
+  }
   value
 }
 
 flag <- function(value, argument) {
-  if (!isTRUE(value) && !isFALSE(value)) refuse("`", argument, "` must be TRUE or FALSE.")
+  if (!isTRUE(value) && !isFALSE(value)) {
+    refuse("`", argument, "` must be TRUE or FALSE.")
+  }
   value
 }
 
@@ -34,14 +40,18 @@ alpha_of <- function(level) {
 }
 
 checked_fit <- function(object, argument = "object") {
-  if (!inherits(object, "propreg")) refuse("`", argument, "` must be a fit from propreg().")
+  if (!inherits(object, "propreg")) {
+    refuse("`", argument, "` must be a fit from propreg().")
+  }
   object
 }
 
 no_more_arguments <- function(...) {
   if (...length()) {
     name <- c(...names(), "")[1]
-    if (is.na(name) || !nzchar(name)) refuse("There is an argument too many. Give each its name.")
+    if (is.na(name) || !nzchar(name)) {
+      refuse("There is an argument too many. Give each its name.")
+    }
     refuse_unknown("argument", name, setdiff(names(formals(sys.function(sys.parent()))), "..."))
   }
 }

@@ -26,7 +26,9 @@ called <- function(expression) {
     return("")
   }
   head <- expression[[1]]
-  if (is.call(head) && identical(head[[1]], quote(`::`))) head <- head[[3]]
+  if (is.call(head) && identical(head[[1]], quote(`::`))) {
+    head <- head[[3]]
+  }
   if (is.name(head)) as.character(head) else ""
 }
 
@@ -85,27 +87,35 @@ map_variables <- function(side, env, visit, role = "term") {
 }
 
 constant_of <- function(expression, env) {
-  value <- tryCatch(eval(expression, env), error = function(error) refuse("In a smooth: ", conditionMessage(error), "."))
+  value <- tryCatch(eval(expression, env), error = function(error) {
+    refuse("In a smooth: ", conditionMessage(error), ".")
+  })
   if (is.atomic(value) && length(value) > 1) as.call(c(quote(c), as.list(unname(value)))) else value
 }
 
 # The same for the right side of a formula, in which the bar of y ~ x | z parts two sides.
 map_formula <- function(formula, visit) {
   within <- function(side) {
-    if (has_two_parts(side)) call("|", within(side[[2]]), within(side[[3]])) else map_variables(side, environment(formula), visit)
+    if (has_two_parts(side)) {
+      call("|", within(side[[2]]), within(side[[3]]))
+    } else {
+      map_variables(side, environment(formula), visit)
+    }
   }
   formula[[length(formula)]] <- within(right_side(formula))
   formula
 }
 
-# A dot stands for the columns of the data that the response does not use.
+# A dot stands for the columns of the data that the response does not use, less those by which fit_many() splits.
 without_dots <- function(formulas, data) {
   dot <- function(variable, role) {
     if (!identical(variable, quote(.))) {
       return(variable)
     }
-    others <- setdiff(if (is.list(data)) names(data), all.vars(formulas$formula[[2]]))
-    if (!length(others)) refuse("The dot in a formula stands for the other columns of `data`, and there are none.")
+    others <- setdiff(if (is.list(data)) names(data), c(all.vars(formulas$formula[[2]]), attr(data, "not_in_dot")))
+    if (!length(others)) {
+      refuse("The dot in a formula stands for the other columns of `data`, and there are none.")
+    }
     call("(", sum_of(lapply(others, as.name)))
   }
   lapply(formulas, function(formula) if ("." %in% all.vars(formula)) map_formula(formula, dot) else formula)
@@ -113,7 +123,11 @@ without_dots <- function(formulas, data) {
 
 with_offset <- function(formula, offset) {
   add <- function(side) call("+", side, call("offset", offset))
-  if (has_two_parts(formula[[3]])) formula[[3]][[2]] <- add(formula[[3]][[2]]) else formula[[3]] <- add(formula[[3]])
+  if (has_two_parts(formula[[3]])) {
+    formula[[3]][[2]] <- add(formula[[3]][[2]])
+  } else {
+    formula[[3]] <- add(formula[[3]])
+  }
   formula
 }
 
@@ -129,7 +143,9 @@ response_of <- function(formula) {
   }
   if (is_call_to(left, "interval")) {
     left <- tryCatch(match.call(function(low, high) NULL, left), error = function(error) NULL)
-    if (length(left) != 3) refuse("Write a response that is known to lie in an interval as interval(low, high).")
+    if (length(left) != 3) {
+      refuse("Write a response that is known to lie in an interval as interval(low, high).")
+    }
     return(call("cbind", left$low, left$high))
   }
   left
@@ -171,7 +187,8 @@ names_in <- function(expression) {
   if (!is.call(expression)) {
     return(all.vars(expression))
   }
-  parts <- switch(called(expression),
+  parts <- switch(
+    called(expression),
     `$` = ,
     `@` = list(expression[[2]]),
     `::` = ,

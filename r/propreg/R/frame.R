@@ -32,7 +32,9 @@ shared_environment <- function(formulas, data) {
   shared <- new.env(parent = main)
   for (formula in formulas) {
     for (name in setdiff(all.names(formula), names(data))) {
-      if (is.null(value <- get0(name, environment(formula)))) next
+      if (is.null(value <- get0(name, environment(formula)))) {
+        next
+      }
       if (!identical(shared[[name]] %or% value, value)) {
         refuse("`", name, "` means different things where the formulas were written. Rename one of them.")
       }
@@ -44,12 +46,16 @@ shared_environment <- function(formulas, data) {
 
 # R's own error, or a better one if a name is nowhere to be found.
 refuse_evaluation <- function(error, calls, data, env) {
-  if (inherits(error, "propreg_error")) stop(error)
+  if (inherits(error, "propreg_error")) {
+    stop(error)
+  }
   for (call in calls) {
     for (name in setdiff(names_in(call), names(data))) {
       lacking <- !exists(name, env) && grepl(name, conditionMessage(error), fixed = TRUE)
       if (lacking || (is.name(call) && is.function(get0(name, env)))) {
-        if (is.null(data)) refuse("`", name, "` was not found. Give `data`.")
+        if (is.null(data)) {
+          refuse("`", name, "` was not found. Give `data`.")
+        }
         refuse_unknown("column of `data`", name, names(data))
       }
     }
@@ -70,10 +76,18 @@ for_each_row <- function(value, argument, data, size) {
 
 # One or two columns of clusters: as for `weights`, or a list, two names, a matrix or ~ a + b.
 cluster_columns <- function(value, data, size) {
-  if (inherits(value, "formula")) value <- lapply(summands(right_side(value)), eval, data, environment(value))
-  if (is.matrix(value)) value <- as.data.frame(value)
-  if (is.character(value) && length(value) == 2 && size != 2) value <- as.list(value)
-  if (!is.null(value)) lapply(if (is.list(value)) unname(as.list(value)) else list(value), for_each_row, "groups", data, size)
+  if (inherits(value, "formula")) {
+    value <- lapply(summands(right_side(value)), eval, data, environment(value))
+  }
+  if (is.matrix(value)) {
+    value <- as.data.frame(value)
+  }
+  if (is.character(value) && length(value) == 2 && size != 2) {
+    value <- as.list(value)
+  }
+  if (!is.null(value)) {
+    lapply(if (is.list(value)) unname(as.list(value)) else list(value), for_each_row, "groups", data, size)
+  }
 }
 
 has_gaps <- function(x) if (is.object(x) && !is.factor(x)) any(is.na(x)) else anyNA(x)
@@ -99,34 +113,57 @@ evaluate_variables <- function(calls, data, env, beside, na.action) {
     {
       size <- NROW(suppressWarnings(in_data(calls[[1]])))
       clusters <- cluster_columns(in_data(beside$groups), data, size)
-      frame <- do.call(stats::model.frame, without_nulls(list(
-        formula_of(list(calls[[1]], sum_of(unname(calls[-1])) %or% 1), env),
-        data = if (!is.null(data)) quote(data), subset = in_data(beside$subset),
-        weights = for_each_row(in_data(beside$weights), "weights", data, size), row = seq_len(size),
-        na.action = sparing(na.action), drop.unused.levels = TRUE
-      )))
+      frame <- do.call(
+        stats::model.frame,
+        without_nulls(list(
+          formula_of(list(calls[[1]], sum_of(unname(calls[-1])) %or% 1), env),
+          data = if (!is.null(data)) quote(data),
+          subset = in_data(beside$subset),
+          weights = for_each_row(in_data(beside$weights), "weights", data, size),
+          row = seq_len(size),
+          na.action = sparing(na.action),
+          drop.unused.levels = TRUE
+        ))
+      )
     },
     error = function(error) refuse_evaluation(error, c(calls, beside), data, env)
   )
-  if (!nrow(frame)) refuse("No rows are left once `subset` is applied and those with missing values are dropped.")
+  if (!nrow(frame)) {
+    refuse("No rows are left once `subset` is applied and those with missing values are dropped.")
+  }
   rows <- frame[["(row)"]]
   frame[["(row)"]] <- NULL
   names(frame)[seq_along(calls)] <- names(calls)
 
   predvars <- stats::setNames(as.list(attr(attr(frame, "terms"), "predvars"))[-1], names(calls))
   wanted <- unique(unlist(lapply(predvars, names_in)))
-  values <- sapply(wanted, function(name) tryCatch(in_data(as.name(name)), error = function(error) NULL), simplify = FALSE)
+  values <- sapply(
+    wanted,
+    function(name) tryCatch(in_data(as.name(name)), error = function(error) NULL),
+    simplify = FALSE
+  )
   per_row <- values[vapply(values, function(x) !is.null(x) && !is.function(x) && NROW(x) == size, TRUE)]
   predvars <- lapply(predvars, frozen, names(per_row), in_data, size)
   own <- lapply(Filter(function(x) is.atomic(x) || inherits(x, "POSIXlt"), per_row), take_rows, rows)
   list(
-    frame = frame, clusters = lapply(clusters, take_rows, rows), data = new_frame(own, attr(frame, "row.names")),
-    predvars = predvars, sources = lapply(predvars, function(call) intersect(names_in(call), names(per_row)))
+    frame = frame,
+    clusters = lapply(clusters, take_rows, rows),
+    data = new_frame(own, attr(frame, "row.names")),
+    size = size,
+    positions = rows,
+    predvars = predvars,
+    sources = lapply(predvars, function(call) intersect(names_in(call), names(per_row)))
   )
 }
 
 take_rows <- function(x, rows) {
-  if (length(rows) == NROW(x) && isFALSE(is.unsorted(rows, strictly = TRUE))) x else if (length(dim(x)) == 2) x[rows, , drop = FALSE] else x[rows]
+  if (length(rows) == NROW(x) && isFALSE(is.unsorted(rows, strictly = TRUE))) {
+    x
+  } else if (length(dim(x)) == 2) {
+    x[rows, , drop = FALSE]
+  } else {
+    x[rows]
+  }
 }
 
 new_frame <- function(columns, rows = .set_row_names(NROW(columns[[1]]))) {
@@ -145,7 +182,11 @@ frozen <- function(expression, per_row, in_data, size, outermost = TRUE) {
     return(expression)
   }
   varies <- any(names_in(expression) %in% per_row)
-  if (!outermost && !(varies && is_call_to(expression, c(left_alone, arithmetic))) && !is.null(value <- value_of(expression))) {
+  if (
+    !outermost &&
+      !(varies && is_call_to(expression, c(left_alone, arithmetic))) &&
+      !is.null(value <- value_of(expression))
+  ) {
     if (is.atomic(value) && NROW(value) != size) {
       return(value)
     }

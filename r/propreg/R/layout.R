@@ -10,9 +10,14 @@ lay_out <- function(frame, variables, formula, family, contrasts) {
   y <- frame[[1]]
   counts <- !is.null(family) && family_facts(family)$counts
   layout <- list(
-    response = names[1], groupings = setdiff(variables$roles$grouping, unlist(variables$roles[c("term", "offset", "smooth")])),
+    response = names[1],
+    all_groupings = variables$roles$grouping,
+    groupings = setdiff(variables$roles$grouping, unlist(variables$roles[c("term", "offset", "smooth")])),
     failure = if (is.factor(y) && (counts || (is.null(family) && nlevels(y) == 2))) levels(y)[1],
-    trials_in_weights = counts && !is.null(frame[["(weights)"]]) && is.numeric(y) && NCOL(y) == 1 &&
+    trials_in_weights = counts &&
+      !is.null(frame[["(weights)"]]) &&
+      is.numeric(y) &&
+      NCOL(y) == 1 &&
       ("/" %in% all.names(formula[[2]]) || !all(y %in% c(0, 1, NA)))
   )
   for (i in seq_along(names)) {
@@ -21,33 +26,53 @@ lay_out <- function(frame, variables, formula, family, contrasts) {
     short <- if (nchar(name) > longest_name) paste0(substr(name, 1, 40), "...", i) else name
     width <- if (i == 1 && layout$trials_in_weights) 2 else NCOL(x)
     layout$columns[[name]] <- if (width == 1) short else paste0(short, "[, ", seq_len(width), "]")
-    layout$plain[[name]] <- if (width == 1) as.name(short) else matrix_call(layout$columns[[name]], if (i > 1) colnames(x))
+    layout$plain[[name]] <- if (width == 1) {
+      as.name(short)
+    } else {
+      matrix_call(lapply(layout$columns[[name]], as.name), if (i > 1) colnames(x))
+    }
   }
-  if (is_call_to(formula[[2]], "interval")) layout$plain[[1]][[1]] <- quote(interval)
+  if (is_call_to(formula[[2]], "interval")) {
+    layout$plain[[1]][[1]] <- quote(interval)
+  }
   layout$coded <- layout$plain
 
   factors <- Filter(function(name) is_categorical(frame[[name]]), variables$roles$term)
   if (length(contrasts) && (!is.list(contrasts) || is.null(names(contrasts)))) {
     refuse("`contrasts` must be a list by factor, such as list(g = \"contr.sum\").")
   }
-  for (name in setdiff(names(contrasts), factors)) refuse_unknown("factor in `contrasts`", name, factors)
+  for (name in setdiff(names(contrasts), factors)) {
+    refuse_unknown("factor in `contrasts`", name, factors)
+  }
   for (name in factors) {
     x <- frame[[name]]
     chosen <- contrasts[[name]] %or% attr(x, "contrasts") %or% as.character(getOption("contrasts"))[1 + is.ordered(x)]
     layout$contrasts[[name]] <- chosen
-    if (identical(chosen, if (is.ordered(x) && nlevels(x) <= most_polynomial) "contr.poly" else if (!is.ordered(x)) "contr.treatment")) next
-    if (is.logical(x)) layout$as_factors <- c(layout$as_factors, name)
+    if (
+      identical(
+        chosen,
+        if (is.ordered(x) && nlevels(x) <= most_polynomial) {
+          "contr.poly"
+        } else if (!is.ordered(x)) {
+          "contr.treatment"
+        }
+      )
+    ) {
+      next
+    }
+    if (is.logical(x)) {
+      layout$as_factors <- c(layout$as_factors, name)
+    }
     layout$coded[[name]] <- contrast_call(factor(x, exclude = NULL), chosen, layout$plain[[name]])
   }
   layout
 }
 
+# The call that binds columns under their labels. As in R, they are numbered if there are none.
 matrix_call <- function(columns, labels) {
-  parts <- stats::setNames(lapply(columns, as.name), labels %or% seq_along(columns))
-  # Brackets keep a column that has no label from being labelled by its name.
-  unlabelled <- !nzchar(names(parts))
-  parts[unlabelled] <- lapply(parts[unlabelled], function(each) call("(", each))
-  as.call(c(quote(cbind), parts))
+  labels <- labels %or% seq_along(columns)
+  labels <- ifelse(nzchar(labels), labels, paste0("(unnamed ", seq_along(labels), ")"))
+  as.call(c(quote(cbind), stats::setNames(columns, labels)))
 }
 
 # The most levels for which Python forms polynomial contrasts itself.
@@ -61,8 +86,12 @@ contrast_call <- function(x, chosen, variable) {
     return(variable)
   }
   given <- tryCatch(
-    as.matrix(stats::contrasts(if (is.matrix(chosen)) stats::`contrasts<-`(x, ncol(chosen), chosen) else stats::`contrasts<-`(x, value = chosen))),
-    error = function(error) refuse("The contrasts of `", variable_name(variable), "` are wrong: ", conditionMessage(error), ".")
+    as.matrix(stats::contrasts(
+      if (is.matrix(chosen)) stats::`contrasts<-`(x, ncol(chosen), chosen) else stats::`contrasts<-`(x, value = chosen)
+    )),
+    error = function(error) {
+      refuse("The contrasts of `", variable_name(variable), "` are wrong: ", conditionMessage(error), ".")
+    }
   )
   base <- as.double(which.min(rowSums(abs(given))))
   candidates <- list(
@@ -73,12 +102,15 @@ contrast_call <- function(x, chosen, variable) {
     list(if (n <= most_polynomial) stats::contr.poly(n), call("C", variable, quote(contr.poly)))
   )
   for (each in candidates) {
-    if (identical(colnames(given), colnames(each[[1]])) && isTRUE(all.equal(unname(given), unname(each[[1]]), tolerance = 1e-12))) {
+    if (
+      identical(colnames(given), colnames(each[[1]])) &&
+        isTRUE(all.equal(unname(given), unname(each[[1]]), tolerance = 1e-12))
+    ) {
       return(each[[2]])
     }
   }
   columns <- lapply(seq_len(ncol(given)), function(j) as.call(c(quote(c), as.list(as.double(given[, j])))))
-  call("C", variable, as.call(c(quote(cbind), stats::setNames(columns, colnames(given) %or% seq_along(columns)))))
+  call("C", variable, matrix_call(columns, colnames(given)), as.double(ncol(given)))
 }
 
 python_text <- function(expression) code_text(expression, control = c("digits17", "showAttributes"))
@@ -97,10 +129,17 @@ python_formulas <- function(formulas, layout) {
 # Pairs of a variable's text in Python's formulas and its name in R, where the two differ.
 aliases_of <- function(layout, calls, formula) {
   calls[[1]] <- formula[[2]]
-  pairs <- Map(function(call, plain, coded) {
-    if (is_call_to(call, "offset")) plain <- call("offset", plain)
-    others <- Filter(function(each) !identical(each, call), unique(list(coded, plain)))
-    lapply(others, function(each) list(python_text(each), code_text(call)))
-  }, calls, layout$plain, layout$coded)
+  pairs <- Map(
+    function(call, plain, coded) {
+      if (is_call_to(call, "offset")) {
+        plain <- call("offset", plain)
+      }
+      others <- Filter(function(each) !identical(each, call), unique(list(coded, plain)))
+      lapply(others, function(each) list(python_text(each), code_text(call)))
+    },
+    calls,
+    layout$plain,
+    layout$coded
+  )
   unlist(unname(pairs), recursive = FALSE)
 }

@@ -15,15 +15,28 @@ evaluate_new <- function(object, name, newdata) {
   call <- object$predvars[[name]]
   sources <- object$sources[[name]]
   if (!length(sources)) {
-    refuse("The term ", name, " uses no column of the data, so it has no value for new rows. Make it a column, and refit.")
+    refuse(
+      "The term ",
+      name,
+      " uses no column of the data, so it has no value for new rows. Make it a column, and refit."
+    )
   }
   for (lacking in setdiff(sources, names(newdata))) {
     if (is.null(object$data[[lacking]])) {
-      refuse("The term ", name, " reads from `", lacking, "`, so it has no value for new rows. Name columns alone, and give `data`.")
+      refuse(
+        "The term ",
+        name,
+        " reads from `",
+        lacking,
+        "`, so it has no value for new rows. Name columns alone, and give `data`."
+      )
     }
     refuse(
-      "`newdata` lacks the column `", lacking, "`, which the model uses. Add it, or rename one of those it has: ",
-      toString(names(newdata), width = 400), "."
+      "`newdata` lacks the column `",
+      lacking,
+      "`, which the model uses. Add it, or rename one of those it has: ",
+      toString(names(newdata), width = 400),
+      "."
     )
   }
   if (is.name(call)) {
@@ -36,19 +49,24 @@ evaluate_new <- function(object, name, newdata) {
   size <- length(anchors) + nrow(newdata)
   value <- tryCatch(
     {
-      if (length(anchors)) columns <- Map(function(new, old) c(like(old[anchors], new), new), columns, object$data[sources])
+      if (length(anchors)) {
+        columns <- Map(function(new, old) c(like(old[anchors], new), new), columns, object$data[sources])
+      }
       if (size) eval(call, columns, object$environment) else take_rows(fitted, integer())
     },
     error = function(error) refuse("R could not evaluate ", name, " on the new rows: ", conditionMessage(error))
   )
-  if (NROW(value) != size) refuse("The term ", name, " gives ", NROW(value), " values for ", size, " new rows.")
+  if (NROW(value) != size) {
+    refuse("The term ", name, " gives ", NROW(value), " values for ", size, " new rows.")
+  }
   take_rows(value, length(anchors) + seq_len(nrow(newdata)))
 }
 
 # Whether a variable is computed from plain columns of the user's, which effects and means can set.
 is_settable <- function(object, name) {
   sources <- object$sources[[name]]
-  length(sources) > 0 && all(vapply(sources, function(each) !is.null(object$data[[each]]) && is_plain(object$data[[each]]), TRUE))
+  length(sources) > 0 &&
+    all(vapply(sources, function(each) !is.null(object$data[[each]]) && is_plain(object$data[[each]]), TRUE))
 }
 
 # The terms, such as rank(x), whose value in a row depends on the other rows. They show it when the rows at either
@@ -58,13 +76,23 @@ entangled_terms <- function(object) {
     fitted <- object$model[[name]]
     comparable <- function(x) if (is_categorical(x)) as.character(x) else as_numbers(x)
     ranked <- order(comparable(fitted)[seq_len(NROW(fitted))])
-    !all(vapply(list(utils::head(ranked, 3), utils::tail(ranked, 3)), function(rows) {
-      alone <- tryCatch(suppressWarnings(evaluate_new(object, name, object$data[rows, , drop = FALSE])), propreg_error = function(error) NULL)
-      isTRUE(all.equal(comparable(alone), comparable(take_rows(fitted, rows))))
-    }, TRUE))
+    !all(vapply(
+      list(utils::head(ranked, 3), utils::tail(ranked, 3)),
+      function(rows) {
+        alone <- tryCatch(
+          suppressWarnings(evaluate_new(object, name, object$data[rows, , drop = FALSE])),
+          propreg_error = function(error) NULL
+        )
+        isTRUE(all.equal(comparable(alone), comparable(take_rows(fitted, rows))))
+      },
+      TRUE
+    ))
   }
   if (is.null(object$live$entangled)) {
-    computed <- Filter(function(name) is.call(object$predvars[[name]]) && is_settable(object, name), names(object$predvars)[-1])
+    computed <- Filter(
+      function(name) is.call(object$predvars[[name]]) && is_settable(object, name),
+      names(object$predvars)[-1]
+    )
     object$live$entangled <- Filter(is_entangled, as.character(computed))
   }
   object$live$entangled
@@ -103,7 +131,9 @@ new_rows <- function(object, newdata, response = TRUE) {
   }
   layout <- object$layout
   values <- new_variables(object, newdata, layout$groupings)
-  if (response) values <- c(values, new_response(object, newdata))
+  if (response) {
+    values <- c(values, new_response(object, newdata))
+  }
   list(names = rows, table = pack_table(python_columns(values, layout), rows))
 }
 
@@ -115,40 +145,57 @@ new_response <- function(object, newdata) {
     return(values)
   }
   weights <- object$call[["weights"]]
-  if (is_string(weights)) weights <- as.name(weights)
+  if (is_string(weights)) {
+    weights <- as.name(weights)
+  }
   if (length(names_in(weights)) && all(names_in(weights) %in% names(newdata))) {
-    stats::setNames(list(values[[1]] %or% numeric(nrow(newdata)), eval(weights, newdata, object$environment)), c(name, "(weights)"))
+    stats::setNames(
+      list(values[[1]] %or% numeric(nrow(newdata)), eval(weights, newdata, object$environment)),
+      c(name, "(weights)")
+    )
   }
 }
 
 # Rows that na.exclude left out come back as NA.
 by_row <- function(object, values, rows, fitted = TRUE) {
-  if (is.matrix(values)) rownames(values) <- rows$names else values <- stats::setNames(as.vector(values), rows$names)
+  if (is.matrix(values)) {
+    rownames(values) <- rows$names
+  } else {
+    values <- stats::setNames(as.vector(values), rows$names)
+  }
   if (fitted) stats::naresid(object$na.action, values) else values
 }
 
 # The Python fit as a function of the user's variables: whenever it is given rows, R evaluates the terms.
 in_user_variables <- function(object, check = TRUE) {
-  settable <- Filter(function(name) is_settable(object, name), names(object$predvars))
+  settable <- Filter(function(name) is_settable(object, name), as.character(names(object$predvars)))
   if (!any(vapply(object$predvars[settable], is.call, TRUE))) {
     return(live_fit(object))
   }
   if (check && length(terms <- entangled_terms(object))) {
     refuse(entangled_text(terms), ", so its variables cannot be set. Make it a column of the data, and refit.")
   }
-  if (object$layout$trials_in_weights) settable <- setdiff(settable, object$layout$response)
+  if (object$layout$trials_in_weights) {
+    settable <- setdiff(settable, object$layout$response)
+  }
   evaluate <- function(table) {
     tryCatch(
       {
         newdata <- unpack_table(table)
         present <- Filter(function(name) has_sources(object, name, newdata), settable)
-        values <- suppressWarnings(sapply(present, function(name) evaluate_new(object, name, newdata), simplify = FALSE))
+        values <- suppressWarnings(sapply(
+          present,
+          function(name) evaluate_new(object, name, newdata),
+          simplify = FALSE
+        ))
         list(table = pack_table(python_columns(values, object$layout), seq_len(nrow(newdata))))
       },
       propreg_error = function(error) list(error = conditionMessage(error))
     )
   }
-  sources <- lapply(settable, function(name) list(as.list(object$layout$columns[[name]]), as.list(object$sources[[name]])))
+  sources <- lapply(settable, function(name) {
+    list(as.list(object$layout$columns[[name]]), as.list(object$sources[[name]]))
+  })
   columns <- lapply(unclass(object$data)[unique(unlist(object$sources[settable]))], take_rows, object$used)
   ask(object, "in_user_variables", table = pack_table(columns, object$rows), sources = sources, evaluate = evaluate)
 }

@@ -1,24 +1,52 @@
-propreg <- function(formula, data, family = NULL, ..., subset, weights, na.action, offset, groups, contrasts = NULL,
-                    priors = NULL, seed = NULL) {
+propreg <- function(
+  formula,
+  data,
+  family = NULL,
+  ...,
+  subset,
+  weights,
+  na.action,
+  offset,
+  groups,
+  contrasts = NULL,
+  priors = NULL,
+  seed = NULL
+) {
   beside <- list(
-    subset = if (!missing(subset)) substitute(subset), weights = if (!missing(weights)) substitute(weights),
-    offset = if (!missing(offset)) substitute(offset), groups = if (!missing(groups)) substitute(groups)
+    subset = if (!missing(subset)) substitute(subset),
+    weights = if (!missing(weights)) substitute(weights),
+    offset = if (!missing(offset)) substitute(offset),
+    groups = if (!missing(groups)) substitute(groups)
   )
-  if (missing(na.action)) na.action <- getOption("na.action")
-  if (missing(formula)) refuse("`formula` is missing. Give one such as y ~ x.")
+  if (missing(na.action)) {
+    na.action <- getOption("na.action")
+  }
+  if (missing(formula)) {
+    refuse("`formula` is missing. Give one such as y ~ x.")
+  }
   model <- prepared(
-    formula, if (!missing(data)) data, list(family = family, ...), beside, na.action, contrasts, parent.frame()
+    formula,
+    if (!missing(data)) data,
+    list(family = family, ...),
+    beside,
+    na.action,
+    contrasts,
+    parent.frame()
   )
   model$call <- match.call()
   model$priors <- pack_priors(priors)
-  if (!identical(model$options[["method"]], "ml")) model$options$seed <- seed_or_drawn(seed)
+  if (!identical(model$options[["method"]], "ml")) {
+    model$options$seed <- seed_or_drawn(seed)
+  }
   estimated(model)
 }
 
 # All that R knows of a model before it is fitted.
 prepared <- function(formula, data, options, beside, na.action, contrasts, caller) {
   formula <- as_formula(formula, "formula", caller)
-  if (length(formula) != 3) refuse("`formula` needs a response, as in y ~ x.")
+  if (length(formula) != 3) {
+    refuse("`formula` needs a response, as in y ~ x.")
+  }
   options <- without_nulls(options)
   if (!all(nzchar(names(options))) || anyDuplicated(names(options))) {
     refuse("Every argument after `family` needs a name of its own, such as method = \"ml\".")
@@ -27,7 +55,9 @@ prepared <- function(formula, data, options, beside, na.action, contrasts, calle
   options <- spelt$options
   others <- grep("_formula$", names(options), value = TRUE)
   formulas <- c(list(formula = spelt$formula), Map(as_formula, options[others], others, list(caller)))
-  for (name in others) if (length(formulas[[name]]) == 3) refuse("`", name, "` must have no left side, as in ~ x.")
+  for (name in others) {
+    if (length(formulas[[name]]) == 3) refuse("`", name, "` must have no left side, as in ~ x.")
+  }
   options[others] <- NULL
   data <- checked_data(data)
   formulas <- without_dots(formulas, data)
@@ -41,11 +71,23 @@ prepared <- function(formula, data, options, beside, na.action, contrasts, calle
   found <- evaluate_variables(variables$calls, data, env, beside, na.action)
   layout <- lay_out(found$frame, variables, formula, options[["family"]], contrasts)
   list(
-    formula = formula, written = formula, formulas = formulas, environment = env,
-    options = without_gaps(options), shown = spelt$shown,
-    model = found$frame, data = found$data, predvars = found$predvars, sources = found$sources,
-    clusters = found$clusters, na.action = attr(found$frame, "na.action"), layout = layout,
-    contrasts = layout$contrasts, aliases = aliases_of(layout, variables$calls, formula)
+    formula = formula,
+    written = formula,
+    formulas = formulas,
+    environment = env,
+    options = without_gaps(options),
+    shown = spelt$shown,
+    model = found$frame,
+    data = found$data,
+    predvars = found$predvars,
+    sources = found$sources,
+    size = found$size,
+    positions = found$positions,
+    clusters = found$clusters,
+    na.action = attr(found$frame, "na.action"),
+    layout = layout,
+    contrasts = layout$contrasts,
+    aliases = aliases_of(layout, variables$calls, formula)
   )
 }
 
@@ -67,11 +109,17 @@ request_of <- function(model) {
 
 estimated <- function(model) {
   request <- request_of(model)
-  as_fit(model, python(
-    "fit",
-    formula = request$formula, table = request$table, priors = model$priors, options = request$options,
-    .aliases = model$aliases
-  ))
+  as_fit(
+    model,
+    python(
+      "fit",
+      formula = request$formula,
+      table = request$table,
+      priors = model$priors,
+      options = request$options,
+      .aliases = model$aliases
+    )
+  )
 }
 
 as_fit <- function(model, result) {
@@ -94,6 +142,8 @@ refitted <- function(object, ...) {
 }
 
 with_frame <- function(object) {
-  if (is.null(object$model)) refuse("This fit was stored without its model frame. Fit it again: update(fit).")
+  if (is.null(object$model)) {
+    refuse("This fit was stored without its model frame. Fit it again: update(fit).")
+  }
   object
 }

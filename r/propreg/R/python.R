@@ -17,13 +17,20 @@ open_door <- function() {
     if (!reticulate::py_available()) {
       refuse(
         "Python could not be set up, which needs the internet the first time. To use a Python of your own, run ",
-        "`pip install ", shQuote(python_source()), "` in it and name it in RETICULATE_PYTHON. reticulate said: ",
+        "`pip install ",
+        shQuote(python_source()),
+        "` in it and name it in RETICULATE_PYTHON. reticulate said: ",
         conditionMessage(error)
       )
     }
     refuse(
-      "reticulate has chosen the Python at ", reticulate::py_exe(), ", which lacks this version of propreg. Either run `",
-      shQuote(reticulate::py_exe()), " -m pip install ", shQuote(python_source()), "`, or restart R and run ",
+      "reticulate has chosen the Python at ",
+      reticulate::py_exe(),
+      ", which lacks this version of propreg. Either run `",
+      shQuote(reticulate::py_exe()),
+      " -m pip install ",
+      shQuote(python_source()),
+      "`, or restart R and run ",
       "Sys.setenv(RETICULATE_PYTHON = \"managed\") first, to have one set up for you. Python said: ",
       conditionMessage(error)
     )
@@ -32,17 +39,25 @@ open_door <- function() {
 
 # `.aliases` pairs each variable's text in Python's formula with its name in R, for messages and labels.
 python <- function(.action, ..., .aliases = NULL) {
-  if (is.null(session$run)) session$run <- open_door()
+  if (is.null(session$run)) {
+    session$run <- open_door()
+  }
   result <- session$run(.action, list(...), .aliases)
-  for (each in result$warnings) caution(each[[2]], kind = each[[1]])
-  if (!is.null(result$error)) refuse(result$error)
+  for (each in result$warnings) {
+    caution(each[[2]], kind = each[[1]])
+  }
+  if (!is.null(result$error)) {
+    refuse(result$error)
+  }
   result$value
 }
 
 # The Python fit whose variables are the columns of the model frame.
 live_fit <- function(object) {
   # saveRDS() keeps the bytes of the saved fit, but not the pointer to the live one.
-  if (reticulate::py_is_null_xptr(object$live$fit)) object$live$fit <- python("restore", saved = object$saved)
+  if (reticulate::py_is_null_xptr(object$live$fit)) {
+    object$live$fit <- python("restore", saved = object$saved)
+  }
   object$live$fit
 }
 
@@ -67,6 +82,8 @@ without_gaps <- function(options) {
 
 # A family's `parameters`, whether it is for `counts`, and whether it is `robust`.
 family_facts <- function(name) {
-  if (is.null(session$families[[name]])) session$families[[name]] <- python("family", name = name)
+  if (is.null(session$families[[name]])) {
+    session$families[[name]] <- python("family", name = name)
+  }
   session$families[[name]]
 }

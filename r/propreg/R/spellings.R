@@ -1,7 +1,11 @@
 # What users of betareg, glmmTMB, mgcv and FlexReg write, turned into the arguments of the Python function.
 
 renamed_arguments <- c(
-  link.mu = "link", zero.formula = "zero_formula", one.formula = "one_formula", n.chain = "chains", dist = "family",
+  link.mu = "link",
+  zero.formula = "zero_formula",
+  one.formula = "one_formula",
+  n.chain = "chains",
+  dist = "family",
   adapt_delta = "target_accept"
 )
 
@@ -34,14 +38,23 @@ rewrites <- c(
 flexreg_types <- c(VIB = "vib", FB = "fb", Beta = "beta", FBB = "fbb", BetaBin = "betabinomial", Bin = "binomial")
 betareg_types <- list(ML = NULL, BC = "corrected", BR = "reduced")
 family_objects <- c(
-  beta = "beta", Beta = "beta", `Beta regression` = "beta", ordbeta = "ordbeta", binomial = "binomial",
-  bernoulli = "binomial", betabinomial = "betabinomial", beta_binomial = "betabinomial", gaussian = "normal",
+  beta = "beta",
+  Beta = "beta",
+  `Beta regression` = "beta",
+  ordbeta = "ordbeta",
+  binomial = "binomial",
+  bernoulli = "binomial",
+  betabinomial = "betabinomial",
+  beta_binomial = "betabinomial",
+  gaussian = "normal",
   quasibinomial = "fractional"
 )
 
 # `options` with `name` set, unless the call has set it to something else.
 with_option <- function(options, name, value, spelling) {
-  if (!identical(options[[name]] %or% value, value)) refuse("`", spelling, "` and `", name, "` disagree. Give one of them.")
+  if (!identical(options[[name]] %or% value, value)) {
+    refuse("`", spelling, "` and `", name, "` disagree. Give one of them.")
+  }
   options[[name]] <- value
   options
 }
@@ -52,29 +65,43 @@ link_name <- function(link) if (inherits(link, "link-glm")) link$name else link
 respelt <- function(formula, options) {
   given <- options
   options[c(names(renamed_arguments), "type", "hessian", "phi", "link.phi", "dispformula", "ziformula")] <- NULL
-  if (isFALSE(options[["REML"]])) options[["REML"]] <- NULL
-  for (name in intersect(names(options), names(rewrites))) refuse("There is no argument `", name, "`. ", rewrites[[name]])
+  if (isFALSE(options[["REML"]])) {
+    options[["REML"]] <- NULL
+  }
+  for (name in intersect(names(options), names(rewrites))) {
+    refuse("There is no argument `", name, "`. ", rewrites[[name]])
+  }
   for (name in intersect(names(given), names(renamed_arguments))) {
     options <- with_option(options, renamed_arguments[[name]], given[[name]], name)
   }
   options[["link"]] <- link_name(options[["link"]])
   options <- with_family_name(options)
-  if (!is.null(given[["type"]])) options <- with_type(options, given[["type"]])
-  if (isTRUE(options[["method"]] %in% c("REML", "ML"))) refuse("Write method = \"ml\", which chooses smoothness as REML does.")
+  if (!is.null(given[["type"]])) {
+    options <- with_type(options, given[["type"]])
+  }
+  if (isTRUE(options[["method"]] %in% c("REML", "ML"))) {
+    refuse("Write method = \"ml\", which chooses smoothness as REML does.")
+  }
   if (!is.null(given[["hessian"]])) {
     options <- with_option(options, "method", "ml", "hessian")
     if (!flag(given[["hessian"]], "hessian")) options <- with_option(options, "cov_type", "expected", "hessian")
   }
   options <- with_glmmtmb_formulas(options, given, formula)
-  if (!is.null(given[["link.phi"]])) formula <- with_precision_link(formula, link_name(given[["link.phi"]]), options)
+  if (!is.null(given[["link.phi"]])) {
+    formula <- with_precision_link(formula, link_name(given[["link.phi"]]), options)
+  }
   list(formula = formula, options = options, shown = if (!flag(given[["phi"]] %or% TRUE, "phi")) "mean")
 }
 
 with_family_name <- function(options) {
   family <- options[["family"]]
-  if (is.function(family)) family <- tryCatch(family(), error = function(error) NA)
+  if (is.function(family)) {
+    family <- tryCatch(family(), error = function(error) NA)
+  }
   if (is.list(family) && is_string(family$family)) {
-    if (!family$family %in% names(family_objects)) refuse_unknown("family object", family$family, names(family_objects))
+    if (!family$family %in% names(family_objects)) {
+      refuse_unknown("family object", family$family, names(family_objects))
+    }
     options <- with_option(options, "link", family$link, "family")
     family <- family$family
   }
@@ -98,12 +125,16 @@ with_glmmtmb_formulas <- function(options, given, formula) {
   zero <- given[["ziformula"]]
   if (!is.null(zero)) {
     zero <- as_formula(zero, "ziformula", environment(formula))
-    if (identical(right_side(zero), quote(.))) zero[[length(zero)]] <- sides_of(list(formula = formula))$mu
+    if (identical(right_side(zero), quote(.))) {
+      zero[[length(zero)]] <- sides_of(list(formula = formula))$mu
+    }
     if (!identical(right_side(zero), 0)) options <- with_option(options, "zero_formula", zero, "ziformula")
   }
   if (!is.null(given[["dispformula"]])) {
     parameters <- family_facts(options[["family"]] %or% "vib")$parameters
-    if (length(parameters) < 2) refuse("The ", options[["family"]], " family has no dispersion. Leave `dispformula` out.")
+    if (length(parameters) < 2) {
+      refuse("The ", options[["family"]], " family has no dispersion. Leave `dispformula` out.")
+    }
     options <- with_option(options, paste0(parameters[2], "_formula"), given[["dispformula"]], "dispformula")
   }
   options

@@ -1,28 +1,47 @@
 print_call <- function(call) cat("\nCall:\n", paste(deparse(call), collapse = "\n"), "\n\n", sep = "")
 
 print.propreg <- function(x, digits = max(3, getOption("digits") - 3), ...) {
-  print_call(x$call)
+  print_call(written_call(x))
   cat(if (x$method == "ml") "Estimates" else "Posterior means", " (", x$family, ", ", x$link, " link):\n", sep = "")
-  print(noquote(vapply(x$coefficients, format, "", digits = digits)), print.gap = 2, right = TRUE)
-  if (!x$converged) cat("\nThe fit has not converged: see summary().\n")
+  print(noquote(vapply(coef(x), format, "", digits = digits)), print.gap = 2, right = TRUE)
+  if (!x$converged) {
+    cat("\nThe fit has not converged: see summary().\n")
+  }
   invisible(x)
 }
 
-summary.propreg <- function(object, level = 0.95, ...) {
+# Python's facts about the fit, and a `table` of all its coefficients.
+summary_table <- function(object, level = 0.95) {
   found <- ask(object, "summary", alpha = alpha_of(level))
-  table <- replace(found$table, is.nan(found$table), NA)
-  colnames(table) <- if (object$method == "ml") {
-    c("Estimate", "Std. Error", "z value", "Pr(>|z|)")
+  found$table <- as_missing(found$table)
+  colnames(found$table) <- if (object$method == "ml") {
+    letter <- if (is.finite(found$df)) "t" else "z"
+    c("Estimate", "Std. Error", paste(letter, "value"), paste0("Pr(>|", letter, "|)"))
   } else {
     c("Mean", "SD", tail_names(level), "Rhat", "ESS")
   }
+  found
+}
+
+summary.propreg <- function(object, level = 0.95, phi = NULL, ...) {
+  no_more_arguments(...)
+  found <- summary_table(object, level)
+  table <- found$table
   found$table <- NULL
+  if (found$has_smooths) {
+    found$smooths <- smooths(object)
+  }
+  blocks <- if (flag(phi %or% is.null(object$shown), "phi")) unique(block_names(object$blocks)) else "mean"
   names(found$links) <- block_names(names(found$links))
-  found$coefficients <- sapply(unique(block_names(object$blocks)), simplify = FALSE, function(block) {
+  found$coefficients <- sapply(blocks, simplify = FALSE, function(block) {
     places <- submodel(object, block)
     `rownames<-`(table[places, , drop = FALSE], names(places))
   })
-  facts <- c(unclass(object)[c("call", "family", "method", "converged", "missing")], nobs = nobs(object))
+  facts <- c(
+    call = written_call(object),
+    unclass(object)[c("family", "method", "converged", "missing")],
+    nobs = nobs(object)
+  )
   structure(c(facts, found), class = "summary.propreg")
 }
 
@@ -40,11 +59,18 @@ print.summary.propreg <- function(x, digits = max(3, getOption("digits") - 3), .
       print(table, digits = digits)
     }
   }
+  if (x$has_smooths) {
+    cat("\nsmooths:\n")
+    print(x$smooths, digits = digits, row.names = FALSE)
+  }
   lines <- if (x$method == "ml") {
-    sprintf("Log-likelihood %.2f, AIC %.2f, BIC %.2f; %s standard errors.", x$loglik, x$aic, x$bic, x$cov_type)
+    c(
+      sprintf("Log-likelihood %.2f, AIC %.2f, BIC %.2f.", x$loglik, x$aic, x$bic),
+      paste0("Method: ", x$estimator, ", with ", x$cov_type, " standard errors.")
+    )
   } else {
     c(sprintf("%d chains of %d draws, %d divergent. Priors:", x$chains, x$draws, x$divergences), unlist(x$priors))
   }
-  writeLines(c("", strwrap(c(lines, unlist(x$notes)), exdent = 2)))
+  writeLines(c("", strwrap(c(unlist(x$about), lines, unlist(x$notes)), exdent = 2)))
   invisible(x)
 }

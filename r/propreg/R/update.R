@@ -1,14 +1,35 @@
 # step() overwrites `formula` with the mean's terms, so the formula as written is kept under another name too.
-formula.propreg <- function(x, ...) x$written %or% x$formula
+# Its scope must be read against those terms, and that is when as.formula() calls this with `env`.
+formula.propreg <- function(x, env = NULL, ...) {
+  if (!is.null(env) && inherits(x$formula, "terms")) formula(x$formula) else x$written %or% x$formula
+}
+
+add1.propreg <- function(object, scope, ...) {
+  object$formula <- terms(object)
+  utils::getS3method("add1", "default")(object, scope, ...)
+}
+
+written_call <- function(object) {
+  call <- object$call
+  if (inherits(call$formula, "terms")) {
+    call$formula <- formula(object)
+  }
+  call
+}
 
 # R's own method would put y ~ x | z in brackets, where it is a group effect. As in betareg, each part is updated alone.
 update.propreg <- function(object, formula., ..., evaluate = TRUE) {
-  call <- as.list(object$call)
-  if (inherits(call$formula, "terms")) call$formula <- formula(object)
-  if (!missing(formula.)) call$formula <- updated(formula(object), as_formula(formula., "formula", parent.frame()))
+  call <- as.list(written_call(object))
+  if (!missing(formula.)) {
+    call$formula <- updated(formula(object), as_formula(formula., "formula", parent.frame()))
+  }
   extras <- match.call(expand.dots = FALSE)$...
-  if (sum(nzchar(names(extras))) < length(extras)) refuse("Every argument after the formula needs a name.")
-  for (name in names(extras)) call[[name]] <- extras[[name]]
+  if (sum(nzchar(names(extras))) < length(extras)) {
+    refuse("Every argument after the formula needs a name.")
+  }
+  for (name in names(extras)) {
+    call[[name]] <- extras[[name]]
+  }
   call <- as.call(call)
   if (evaluate) eval(call, parent.frame()) else call
 }
@@ -23,6 +44,8 @@ updated <- function(old, new) {
     stats::update.formula(old, new)
   }
   result <- part(1)
-  if (has_two_parts(old[[3]]) || has_two_parts(right_side(new))) result[[3]] <- call("|", result[[3]], part(2)[[3]])
+  if (has_two_parts(old[[3]]) || has_two_parts(right_side(new))) {
+    result[[3]] <- call("|", result[[3]], part(2)[[3]])
+  }
   result
 }

@@ -16,7 +16,11 @@ test_that("loo and posterior take the fit, and agree with Python", {
   waic <- function(fit) suppressWarnings(loo::waic(fit))$estimates["waic", "Estimate"]
   expect_equal(waic(fit), as_python(fit)$waic()$value)
   # The rowers' outliers have Pareto k near the limit at which loo warns.
-  expect_equal(suppressWarnings(loo::loo(fit))$estimates["looic", "Estimate"], as_python(fit)$loo()$value, tolerance = 1e-3)
+  expect_equal(
+    suppressWarnings(loo::loo(fit))$estimates["looic", "Estimate"],
+    as_python(fit)$loo()$value,
+    tolerance = 1e-3
+  )
   weighted <- propreg(I(100 * y) ~ x, simulated(), "beta", weights = w, bounds = c(0, 100), seed = 1)
   expect_equal(waic(weighted), as_python(weighted)$waic()$value)
 
@@ -81,10 +85,15 @@ test_that("other parameters and group effects have R's names", {
 test_that("readRDS in a new process gives a working fit", {
   paths <- c(tempfile(), tempfile(), tempfile())
   saveRDS(fit, paths[1])
-  writeLines(c(
-    "library(propreg)", "paths <- commandArgs(TRUE)", "fit <- readRDS(paths[1])",
-    "saveRDS(list(predict(fit, data.frame(LBM = 60)), vcov(fit), residuals(fit)), paths[2])"
-  ), paths[3])
+  writeLines(
+    c(
+      "library(propreg)",
+      "paths <- commandArgs(TRUE)",
+      "fit <- readRDS(paths[1])",
+      "saveRDS(list(predict(fit, data.frame(LBM = 60)), vcov(fit), residuals(fit)), paths[2])"
+    ),
+    paths[3]
+  )
   expect_identical(system2(file.path(R.home("bin"), "Rscript"), shQuote(paths[c(3, 1, 2)])), 0L)
   expect_identical(readRDS(paths[2]), list(predict(fit, data.frame(LBM = 60)), vcov(fit), residuals(fit)))
 })

@@ -29,7 +29,9 @@ test_that("betareg's own examples give its coefficients, names and predictions",
 test_that("every kind of column, with missing values, means what it means to betareg", {
   data <- simulated()
   data$`body mass` <- data$x^2
-  for (i in 1:6) data[i, c("x", "count", "flag", "text", "g", "dose")[i]] <- NA
+  for (i in 1:6) {
+    data[i, c("x", "count", "flag", "text", "g", "dose")[i]] <- NA
+  }
   formula <- y ~ x * g + count + flag + text + dose + day + log(`body mass`) | flag + x
   expect_like_betareg(beta_ml(formula, data), betareg::betareg(formula, data), data[7:20, ])
   expect_identical(is.na(predict(beta_ml(formula, data), data[6:7, ])), c(r6 = TRUE, r7 = FALSE))

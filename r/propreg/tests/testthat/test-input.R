@@ -51,10 +51,6 @@ test_that("counts, masses and clusters reach Python", {
 })
 
 test_that("mistakes are plain R errors that name the cause", {
-  mistake <- function(code, pattern) {
-    error <- expect_error(code, pattern, class = "propreg_error")
-    expect_no_match(conditionMessage(error), "Traceback|py_last_error|PropregError")
-  }
   mistake(propreg(y ~ cuont, data), "Did you mean 'count'")
   mistake(propreg(y ~ x, data, family = "bta"), "'beta'")
   mistake(propreg(y ~ x, data, metod = "ml"), "'method'")

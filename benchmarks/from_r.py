@@ -1,0 +1,35 @@
+"""Whole calls of propreg() from R, beside betareg and glmmTMB: `python benchmarks/from_r.py [CASE ...]`.
+
+It needs Rscript on the PATH, with reticulate, betareg and glmmTMB.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from common import report
+
+HERE = Path(__file__).parent
+#: What each case is, its peer, and how many times as fast it should be.
+CASES = {
+    "1000": ("1,000 rows", "betareg", 3),
+    "100000": ("100,000 rows", "betareg", 20),
+    "slopes": ("10,000 rows, (1 + x | g)", "glmmTMB", 10),
+    "crossed": ("20,000 rows, crossed", "glmmTMB", 10),
+    "large": ("100,000 rows, 5,000 groups", "glmmTMB", 10),
+}
+
+with tempfile.TemporaryDirectory() as library:
+    environment = os.environ | {"RETICULATE_PYTHON": sys.executable, "PYTHONPATH": str(HERE.parent)}
+    environment["R_LIBS"] = os.pathsep.join(filter(None, [library, os.environ.get("R_LIBS")]))
+    subprocess.run(
+        ["R", "CMD", "INSTALL", "-l", library, HERE.parent / "r" / "propreg"], check=True, capture_output=True
+    )
+    command = ["Rscript", HERE / "from_r.R", *(sys.argv[1:] or CASES)]
+    for line in subprocess.check_output(command, env=environment, text=True).splitlines():
+        case, *numbers = line.split()
+        (label, peer, target), (ours, theirs, distance) = CASES[case], map(float, numbers)
+        detail = f"{ours:.4f} s, {peer} {theirs:.3f} s; {distance:.1g} se apart"
+        report(label, detail, theirs / ours, at_least=target)

@@ -1,0 +1,203 @@
+# Predictions and simulated responses.
+
+# Python's names for the types of betareg and glmmTMB. NULL is the family's default.
+prediction_types <- list(response = NULL, precision = "phi", conditional = "mu", zprob = "zero", disp = "phi")
+
+# lme4's `re.form = NA` sets the group effects to 0.
+population_of <- function(population, re.form) {
+  if (is.null(re.form)) {
+    return(population)
+  }
+  if (!isFALSE(population)) {
+    refuse("`re.form` and `population` say the same thing. Give one of them.")
+  }
+  if (!identical(re.form, NA) && !(inherits(re.form, "formula") && identical(right_side(re.form), 0))) {
+    refuse("`re.form` must be NULL for all the group effects, or NA for none of them.")
+  }
+  "typical"
+}
+
+predict.propreg <- function(
+  object,
+  newdata = NULL,
+  type = "response",
+  interval = "none",
+  level = 0.95,
+  population = FALSE,
+  at = 0.5,
+  se.fit = FALSE,
+  re.form = NULL,
+  allow.new.levels = FALSE,
+  unseen = "error",
+  draws = FALSE,
+  elementwise = NULL,
+  na.action = stats::na.pass,
+  ...
+) {
+  no_more_arguments(...)
+  interval <- interval %or% "none"
+  if (!is_string(type) || !is_string(interval)) {
+    refuse("`type` and `interval` must each be one string.")
+  }
+  if (!missing(at) && !type %in% c("quantile", "probability", "density")) {
+    refuse("`at` is for type = \"quantile\", \"probability\" or \"density\".")
+  }
+  if (!is.null(newdata) && !missing(na.action)) {
+    newdata <- without_incomplete(object, as_frame(newdata, "newdata"), na.action)
+  }
+  rows <- new_rows(object, newdata)
+  shaped <- function(values) by_row(object, values, rows, is.null(newdata))
+  options <- without_nulls(list(
+    type = if (type %in% names(prediction_types)) prediction_types[[type]] else type,
+    interval = switch(interval, none = NULL, confidence = "mean", interval),
+    level = level,
+    population = population_of(population, re.form),
+    unseen = if (!missing(unseen)) unseen,
+    draws = if (flag(draws, "draws")) TRUE
+  ))
+  predicted <- function(...) {
+    values <- function() do.call(member, c(list(object, "predict", table = rows$table), options, list(...)))
+    if (flag(allow.new.levels, "allow.new.levels")) of_any_levels(values()) else values()
+  }
+  if (type %in% c("quantile", "probability", "density", "parameters")) {
+    if (flag(se.fit, "se.fit")) {
+      refuse("type = \"", type, "\" has no `se.fit`.")
+    }
+    if (type == "parameters") {
+      return(predicted_parameters(object, newdata, interval, options$population))
+    }
+    return(shaped(at_points(object, rows, type, at, elementwise, options, predicted)))
+  }
+  values <- predicted()
+  if (!is.null(options$interval)) {
+    colnames(values) <- c("fit", "lwr", "upr")
+  }
+  if (!flag(se.fit, "se.fit")) {
+    return(shaped(values))
+  }
+  errors <- of_any_levels(ask(
+    object,
+    "prediction_errors",
+    table = rows$table,
+    kind = options$type,
+    population = options$population
+  ))
+  list(fit = shaped(values), se.fit = shaped(as_missing(errors)))
+}
+
+# Without the warning that a new level's effect is drawn from the population.
+of_any_levels <- function(code) {
+  withCallingHandlers(code, propreg_DataWarning = function(warning) {
+    if (grepl("not in the fitted data", conditionMessage(warning), fixed = TRUE)) invokeRestart("muffleWarning")
+  })
+}
+
+without_incomplete <- function(object, newdata, na.action) {
+  used <- intersect(names(newdata), unlist(with_frame(object)$sources[-1]))
+  omitted <- attr(match.fun(na.action)(newdata[used]), "na.action")
+  if (length(omitted)) newdata[-omitted, , drop = FALSE] else newdata
+}
+
+predicted_parameters <- function(object, newdata, interval, population) {
+  if (interval != "none") {
+    refuse("An interval needs a single parameter as `type`.")
+  }
+  names <- unique(c("mu", setdiff(object$blocks, "groups")))
+  as.data.frame(sapply(names, function(name) predict(object, newdata, name, population = population), simplify = FALSE))
+}
+
+# Each row's quantile, probability or density at each of `at`; or, as in betareg, at its own if there is one for each.
+at_points <- function(object, rows, type, at, elementwise, options, predicted) {
+  size <- length(rows$names)
+  if (!is.numeric(at) || !length(at) || anyNA(at)) {
+    refuse("`at` must be one or more numbers.")
+  }
+  if (flag(elementwise %or% (type != "quantile" && length(at) == size && size > 1), "elementwise")) {
+    if (length(at) != size) {
+      refuse("With elementwise = TRUE, `at` needs a value for each of the ", size, " rows.")
+    }
+    points <- list(as.array(at))
+  } else {
+    points <- as.list(at)
+  }
+  if (type == "quantile" && !isTRUE(elementwise)) {
+    if (length(at) > 1 && (!is.null(options$interval) || !is.null(options$draws))) {
+      refuse("`interval` and `draws` need a single quantile in `at`.")
+    }
+    columns <- lapply(points, function(q) predicted(q = q))
+  } else {
+    if (!is.null(options$interval) || !is.null(options$draws)) {
+      refuse("type = \"", type, "\" has no `interval` or `draws` here.")
+    }
+    method <- switch(type, quantile = "ppf", probability = "cdf", density = "logpdf")
+    columns <- ask(
+      object,
+      "predictive",
+      table = rows$table,
+      method = method,
+      points = points,
+      population = options$population
+    )
+    columns <- lapply(columns, function(each) as_missing(if (type == "density") exp(each) else each))
+  }
+  if (length(columns) > 1) {
+    return(matrix(unlist(columns), ncol = length(at), dimnames = list(NULL, paste0(substr(type, 1, 1), "_", at))))
+  }
+  if (!is.null(options$interval)) {
+    colnames(columns[[1]]) <- c("fit", "lwr", "upr")
+  }
+  columns[[1]]
+}
+
+fitted.propreg <- function(object, ...) predict(object, ...)
+
+# The rows with each level of each grouping under a label that the fit has not seen.
+in_new_groups <- function(object, table) {
+  groupings <- unlist(object$layout$columns[object$layout$all_groupings])
+  if (length(setdiff(object$layout$all_groupings, object$layout$groupings))) {
+    refuse("New group effects cannot be drawn when a grouping is also a term. Leave `re.form` out.")
+  }
+  for (i in which(unlist(table$names) %in% groupings)) {
+    column <- table$columns[[i]]
+    if (column$kind == "logical") {
+      refuse("New group effects cannot be drawn for a logical grouping. Make it a factor.")
+    }
+    if (column$kind == "number") {
+      column$values <- as.array(-sqrt(2) * match(column$values, unique(column$values), NA, NA))
+    } else {
+      column$levels <- lapply(column$levels, paste, "(new)")
+    }
+    table$columns[[i]] <- column
+  }
+  table
+}
+
+simulate.propreg <- function(object, nsim = 1, seed = NULL, newdata = NULL, re.form = NULL, ...) {
+  no_more_arguments(...)
+  rows <- new_rows(object, newdata)
+  seed <- seed_or_drawn(seed)
+  draw <- function(table) member(object, "simulate", n = nsim, seed = seed, table = table)
+  values <- if (isFALSE(population_of(FALSE, re.form)) || !"groups" %in% object$blocks) {
+    draw(rows$table)
+  } else {
+    of_any_levels(draw(in_new_groups(with_frame(object), rows$table %or% request_of(object)$table)))
+  }
+  values <- by_row(object, values, rows, is.null(newdata))
+  colnames(values) <- paste0("sim_", seq_len(nsim))
+  structure(as.data.frame(values), seed = seed)
+}
+
+posterior_predict <- function(object, ...) {
+  if (inherits(object, "propreg")) {
+    posterior_predict.propreg(object, ...)
+  } else {
+    rstantools::posterior_predict(object, ...)
+  }
+}
+
+posterior_predict.propreg <- function(object, newdata = NULL, ndraws = NULL, re.form = NULL, seed = NULL, ...) {
+  no_more_arguments(...)
+  ndraws <- ndraws %or% ask(object, "draw_count")
+  values <- t(as.matrix(simulate(object, ndraws, seed, newdata, re.form)))
+  `rownames<-`(values, NULL)
+}
