@@ -31,3 +31,22 @@ def test_a_fit_equals_that_of_r(name):
     assert fit.aic == pytest.approx(case["aic"], abs=0.004)
     spread = fit.params[[each for grouping in fit.model.predictors[0].groupings for each in grouping.names]]
     np.testing.assert_allclose(np.sort(spread), np.sort(np.ravel(case["spread"])), rtol=0.003, atol=0.002)
+
+
+@pytest.mark.parametrize("name", ["intercept", "slopes", "nested", "crossed", "ordered", "inflated"])
+def test_effects_and_predictions_have_the_errors_of_glmmtmb(name):
+    fit, case = fitted(name), CASES[name]
+    (effects,) = (
+        table for key, table in fit.random_effects.items() if {*key.split(":")} == {*case["grouping"].split(":")}
+    )
+    np.testing.assert_allclose(np.sort(effects["estimate"]), case["effects"], atol=2e-4)
+    np.testing.assert_allclose(np.sort(effects["sd"]), case["effect_sds"], rtol=0.003)
+    bands = fit.predict(DATA[:10], type="link", interval="mean")
+    np.testing.assert_allclose(bands["estimate"], case["link"], atol=2e-4)
+    np.testing.assert_allclose((bands["upper"] - bands["lower"]) / (2 * 1.959964), case["link_errors"], rtol=0.003)
+
+
+def test_profile_intervals_equal_those_of_lme4():
+    fit = pr.propreg("real ~ x + z + (1 | g)", DATA, "normal", method="ml")
+    ends = fit.conf_int(method="profile").loc[["sd(Intercept|g)", "sigma", "Intercept", "x", "z"]]
+    np.testing.assert_allclose(ends, EXPECTED["profile"], rtol=1e-3)

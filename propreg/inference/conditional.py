@@ -40,6 +40,8 @@ class Conditional:
         The derivatives of the mean in the parameters, shaped (effect, parameter).
     root, loadings
         The effects are `loadings @ u` from their mean, where u has the precision `root @ root.T`.
+    correction
+        After quadrature, what that added to the log-likelihood of the approximation that several groupings would get.
     """
 
     method: str
@@ -47,6 +49,7 @@ class Conditional:
     slopes: np.ndarray
     root: Compressed
     loadings: Compressed
+    correction: float | None = None
 
     def deviations(self, standard: np.ndarray) -> np.ndarray:
         """The effects' distances from their mean, for standard normal numbers. Both are shaped (draw, effect)."""

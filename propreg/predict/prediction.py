@@ -12,6 +12,7 @@ from propreg.errors import PropregError, warn_unused
 from propreg.inference.estimated import Estimated
 from propreg.inference.theta import thinned
 from propreg.inference.uncertain import t_quantile, tail_quantiles
+from propreg.inference.wald import WaldEstimate
 from propreg.predict.predictive import over_predictives
 from propreg.predict.quantities import (
     QUANTILE_COST,
@@ -162,20 +163,23 @@ def _separated(fit: Estimated, rows: Rows, kind: str) -> np.ndarray:
 
 
 def _wald_bands(fit: Estimated, rows: Rows, kind: str, tail: float) -> np.ndarray:
-    """Exact on the link's scale for a parameter with coefficients alone; otherwise from the normal approximation."""
+    """On the link's scale for one parameter at known levels; otherwise from the normal approximation's draws."""
     model, name = fit.model, sole_parameter(fit.model, kind)
     predictor = None if name is None else model.predictors[model.family.names.index(name)]
-    if predictor is None or len(predictor.fixed_terms if rows.effects is Effects.TYPICAL else predictor.terms) > 1:
+    if predictor is None or (predictor.groupings and replace(rows, seed=None).integrated):
         thetas = thinned(fit.theta.draws, len(rows), rows.effects.cost)
         return _over_chunks(fit, rows, thetas, kind, None, lambda values: tail_quantiles(values, tail), 2)
-    bands, maximum = np.empty((2, len(rows))), fit.theta.maximum()
+    bands, reach = np.empty((2, len(rows))), t_quantile(fit.theta.df, tail)
     if predictor.constant:
         bands[:] = fit.theta.reported_interval(tail)[model.names.index(predictor.name), :, None]
         return bands
-    covariance, reach = maximum.covariance[predictor.span, predictor.span], t_quantile(fit.theta.df, tail)
-    for chunk in rows.chunks(model.size):
-        design = rows.basis_rows(predictor, chunk)
-        se = np.sqrt(np.maximum(((design @ covariance) * design).sum(axis=1), 0))
+    assert isinstance(fit.theta, WaldEstimate)
+    probes = fit.theta.probes(len(rows)) if predictor.groupings and rows.effects is Effects.OWN else None
+    for chunk in rows.chunks(model.layout.n_parameters if probes is None else len(probes)):
+        if probes is None:
+            se = np.sqrt(fit.theta.eta_variances(predictor, rows.designs, chunk))
+        else:
+            se = fit.theta.uncertain(predictor.eta(probes, rows.designs, chunk)).se
         eta = rows.etas(fit.theta.points, chunk)[predictor.name] + np.outer([reach, -reach], se)
         bands[:, chunk] = given_etas(rows, {predictor.name: eta}, chunk, kind)
     return bands

@@ -6,7 +6,6 @@ from scipy import special
 
 from propreg.inference.estimated import Estimated
 from propreg.inference.theta import thinned
-from propreg.inference.uncertain import tail_quantiles
 from propreg.model.terms import Grouping
 
 # The chance that normal effects of known covariance put any of a grouping's levels beyond the flag's limit.
@@ -16,16 +15,14 @@ _FALSE_FLAG = 0.05
 def random_effects(fit: Estimated) -> dict[str, pd.DataFrame]:
     """See `Fit.random_effects`."""
     tables: dict[str, list[pd.DataFrame]] = {}
+    summaries = np.pad(fit.theta.effect_intervals(0.025), [(0, 0), (fit.model.layout.latent.start, 0)])
     for grouping in fit.model.groupings:
-        draws, levels = grouping.by_level(fit.theta.draws), pd.Index(grouping.term.levels, name=grouping.term.name)
-        flags = _outlying(grouping, fit.theta.draws)
+        own, levels = grouping.by_level(summaries), pd.Index(grouping.term.levels, name=grouping.term.name)
+        flags = _outlying(grouping, fit.theta.points)
         for k, column in enumerate(grouping.columns):
-            own = np.asfortranarray(draws[:, :, k])
-            lower, upper = tail_quantiles(own, 0.025)
-            table = {"term": column, "estimate": own.mean(axis=0), "sd": own.std(axis=0, ddof=1)}
-            tables.setdefault(grouping.term.name, []).append(
-                pd.DataFrame(table | {"lower": lower, "upper": upper, "flag": flags}, levels)
-            )
+            estimate, sd, lower, upper = own[:, :, k]
+            table = {"term": column, "estimate": estimate, "sd": sd, "lower": lower, "upper": upper, "flag": flags}
+            tables.setdefault(grouping.term.name, []).append(pd.DataFrame(table, levels))
     return {name: pd.concat(parts) for name, parts in tables.items()}
 
 

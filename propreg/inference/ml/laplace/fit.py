@@ -9,6 +9,7 @@ from propreg.errors import PropregError
 from propreg.inference.conditional import Compressed, Conditional
 from propreg.inference.estimates import Maximum
 from propreg.inference.ml.laplace.approximation import Integral
+from propreg.inference.ml.laplace.marginal import Marginal
 from propreg.inference.ml.laplace.surface import FEW_TRIALS, MarginalSurface
 from propreg.inference.ml.laplace.variances import variances
 from propreg.inference.ml.maximum import check_size, examined, finished
@@ -52,7 +53,7 @@ def maximise(model: Model, options: Options) -> Maximum:
         covariance=rates @ maximum.covariance @ rates.T,
         llf=float(integral.value + np.sum(model.copies * model.log_jacobian)),
         limits=np.array([low, high])[:, : variance.stop],
-        conditional=_conditional(integral, marginal.name, slopes),
+        conditional=_conditional(marginal, integral, slopes),
     )
 
 
@@ -86,7 +87,7 @@ def _accuracy_notes(surface: MarginalSurface, approximate: bool) -> tuple[str, .
     )
 
 
-def _conditional(integral: Integral, method: str, slopes: np.ndarray) -> Conditional:
+def _conditional(marginal: Marginal, integral: Integral, slopes: np.ndarray) -> Conditional:
     loadings = integral.expansion.loadings
     effects, first = loadings.effects, loadings.effects.model.layout.latent.start
     variances, rows, columns, values = np.empty(effects.size), [], [], []
@@ -103,4 +104,11 @@ def _conditional(integral: Integral, method: str, slopes: np.ndarray) -> Conditi
     to_effects = sparse.csc_array(
         (np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))), shape=(effects.size, effects.size)
     )
-    return Conditional(method, variances, slopes, Compressed.of(integral.precision.matrix()), Compressed.of(to_effects))
+    return Conditional(
+        method=marginal.name,
+        variances=variances,
+        slopes=slopes,
+        root=Compressed.of(integral.precision.matrix()),
+        loadings=Compressed.of(to_effects),
+        correction=float(integral.value - marginal.approximate_maximum) if marginal.quadrature else None,
+    )

@@ -49,6 +49,8 @@ class Marginal:
     ----------
     quadrature
         The rule that gives the integral, or None if `method` does.
+    approximate_maximum
+        With quadrature, the highest value under `method` itself.
     free
         Marks the entries of x in which differences are taken. The others keep their approximate curvature.
     """
@@ -56,6 +58,7 @@ class Marginal:
     def __init__(self, method: Approximation, start: Expansion, curvature: Curvature) -> None:
         self.method, self.curvature, self._units = method, curvature, method.effects.units
         self.quadrature: Quadrature | None = None
+        self.approximate_maximum = np.nan
         self.free = np.ones(len(self._units), dtype=bool)
         self.tolerance = _LOOSE
         self._start = start

@@ -71,6 +71,7 @@ class MarginalSurface:
         if tolerance < _ROUGH and np.isfinite(optimum.value):
             marginal.tighten()
             if self._rules and (around := marginal.at(optimum.x)):
+                marginal.approximate_maximum = around.value + optimum.gain / 2
                 marginal.use(Quadrature(self._rows, around, self._rules[0]))
             optimum = self._maximise(marginal, optimum.x, box, _FINEST)
         return optimum
