@@ -55,7 +55,8 @@ def settle(model: Model, pool: ThreadPoolExecutor) -> Settled:
     for held in _held(model.with_allowance(replace(allowance, held=reason)), _sure_strays(free), pool):
         if held.choice.peak.gain < CONVERGED and not objection(held.model, held.choice.peak.x):
             break
-    return Settled(held.model.with_allowance(held.model.allowance, [held.choice.peak.x]), held.choice)
+    start = held.choice.peak.x if held.choice.peak.gain < CONVERGED else model.plain_start
+    return Settled(held.model.with_allowance(held.model.allowance, [start]), held.choice)
 
 
 def narrower(model: Model, theta: np.ndarray) -> Model | None:

@@ -12,6 +12,7 @@ from propreg.inference.ml.absorbed import fit as absorbed
 from propreg.inference.ml.laplace import fit as mixed
 from propreg.inference.options import Options
 from propreg.inference.robust import narrower, settle
+from propreg.model.identification import refuse_unidentified
 from propreg.model.model import Model
 
 #: Of chains x draws x (coefficients + group effects): 8 GB of draws.
@@ -20,14 +21,15 @@ MOST_NUMBERS_DRAWN = 1_000_000_000
 
 def protected_estimate(model: Model, options: Options) -> tuple[Model, Samples | Maximum]:
     """Choose a robust model's allowance for outliers, and estimate it. Returns the model with that allowance."""
+    refuse_unidentified(model)
     if not model.protected:
         return model, estimate(model, options)
     with ThreadPoolExecutor(options.threads) as pool:
         model, choice = settle(model, pool)
+    if choice is not None and options.method == "ml" and not model.priors:
+        return model, maximum.maximise(model, options, choice)
     while True:
         result = estimate(model, options)
-        if choice is not None and isinstance(result, Maximum):
-            return model, result
         point = result.theta if isinstance(result, Maximum) else result.thetas.mean(axis=(0, 1))
         if (instead := narrower(model, point)) is None:
             return model, result

@@ -27,12 +27,12 @@ from propreg.model.model import Model
 _NEAR_SUPREMUM = 1e-3
 
 
-def maximise(model: Model, options: Options) -> Maximum:
-    """The best proper maximum of the likelihood, with the covariance of the estimate."""
+def maximise(model: Model, options: Options, choice: Choice | None = None) -> Maximum:
+    """The best proper maximum of the likelihood, unless `choice` has it already, with the estimate's covariance."""
     check_size(model)
     cov_type = chosen_cov_type(model, options)
     with ThreadPoolExecutor(options.threads) as pool:
-        choice = best_peak(model, pool)
+        choice = choice or best_peak(model, pool)
         boundaries = examined(model, choice)
         if options.bias is not None:
             choice = _less_biased(model, boundaries, options.bias, pool)
