@@ -5,6 +5,7 @@ import os
 from propreg.errors import PropregError, within_memory
 from propreg.fit import Fit
 from propreg.io import storage
+from propreg.io.paths import checked_path
 
 
 @within_memory
@@ -17,7 +18,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
         If the file is missing, damaged, of another kind, or in a newer format.
     """
     try:
-        with storage.checked_path(path).open("rb") as file:
+        with checked_path(path).open("rb") as file:
             return Fit(*storage.read(file, str(path)))
     except OSError as error:
         raise PropregError(f"Cannot read {path}: {error.strerror}. Give a file that fit.save() has written.") from error

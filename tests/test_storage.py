@@ -1,3 +1,4 @@
+import dataclasses
 import datetime
 import io
 import json
@@ -20,9 +21,9 @@ import pytest
 import propreg as pr
 from propreg.families import FAMILIES
 from propreg.fit import fitted
-from propreg.io import archive, storage
-from propreg.model import predictors
-from propreg.model.basis import Basis
+from propreg.io import archive, schema, storage
+from propreg.model import model as model_module
+from propreg.model.prior import JointPrior
 
 SAVED = Path(__file__).parent / "reference" / "saved"
 N = 40
@@ -164,21 +165,34 @@ def test_files_of_version_1_give_what_they_gave(method):
     assert "zero" in str(fit)
 
 
-@pytest.mark.parametrize("name", ["ml", "grouped"])
-def test_a_release_with_another_basis_gives_the_same_results(name, request, path, monkeypatch):
-    fit, usual = request.getfixturevalue(name), predictors.orthonormal_basis
+@pytest.mark.parametrize("family", ["vib", "stable"])
+def test_loading_works_nothing_out_again(family, path, monkeypatch):
+    data = simulated()
+    data.loc[0, "x"] = 500
+    fit = quick("y ~ x + (1 | g)", data, family)
     fit.save(path)
+    for name in ("find_bases", "remoteness", "run_pilot"):
+        monkeypatch.setattr(model_module, name, lambda *_: pytest.fail("worked out again"))
+    loaded = pickle.loads(pickle.dumps(pr.load(path)))
+    assert loaded.model.remoteness[0] == fit.model.remoteness[0] > 1
+    assert (loaded.model.allowance, loaded.model.defaults) == (fit.model.allowance, fit.model.defaults)
+    assert JointPrior(loaded.model).statements == list(fit.estimate.priors)
+    assert loaded.waic().value == fit.waic().value
 
-    def rotated(*arguments):
-        basis = usual(*arguments)
-        turn = np.linalg.qr(np.random.default_rng(0).normal(size=basis.root.shape))[0]
-        return Basis(turn @ basis.root, basis.inverse @ turn.T, turn @ basis.level)
 
-    monkeypatch.setattr(predictors, "orthonormal_basis", rotated)
-    loaded = pr.load(path)
-    assert not np.allclose(loaded.theta.point, fit.theta.point)
-    np.testing.assert_allclose(loaded.cov_params(), fit.cov_params(), rtol=1e-9)
-    np.testing.assert_allclose(loaded.predict(interval="mean"), fit.predict(interval="mean"), rtol=1e-10)
+def test_the_schema_has_every_field_and_the_docs_every_key():
+    page = (Path(__file__).parents[1] / "docs" / "saving.md").read_text("utf-8")
+    for name, kind in schema.KINDS.items():
+        assert sorted(kind.attributes.values()) == sorted(field.name for field in dataclasses.fields(kind.make))
+        row = next(line for line in page.splitlines() if line.startswith("| ") and f"`{name}`" in line.split("|")[1])
+        assert [key for key in kind.attributes if f"`{key}`" not in row] == [], name
+
+
+def test_a_family_of_the_users_own_is_refused_with_the_reason(ml, path):
+    own = dataclasses.replace(FAMILIES["beta"], name="mine")
+    with pytest.raises(pr.PropregError, match=r"your own code.*pickle"):
+        quick("y ~ x", simulated(), own, method="ml").save(path)
+    assert not path.exists()
 
 
 def test_a_failed_save_leaves_the_old_file_and_nothing_else(ml, path, monkeypatch):
@@ -237,8 +251,8 @@ def test_foreign_and_newer_files_are_named(ml):
             read(content)
     with pytest.raises(pr.PropregError, match="empty"):
         read(b"")
-    with pytest.raises(pr.PropregError, match=r"newer propreg.*version 2.*Upgrade"):
-        read(edited(ml, lambda header, _: header.update(version=2, content=None)))
+    with pytest.raises(pr.PropregError, match=r"newer propreg.*version 3.*Upgrade"):
+        read(edited(ml, lambda header, _: header.update(version=3, content=None)))
 
 
 def test_cut_and_corrupted_files_never_give_other_numbers(ml):
@@ -257,28 +271,33 @@ def test_cut_and_corrupted_files_never_give_other_numbers(ml):
 
 
 def _group(header):
-    return header["content"]["frame"]["designs"]["mu"][2]["groups"][1][2]
+    return header["content"]["designs"]["mu"][2]["groups"][1][2]
 
 
-def _frame(**changes):
-    return lambda header, _: header["content"]["frame"].update(changes)
+def _rows(**changes):
+    return lambda header, _: header["content"]["rows"].update(changes)
+
+
+def _content(**changes):
+    return lambda header, _: header["content"].update(changes)
 
 
 HUGE = ["index", ["range", 0, 10**10, 1], ["list", None]]
 FORGERIES = {
-    "objects": lambda header, _: header["content"]["frame"]["response"].__setitem__(2, "|O"),
-    "huge shape": lambda header, _: header["content"]["frame"]["response"].__setitem__(3, ["tuple", 10**10]),
-    "one array twice": lambda header, _: header["content"].update(more=header["content"]["roots"]),
-    "other class": lambda header, _: header["content"].update(options=["record", "Popen", {"args": "true"}]),
-    "huge index": _frame(index=HUGE),
-    "huge column": _frame(data={"x": HUGE}),
-    "huge categories": _frame(index=["index", ["intervals", HUGE, HUGE, "right"], ["list", None]]),
-    "huge masses": lambda header, _: header["content"].update(masses=HUGE),
-    "code for a formula": lambda header, _: header["content"]["frame"].update(
-        encoder=header["content"]["frame"]["encoder"].replace("poly", "eval")
+    "objects": lambda header, _: header["content"]["response"].__setitem__(2, "|O"),
+    "huge shape": lambda header, _: header["content"]["response"].__setitem__(3, ["tuple", 10**10]),
+    "one array twice": lambda header, _: header["content"].update(more=header["content"]["findings"]),
+    "other class": _content(options=["record", "Popen", {"args": "true"}]),
+    "huge index": _rows(labels=HUGE),
+    "huge column": _rows(columns={"x": HUGE}),
+    "huge categories": _rows(labels=["index", ["intervals", HUGE, HUGE, "right"], ["list", None]]),
+    "huge masses": _content(masses=HUGE),
+    "rows taken out": _content(rows=None),
+    "code for a formula": lambda header, _: header["content"].update(
+        encoding=header["content"]["encoding"].replace("poly", "eval")
     ),
     "group out of range": lambda header, members: members.update(
-        {f"arrays/{_group(header)['index'][1]}": np.full(N, 10**9, "<i8").tobytes()}
+        {f"arrays/{_group(header)['level_of_row'][1]}": np.full(N, 10**9, "<i8").tobytes()}
     ),
     "too many slopes": lambda header, _: _group(header).update(columns=["tuple", *map(str, range(5000))]),
 }

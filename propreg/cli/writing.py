@@ -13,7 +13,7 @@ import pandas as pd
 
 from propreg.cli.messages import standard_output
 from propreg.errors import PropregError
-from propreg.io.storage import checked_path, replacing
+from propreg.io.paths import checked_path, replacing
 from propreg.report.escaping import csv_safe, one_line
 
 

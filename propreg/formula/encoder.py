@@ -22,6 +22,8 @@ from propreg.formula.table import Table
 from propreg.formula.values import Contrast, Value, as_factor, combine, drop_unused, with_fitted_levels, with_levels
 
 Combinations = tuple[tuple[str, ...], ...]
+#: The keys of a contrast in a saved fit, in the order of its fields.
+_CONTRAST_KEYS = ("name", "base", "width", "numbered", "columns")
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,7 +224,11 @@ class Encoder:
             "kinds": dict(self.kinds),
             "state": copy.deepcopy(self.state),
             "codings": {
-                text: {"levels": list(each.levels), "contrast": each.contrast._asdict(), "logical": each.logical}
+                text: {
+                    "levels": list(each.levels),
+                    "contrast": dict(zip(_CONTRAST_KEYS, each.contrast, strict=True)),
+                    "logical": each.logical,
+                }
                 for text, each in self.codings.items()
             },
             "group_levels": {name: [list(each) for each in found] for name, found in self.group_levels.items()},
@@ -241,7 +247,7 @@ class Encoder:
                 kinds=kinds,
                 state=copy.deepcopy(dict(stored["state"])),
                 codings={
-                    text: Coding(tuple(each["levels"]), Contrast(**each["contrast"]), each["logical"])
+                    text: Coding(tuple(each["levels"]), _contrast(each["contrast"]), each["logical"])
                     for text, each in stored["codings"].items()
                 },
                 group_levels={name: tuple(map(tuple, found)) for name, found in stored["group_levels"].items()},
@@ -252,6 +258,11 @@ class Encoder:
             )
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise PropregError(f"The stored formulas are damaged ({error!r}). Fit and save the model again.") from None
+
+
+def _contrast(stored: Mapping[str, Any]) -> Contrast:
+    """Files of the first release lack the last key."""
+    return Contrast(*(stored[key] for key in _CONTRAST_KEYS[: len(stored)]))
 
 
 def membership(bar: Bar, values: Mapping[str, Value], rows: np.ndarray | None) -> tuple[np.ndarray, Combinations]:

@@ -4,7 +4,6 @@ It is a zip file without compression. `fit.json` holds a version and the values;
 little-endian bytes. What JSON lacks is written as a list that starts with a tag, such as ["tuple", 1, 2].
 """
 
-import dataclasses
 import datetime
 import json
 import math
@@ -13,7 +12,7 @@ import re
 import uuid
 import zipfile
 import zoneinfo
-from collections.abc import Iterable
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import IO, Any
 
@@ -38,9 +37,16 @@ _SPELLED: dict[str, tuple[type, Any]] = {
 }
 
 
-def write(file: IO[bytes], header: dict[str, Any], content: Any, records: Iterable[type]) -> None:
-    """Write `content`, in which instances of the dataclasses `records` may occur."""
-    writer = _Writer(tuple(records))
+@dataclass(frozen=True)
+class Record:
+    """Named values, of a kind that the format defines."""
+
+    kind: str
+    values: dict[str, Any]
+
+
+def write(file: IO[bytes], header: dict[str, Any], content: Any) -> None:
+    writer = _Writer()
     text = json.dumps(header | {"content": writer.value(content)}, allow_nan=False)
     with zipfile.ZipFile(file, "w") as archive:
         # A bare ZipInfo has a fixed date, so equal fits give equal files.
@@ -50,8 +56,7 @@ def write(file: IO[bytes], header: dict[str, Any], content: Any, records: Iterab
 
 
 class _Writer:
-    def __init__(self, records: tuple[type, ...]) -> None:
-        self.records = records
+    def __init__(self) -> None:
         self.arrays: list[np.ndarray] = []
 
     def tagged(self, tag: str, *parts: Any) -> list[Any]:
@@ -78,9 +83,8 @@ class _Writer:
             return self.tagged("array", len(self.arrays) - 1, self.arrays[-1].dtype.str, value.shape, order)
         if isinstance(value, pd.Index):
             return ["index", self.index(value), self.value(list(value.names))]
-        if type(value) in self.records:
-            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-            return self.tagged("record", type(value).__name__, fields)
+        if isinstance(value, Record):
+            return self.tagged("record", value.kind, value.values)
         for tag, (kind, _) in _SPELLED.items():
             if isinstance(value, kind):
                 return [tag, str(value)]
@@ -130,10 +134,9 @@ def _frequency(index: pd.DatetimeIndex) -> str | None:
 class Reader:
     """An open file. Damage raises whatever error it leads to, for the caller to word."""
 
-    def __init__(self, file: IO[bytes], records: Iterable[type]) -> None:
+    def __init__(self, file: IO[bytes]) -> None:
         size = self._allowance = file.seek(0, 2)
         self._archive = zipfile.ZipFile(file)
-        self._records = {record.__name__: record for record in records}
         self._unread = {member.filename: member for member in self._archive.infolist()}
         members = self._unread.values()
         if any(member.compress_type != zipfile.ZIP_STORED for member in members):
@@ -177,8 +180,8 @@ class Reader:
                 flat = np.frombuffer(self._member(f"arrays/{number}"), dtype)
                 self._allow(0 if flat.size else math.prod(max(length, 1) for length in map(operator.index, shape)))
                 return flat.astype(flat.dtype.newbyteorder("=")).reshape(shape, order=order)
-            case ["record", str(name), dict(fields)]:
-                return self._records[name](**fields)
+            case ["record", str(kind), dict(values)]:
+                return Record(kind, values)
             case ["index", labels, list(names)]:
                 return (labels if isinstance(labels, pd.Index) else pd.Index(labels)).set_names(names)
             case ["range", int(start), int(stop), int(step)]:

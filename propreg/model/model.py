@@ -17,12 +17,14 @@ from propreg.families.supports import Bounds
 from propreg.formula import ModelFrame
 from propreg.formula.large_factor import stored_factor
 from propreg.model.allowance import NO_ALLOWANCE, Allowance
+from propreg.model.basis import Basis
 from propreg.model.design_table import DesignTable
+from propreg.model.findings import Findings, Tally
 from propreg.model.group_laws import GROUP_LAWS
 from propreg.model.likelihood import Likelihood
 from propreg.model.penalties import Penalty
 from propreg.model.pilot import PilotFit, run_pilot
-from propreg.model.predictors import Predictor, build_predictors, layout_of
+from propreg.model.predictors import Predictor, build_predictors, find_bases, layout_of
 from propreg.model.remote import remoteness
 from propreg.model.strays import stray_terms
 from propreg.model.terms import Grouping
@@ -70,21 +72,20 @@ class Model:
         priors: Priors | None = None,
         allowance: Allowance = NO_ALLOWANCE,
         group_law: str = "normal",
+        findings: Findings | None = None,
     ) -> None:
+        """A model that was saved or pickled is given its `findings`, and works none of them out again."""
         self.allowance, self.group_law = allowance, group_law
         self.frame, self.family, self.formulas = frame, family, dict(formulas)
         self.bounds, self.priors = bounds, priors or {}
         if link is not None and link not in family.support.links:
             raise unknown(f"link (for the {family.name} family)", link, family.support.links)
         self.link = Link(link or family.support.links[0])
-        self._read_response()
-        self.weights, self.nobs = frame.weights, len(frame.response)
-        self.total_weight = float(self.nobs if frame.weights is None else frame.weights.sum())
-        self.remoteness = remoteness(frame) if self.protected else np.broadcast_to(1.0, self.nobs)
-        # A remote row counts as if it were only just remote, so it sets the scale of neither the basis nor the priors.
-        tamed = self.copies / self.remoteness**2 if self.remoteness.max() > 1 else frame.weights
+        self._read_rows()
+        self.nobs, self.total_weight = self.tally.rows, self.tally.total_weight
+        bases = self._find_bases() if findings is None else self._take(findings)
         law, factor = GROUP_LAWS[group_law], stored_factor(frame.encoder.state)
-        self.predictors = build_predictors(family, self.link, frame.designs, tamed, law, factor)
+        self.predictors = build_predictors(family, self.link, frame.designs, bases, law, factor)
         self.factor = self.predictors[0].factor
         self.groupings = tuple(grouping for predictor in self.predictors for grouping in predictor.groupings)
         parts: list[Predictor | Grouping] = [*self.predictors, *self.groupings]
@@ -95,9 +96,37 @@ class Model:
         self.penalty = Penalty.of(self.predictors)
         self.layout = layout_of(self.predictors)
         self.size = self.layout.size
-        mean = frame.designs["mu"]
-        self.exog, self.exog_names, self.offset = mean.matrix, list(mean.names), mean.offset
-        self._check_groupings()
+        self.exog_names = list(frame.designs["mu"].names)
+        if findings is None:
+            self._check_groupings()
+
+    def _read_rows(self) -> None:
+        self._read_response()
+        self.weights, self.tally = self.frame.weights, Tally.of(self.frame)
+        self.exog, self.offset = self.frame.designs["mu"].matrix, self.frame.designs["mu"].offset
+
+    def _find_bases(self) -> dict[str, Basis]:
+        self.remoteness = remoteness(self.frame) if self.protected else np.broadcast_to(1.0, self.nobs)
+        # A remote row counts as if it were only just remote, so it sets the scale of neither the basis nor the priors.
+        tamed = self.copies / self.remoteness**2 if self.remoteness.max() > 1 else self.weights
+        return find_bases(self.family, self.frame.designs, tamed)
+
+    def _take(self, findings: Findings) -> dict[str, Basis]:
+        """Put the findings in place of the cached properties that would work them out."""
+        self.remoteness = np.broadcast_to(1.0, self.nobs) if findings.remoteness is None else findings.remoteness
+        known = {"findings": findings, "pilot": findings.pilot, "defaults": findings.defaults}
+        vars(self).update({name: each for name, each in known.items() if each is not None})
+        return findings.bases
+
+    @cached_property
+    def findings(self) -> Findings:
+        bases = {each.name: each.basis for each in self.predictors if not each.constant}
+        return Findings(bases, self.remoteness if self.remoteness.max() > 1 else None, self.pilot, self.defaults)
+
+    @property
+    def lacks_its_defaults(self) -> bool:
+        """Whether it is from a file of the first release, so that `defaults` are today's and not those of the fit."""
+        return "findings" in vars(self) and self.findings.defaults is None
 
     def _read_response(self) -> None:
         frame, family = self.frame, self.family
@@ -150,7 +179,7 @@ class Model:
         mean, weights = self.frame.designs["mu"], self.copies / self.remoteness**2
         return run_pilot(self.family, self.link, self.response, mean, self.predictors[0].basis, weights)
 
-    @property
+    @cached_property
     def pilot(self) -> Pilot:
         return self._piloted.findings
 
@@ -184,8 +213,7 @@ class Model:
     @cached_property
     def units(self) -> list[float]:
         """For each predictor, a change in eta that is large for one row: 1, unless it has the response's units."""
-        pilot = self.pilot
-        own = (pilot.scale if self.family.robust else pilot.rms) if self.unbounded else 1.0
+        own = (self.pilot.scale if self.family.robust else self.pilot.rms) if self.unbounded else 1.0
         return [own] + [1.0] * (len(self.predictors) - 1)
 
     @cached_property
@@ -210,7 +238,7 @@ class Model:
         """The same model under another allowance, and from other starts if given. It shares this one's tables."""
         regular, other = self.regular_likelihood, copy.copy(self)
         other.allowance, other.regular_likelihood, other.starts = allowance, regular, starts or self.starts
-        for stale in ("likelihood", "defaults"):
+        for stale in ("likelihood", "defaults", "findings"):
             vars(other).pop(stale, None)
         return other
 
@@ -265,4 +293,4 @@ class Model:
     def __reduce__(self) -> tuple:
         # Compiled code is reached by address, which means nothing in another process.
         settings = (self.formulas, self.link.name, self.bounds, self.priors, self.allowance, self.group_law)
-        return Model, (self.frame, self.family, *settings)
+        return type(self), (self.frame, self.family, *settings, self.findings)

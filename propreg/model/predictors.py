@@ -140,11 +140,25 @@ class Predictor:
         return self.scale.inverse(values)
 
 
+def find_bases(family: Family, designs: Designs, weights: np.ndarray | None) -> dict[str, Basis]:
+    """The basis of each parameter's design, or an error if the rows cannot determine its coefficients."""
+    bases = {}
+    for slot, name in enumerate(family.names):
+        if (design := designs.get(name)) is not None:
+            owner = f"The formula for {name}" if slot else "The formula"
+            # The mean must leave a row over, if there is a spread to estimate.
+            _check_size(design, owner, int(slot == 0 and len(family.parameters) > 1), weights)
+            unpenalised = design.matrix[:, : design.matrix.shape[1] - design.n_penalised]
+            basis = orthonormal_basis(unpenalised, weights, design.names, owner)
+            bases[name] = with_penalised(basis, design.matrix, weights)
+    return bases
+
+
 def build_predictors(
     family: Family,
     link: Link,
     designs: Designs,
-    weights: np.ndarray | None,
+    bases: Mapping[str, Basis],
     law: GroupLaw = NORMAL,
     factor: LargeFactor | None = None,
 ) -> tuple[Predictor, ...]:
@@ -152,8 +166,7 @@ def build_predictors(
     predictors, start = [], 0
     for slot, parameter in enumerate(family.parameters):
         if parameter.name in designs:
-            spare = int(slot == 0 and len(family.parameters) > 1)
-            predictor = _regressed(parameter, designs[parameter.name], weights, start, is_mean=slot == 0, spare=spare)
+            predictor = _regressed(parameter, designs[parameter.name], bases[parameter.name], start, is_mean=slot == 0)
         else:
             span = slice(start, start + 1)
             term = ConstantTerm(span, designs["mu"].matrix.shape[0])
@@ -184,15 +197,10 @@ def layout_of(predictors: Sequence[Predictor]) -> Layout:
     return Layout(fixed, variance, factor.span, reported, factor.width - 1)
 
 
-def _regressed(
-    parameter: Parameter, design: Design, weights: np.ndarray | None, start: int, is_mean: bool, spare: int
-) -> Predictor:
-    """A predictor with its fixed terms, from `theta[start]` on. It needs `spare` more rows than coefficients."""
-    owner = "The formula" if is_mean else f"The formula for {parameter.name}"
-    _check_size(design, owner, spare, weights)
+def _regressed(parameter: Parameter, design: Design, basis: Basis, start: int, is_mean: bool) -> Predictor:
+    """A predictor with its fixed terms, from `theta[start]` on."""
     width = design.matrix.shape[1]
-    basis = orthonormal_basis(design.matrix[:, : width - design.n_penalised], weights, design.names, owner)
-    basis, span = with_penalised(basis, design.matrix, weights), slice(start, start + width)
+    span = slice(start, start + width)
     names = _prefixed("" if is_mean else parameter.name, design.names[: width - design.n_smooth_columns])
     return Predictor(parameter, parameter.link, design, basis, span, names, (DenseTerm(span, basis),))
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from propreg.errors import PropregError, unknown
+from propreg.errors import DataWarning, PropregError, unknown, warn
 from propreg.families.base import Default
 from propreg.model.basis import orthonormal_basis
 from propreg.model.model import Model
@@ -82,6 +82,12 @@ class JointPrior:
         known = (*model.names, *model.penalty.sd_names)
         for name in self._named.keys() - set(known):
             raise unknown("name in `priors`", name, known)
+        if model.lacks_its_defaults and not self._published:
+            warn(
+                "This fit was saved by propreg 0.1.0, whose default priors differ from today's, which are used here. "
+                "Its summary lists those that it was fitted with.",
+                DataWarning,
+            )
         self.factors: list[Factor] = []
         self.ranges = np.tile(_ANYWHERE, (model.layout.n_parameters, 1))
         self.maps: dict[str, np.ndarray] = {}

@@ -13,7 +13,7 @@ def frozen(holder: Holder) -> Holder:
     if isinstance(holder, np.ndarray):
         holder.setflags(write=False)
     elif is_dataclass(holder):
-        frozen([getattr(holder, field.name) for field in fields(holder)])
+        frozen(getattr(holder, "__dict__", None) or [getattr(holder, field.name) for field in fields(holder)])
     elif isinstance(holder, dict):
         frozen(list(holder.values()))
     elif isinstance(holder, tuple | list):

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from propreg.errors import PropregError
-from propreg.io.storage import checked_path
+from propreg.io.paths import checked_path
 from propreg.robustness import figures
 from propreg.robustness.settings import Settings
 

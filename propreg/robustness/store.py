@@ -9,7 +9,7 @@ from dataclasses import asdict
 from typing import Any
 
 from propreg.errors import PropregError
-from propreg.io.storage import checked_path
+from propreg.io.paths import checked_path
 from propreg.robustness.settings import Settings
 from propreg.version import __version__
 
