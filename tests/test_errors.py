@@ -112,6 +112,8 @@ def test_the_scale_of_sampling_weights_does_not_matter(family, options):
         (lambda: ml("y ~ x", cov_type="cluster", groups=["firm", "year", "g"]), "3 columns"),
         (lambda: ml("y ~ x", family="vib", bias="reduced"), "closed form"),
         (lambda: ml("share ~ x", zero_formula="~ 1", one_formula="~ 1", bias="reduced"), "closed form"),
+        (lambda: ml("interval(y / 2, y) ~ x", cov_type="expected"), "depends on the intervals"),
+        (lambda: ml("y ~ x + (1 | firm)", weights="w"), "Sampling weights"),
         (lambda: ml("y ~ x", family="fractional", bias="reduced"), "no density"),
         (lambda: pr.propreg("y ~ x", DATA, "beta", method="nuts", bias="reduced"), "method='ml'"),
         (lambda: ml(f"{COUNTS} ~ g", ABSENT, "binomial", bias="corrected"), "bias='reduced'"),

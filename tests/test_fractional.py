@@ -37,6 +37,11 @@ def test_it_equals_the_quasibinomial_glm(link, case):
     assert_allclose(fit.bse, expected["se"], rtol=1e-6)
 
 
+def test_it_equals_the_glm_under_the_log_link():
+    fit = pr.propreg("I(share / 2) ~ g + x", DATA, "fractional", link="log")
+    assert_allclose([fit.params, fit.bse], list(R["log"].values()), rtol=1e-6)
+
+
 def test_bounds_change_only_the_scale_of_predictions(fit):
     marks = pr.propreg("I(20 + 80 * share) ~ g + x", DATA, "fractional", bounds=(20, 100))
     assert_allclose([marks.params, marks.bse], [fit.params, fit.bse], rtol=1e-8)

@@ -78,18 +78,20 @@ def information(values: Values, response: Response) -> Information:
     """From the cumulant function lgamma(a) + lgamma(b) - lgamma(a + b) of the shapes a = mu phi, b = (1 - mu) phi.
 
     Each term lgamma(m) adds psi'(m) m_r m_s to the information, and psi''(m) m_r m_s m_t + psi'(m) m_rs m_t to the
-    skew, where subscripts are derivatives in mu and phi.
+    skew, where subscripts are derivatives in mu and phi, psi'(m) = zeta(2, m) and psi''(m) = -2 zeta(3, m).
     """
     mu, phi = np.broadcast_arrays(values["mu"], values["phi"])
     shapes = np.array([mu * phi, (1 - mu) * phi, phi])
     first = np.array([[phi, mu], [-phi, 1 - mu], [np.zeros_like(phi), np.ones_like(phi)]])
     second = np.array([[[0, 1], [1, 0]], [[0, -1], [-1, 0]], [[0, 0], [0, 0]]])
-    trigamma, tetragamma = (special.polygamma(order, shapes) * [[1], [1], [-1]] for order in (1, 2))
-    return Information(
-        np.einsum("mi,mri,msi->rsi", trigamma, first, first),
-        np.einsum("mi,mri,msi,mti->rsti", tetragamma, first, first, first)
-        + np.einsum("mi,mrs,mti->rsti", trigamma, second, first),
-    )
+    signs = np.array([[1], [1], [-1]])
+    trigamma = signs * special.zeta(2, shapes)
+
+    def skew() -> np.ndarray:
+        cubic = np.einsum("mi,mri,msi,mti->rsti", signs * -2 * special.zeta(3, shapes), first, first, first)
+        return cubic + np.einsum("mi,mrs,mti->rsti", trigamma, second, first)
+
+    return Information(np.einsum("mi,mri,msi->rsi", trigamma, first, first), skew)
 
 
 BETA = Family(

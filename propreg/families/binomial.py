@@ -93,7 +93,7 @@ def information(values: Values, response: Response) -> Information:
     # A mean that has been rounded to 0 or 1 is one that its eta no longer moves.
     variance = values["mu"] * (1 - values["mu"])
     expected = response.trials / np.where(variance > 1e-300, variance, np.inf)
-    return Information(expected[None, None], np.zeros((1, 1, 1, len(expected))))
+    return Information(expected[None, None], lambda: np.zeros((1, 1, 1, len(expected))))
 
 
 BINOMIAL = Family(

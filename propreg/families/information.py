@@ -1,5 +1,6 @@
 """Fisher's information of one row, for the families that have it in closed form."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,8 @@ class Information(NamedTuple):
     expected
         E(l_r l_s).
     skew
-        E(l_r l_s l_t) + E(l_rs l_t), from which the estimate's bias follows.
+        Computes E(l_r l_s l_t) + E(l_rs l_t), which only the estimate's bias needs.
     """
 
     expected: np.ndarray
-    skew: np.ndarray
+    skew: Callable[[], np.ndarray]

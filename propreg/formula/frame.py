@@ -208,7 +208,7 @@ def _weights(table: Table, given: Any) -> np.ndarray:
         if bad.any():
             raise PropregError(
                 f"weights is {problem} in {name_rows(table.index, bad)}. "
-                "A weight is a finite count of rows; give 0 to leave a row out."
+                "A weight must be finite and not negative; give 0 to leave a row out."
             )
     if not weights.any():
         raise PropregError("weights is 0 in every row, so no rows are left.")

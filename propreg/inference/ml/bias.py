@@ -51,12 +51,12 @@ def adjustment(model: Model, theta: np.ndarray) -> Adjustment:
             for each, eta in zip(predictors, etas, strict=True)
         ]
     )
-    vector = np.zeros(len(theta))
+    vector, skew = np.zeros(len(theta)), information.skew()
     for rows in model.likelihood.chunks(len(predictors) * len(theta)):
         matrices, rate = [predictor.matrix(rows=rows) for predictor in predictors], rates[:, rows]
         halves = np.array([matrix @ root[each.span] for each, matrix in zip(predictors, matrices, strict=True)])
         covariance = np.einsum("rik,sik->rsi", halves, halves)
-        by_row = np.einsum("rsi,rsti->ti", covariance * rate * rate[:, None], information.skew[..., rows])
+        by_row = np.einsum("rsi,rsti->ti", covariance * rate * rate[:, None], skew[..., rows])
         by_row += np.einsum("rri,ri,rti->ti", covariance, bends[:, rows], information.expected[..., rows])
         for predictor, matrix, own in zip(predictors, matrices, by_row * rate * model.copies[rows] / 2, strict=True):
             vector[predictor.span] += own @ matrix

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from propreg.errors import PropregError
-from propreg.inference.ml.information import require_information, row_information, summed_information
+from propreg.inference.ml.information import has_information, require_information, row_information, summed_information
 from propreg.inference.ml.sandwich import Covariance, between_clusters, between_rows
 from propreg.inference.options import CLUSTERED, MODEL_BASED, Options
 from propreg.model.model import Model
@@ -56,7 +56,7 @@ def inverse_information(information: np.ndarray, free: np.ndarray) -> np.ndarray
 
 def takes_expected(model: Model, cov_type: str, sampling: bool) -> bool:
     """A quasi-likelihood takes the expected information, and so do sampling weights if they can, as in R's sandwich."""
-    return cov_type == "expected" or not model.family.density or (sampling and model.family.information is not None)
+    return cov_type == "expected" or not model.family.density or (sampling and has_information(model))
 
 
 def information_for(

@@ -7,8 +7,18 @@ from propreg.families.information import Information
 from propreg.model.model import Model
 
 
+def has_information(model: Model) -> bool:
+    """Whether the family gives its information. That is of an exact response, and an interval tells less."""
+    return model.family.information is not None and model.response.intervals is None
+
+
 def require_information(model: Model, what: str) -> None:
-    """Refuse `what` unless the family gives its information."""
+    """Refuse `what` unless the model `has_information`."""
+    if model.response.intervals is not None:
+        raise PropregError(
+            f"{what} needs the expected information, which depends on the intervals that each response could have "
+            "fallen in. The data do not hold those, so leave it out."
+        )
     if model.family.information is None:
         raise PropregError(
             f"{what} needs the expected information, which the family ({model.family.title}) does not have in closed "

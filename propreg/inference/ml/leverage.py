@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from propreg.inference.ml.information import row_information
+from propreg.inference.ml.information import has_information, row_information
 from propreg.model.model import Model
 
 # A leverage this near to 1 is 1 but for rounding: no other row says anything about that direction.
@@ -120,6 +120,6 @@ def enlargement(leverages: np.ndarray) -> np.ndarray:
 
 def _mean_information(model: Model, theta: np.ndarray) -> np.ndarray:
     """What one copy of each row tells about its mean's eta: as expected, if the family gives that, or as observed."""
-    if model.family.information is not None:
+    if has_information(model):
         return row_information(model, theta)[0, 0]
     return np.maximum(-model.likelihood.each_row(theta, "curvature")[0], 0)

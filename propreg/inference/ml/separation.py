@@ -10,6 +10,7 @@ import numpy as np
 
 from propreg.errors import listed
 from propreg.inference.ml.flatness import describe_rows, involved
+from propreg.inference.ml.information import has_information
 from propreg.model.model import Model
 from propreg.model.predictors import Predictor
 
@@ -82,7 +83,7 @@ def _note(model: Model, slot: int, limits: np.ndarray, rows: str, separated: boo
             f"The responses of {rows} say nothing about {predictor.name}, so {found}. The other estimates hold. "
             "Merge those levels, or use method='nuts'."
         )
-    reducible = "" if model.family.information and model.family.density else " (with family='binomial')"
+    reducible = "" if has_information(model) and model.family.density else " (for counts, with family='binomial')"
     return (
         f"Separation in the formula for {predictor.name}: the responses of {rows} all lie at a bound, or none does, so "
         f"{found}. The other estimates and likelihood-ratio tests hold. For finite estimates use "

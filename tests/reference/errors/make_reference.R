@@ -29,6 +29,10 @@ for (link in list("logit", "probit", "cloglog", "cauchit", loglog)) {
   out$fractional[[family$link]] <- lapply(fits, function(fit) answer(fit, sandwich(fit)))
 }
 
+# Under the log link the responses are halved, which keeps every mean below 1.
+halved <- glm(share / 2 ~ g + x, quasibinomial("log"), d, start = c(-1.5, 0, 0, 0), control = tight)
+out$log <- answer(halved, sandwich(halved))
+
 fit <- glm(share ~ g + x, quasibinomial("probit"), d, control = tight)
 weighted <- update(fit, weights = w)
 out$covariances <- lapply(list(
