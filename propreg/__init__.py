@@ -51,7 +51,8 @@ def __getattr__(name: str) -> Any:
     with first_use:
         if name in _HOMES:
             return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-        if name in __all__:
+        # `sklearn` needs an extra, and so is left out of `from propreg import *`.
+        if name in (*__all__, "sklearn"):
             return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -131,6 +131,13 @@ class Fit(Estimated):
         """
         return simulation.simulate(self, n, newdata, seed)
 
+    def prior_predictive(self, n: int = 1, seed: int | None = None) -> pd.DataFrame:
+        """Responses for the fitted rows from the priors alone, a column for each draw, in the form of `simulate`."""
+        with first_use:
+            from propreg.predict.prior_predictive import prior_predictive
+
+        return prior_predictive(self, n, seed)
+
     @property
     def random_effects(self) -> dict[str, pd.DataFrame]:
         """For each grouping, a table by level of `term`, `estimate`, `sd`, and the 95% `lower` and `upper`."""
@@ -146,6 +153,25 @@ class Fit(Estimated):
             from propreg.assess.loo import loo
 
         return loo(self)
+
+    def kfold(
+        self, k: int = 10, groups: str | ArrayLike | None = None, seed: int | None = None, n_jobs: int | None = None
+    ) -> Criterion:
+        """Cross-validation by refitting: each of `k` folds is scored by a fit to the others. It is on LOO's scale.
+
+        Parameters
+        ----------
+        groups
+            A column of the model, or a label for each row. Whole groups are then held out together.
+        seed
+            The same seed gives the same folds, for any model of the same rows.
+        n_jobs
+            How many folds are fitted at once; by default as many as the fit's `cores`.
+        """
+        with first_use:
+            from propreg.assess.kfold import kfold
+
+        return kfold(self, k, groups, seed, n_jobs)
 
     def dic(self) -> Criterion:
         """The deviance information criterion, at the posterior means."""
@@ -381,6 +407,10 @@ class Fit(Estimated):
             - "qq" (`level`, `seed`): quantile residuals against the normal's, with a simulated envelope.
             - "intervals" (`level`): each row's predictive interval and response.
             - "ppc" (`n`, `seed`): the response's distribution beside that of `n` replicates.
+            - "prior" (`n`, `seed`): the same, beside `n` draws from the priors alone.
+            - "means" (the arguments of `means`, and `data`): an interaction plot, with the first variable on the axis.
+            - "contrasts" (the arguments of `contrasts`): each contrast with its interval.
+            - "centiles" (`x`, `by`, `q`, `at`, `data`): a reference chart of the predictive distribution.
             - "effects" (the arguments of `marginal_effects`): each effect with its interval.
             - "smooth" (`smooths`, `level`): a panel for each smooth, with its band and partial residuals.
             - "trace" (`parameters`): the chains.

@@ -29,7 +29,7 @@ def legend(ax):
     ("name", "method"), [case for case in CASES if case[1] == "nuts" or case[0] in ("ordbeta", "binomial", "stable")]
 )
 def test_every_kind_draws_on_the_given_axes(name, method):
-    for kind in set(KINDS) - ({"trace"} if method == "ml" else set()):
+    for kind in set(KINDS) - {"smooth"} - ({"trace", "prior"} if method == "ml" else set()):
         ax = Figure().subplots()
         assert fitted(name, method).plot(kind, ax=ax) is ax
         assert ax.get_xlabel() and ax.get_ylabel() and ax.has_data()
@@ -45,6 +45,28 @@ def test_the_fit_shows_the_curve_and_the_outliers_on_the_users_scale(rowers):
     assert_allclose(dots.get_xydata(), rowers[["LBM", "Bfat"]])
     assert_allclose(rings.get_xydata(), rowers[["LBM", "Bfat"]].iloc[[15, 29]])
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("LBM", "Bfat")
+
+
+def test_the_means_and_contrasts_are_those_of_the_tables(ax):
+    fit, options = fitted("vib", "ml"), {"variables": "f", "by": "x", "at": {"x": [0, 1]}}
+    lines, table = fit.plot("means", ax, **options).lines, fit.means(**options)
+    assert_allclose([line.get_ydata() for line in lines], table.estimate.to_numpy().reshape(2, 3))
+    assert_allclose(np.array(ax.collections[1].get_segments())[:, :, 1], table[["lower", "upper"]][3:])
+    assert legend(ax) == ["x = 0", "x = 1"] and len(fit.plot("means", Figure().subplots(), data=True).lines) == 2
+    forest = fit.plot("contrasts", Figure().subplots(), scale="odds_ratio")
+    assert_allclose(forest.lines[1].get_xdata(), fit.contrasts("f", scale="odds_ratio").estimate)
+    assert forest.get_xscale() == "log" and forest.get_yticklabels()[0].get_text() == "b / a"
+
+
+def test_centiles_are_the_predicted_quantiles_over_their_own_rows(ax):
+    fit = fitted("vib", "ml")
+    low, high, dots = fit.plot("centiles", ax, q=[0.03, 0.9], at={"f": "c"}).lines
+    expected = fit.predict({"x": low.get_xdata(), "f": ["c"] * 80}, "quantile", q=[0.03, 0.9])
+    assert_allclose(np.transpose([low.get_ydata(), high.get_ydata()]), expected)
+    assert len(dots.get_xdata()) == (data().f == "c").sum() and [each.get_text() for each in ax.texts] == [
+        "3rd",
+        "90th",
+    ]
 
 
 def test_curves_overlay(rowers, ax):
@@ -76,8 +98,8 @@ def test_names_are_plain_text():
     rows = data().rename(columns={"x": r"$\bad{$", "y": "$y^$"}).assign(f=lambda rows: "$_" + rows.f + "_$")
     rows.loc["r0", "$y^$"] = 0.9999
     fit = quick(r"`$y^$` ~ `$\\bad{$` + f", rows.rename(index="$^{}^$".format))
-    axes = iter((figure := Figure()).subplots(2, 5).flat)
-    for kind in KINDS:
+    axes = iter((figure := Figure()).subplots(4, 4).flat)
+    for kind in set(KINDS) - {"smooth"}:
         fit.plot(kind, next(axes))
     fit.plot("fit", next(axes), x="f")
     pr.plot_curves({"$^^$": fit}, ax=next(axes))

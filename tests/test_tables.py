@@ -38,10 +38,10 @@ TABLES = {
 
 @functools.cache
 def trial(name="fixed", method="ml"):
-    return quick(MODELS[name][0], TRIAL, MODELS[name][1], method=method)
+    return pr.propreg(MODELS[name][0], TRIAL, MODELS[name][1], method=method, seed=1)
 
 
-@pytest.mark.parametrize("name", ["fixed"])
+@pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("table", TABLES)
 def test_tables_equal_emmeans(name, table):
     found, expected = TABLES[table](trial(name)), np.array(ANSWERS[name][table])
@@ -50,7 +50,7 @@ def test_tables_equal_emmeans(name, table):
     assert_allclose(found.pvalue, expected[:, 4], rtol=2e-3, atol=1e-7)
 
 
-@pytest.mark.parametrize("name", ["fixed"])
+@pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("kind", [2, 3])
 def test_anova_equals_cars(name, kind):
     found = trial(name).anova(kind).drop(index="phi_visit", errors="ignore")

@@ -6,19 +6,28 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import optimize, special
 
 from propreg.assess import criteria
 from propreg.assess.criteria import Criterion
+from propreg.assess.kfold import kfold
 from propreg.assess.loo import cross_validated, high_k_text
 from propreg.checks import choice
-from propreg.errors import ConvergenceWarning, PropregError, warn
+from propreg.errors import ConvergenceWarning, PropregError, warn, warn_unused
 from propreg.inference.estimated import Estimated, log_likelihood
 
-_CRITERIA = {"nuts": ("waic", "loo", "dic"), "ml": ("aic", "bic")}
+_CRITERIA = {"nuts": ("waic", "loo", "dic", "kfold"), "ml": ("aic", "bic", "kfold")}
 
 
-def compare(fits: Mapping[Any, Estimated], ic: str | None = None) -> pd.DataFrame:
+def compare(
+    fits: Mapping[Any, Estimated],
+    ic: str | None = None,
+    *,
+    k: int | None = None,
+    groups: str | ArrayLike | None = None,
+    seed: int | None = None,
+) -> pd.DataFrame:
     """Rank fits of the same rows and response, best first.
 
     Parameters
@@ -26,13 +35,15 @@ def compare(fits: Mapping[Any, Estimated], ic: str | None = None) -> pd.DataFram
     fits
         A dict from names to fits, all by one method.
     ic
-        "waic" (the default), "loo" or "dic" for Bayesian fits; "aic" (the default) or "bic" under "ml".
+        "waic" (the default), "loo" or "dic" for Bayesian fits; "aic" (the default) or "bic" under "ml"; or "kfold".
+    k, groups, seed
+        Those of `Fit.kfold`. All the fits get the same folds, and by default the seed is 0.
 
     Returns
     -------
     A DataFrame by name. `value` is on the deviance scale, with its standard error `se` and the effective number of
     parameters `p_eff`. `diff` is the distance from the best, and `diff_se` its standard error over the paired rows.
-    `weight` is the stacking weight for WAIC and LOO, and otherwise Akaike's, in proportion to exp(-diff / 2).
+    `weight` is the stacking weight for WAIC, LOO and k-fold, and otherwise Akaike's, in proportion to exp(-diff / 2).
 
     Examples
     --------
@@ -49,17 +60,26 @@ def compare(fits: Mapping[Any, Estimated], ic: str | None = None) -> pd.DataFram
     for name, fit in others:
         _check_comparable(f"{first_name!r} and {name!r}", first, fit)
     allowed = _CRITERIA[first.method]
-    ic = allowed[0] if ic is None else choice("criterion `ic`", ic, _CRITERIA["nuts"] + _CRITERIA["ml"])
+    ic = allowed[0] if ic is None else choice("criterion `ic`", ic, (*_CRITERIA["nuts"][:-1], *_CRITERIA["ml"]))
     if ic not in allowed:
         raise PropregError(
             f"ic={ic!r} is not for fits by method={first.method!r}. Use {' or '.join(map(repr, allowed))}."
         )
 
-    results = {name: _criterion(fit, ic) for name, fit in fits.items()}
+    if ic == "kfold":
+        # A column that only one of the models uses still divides the rows of all.
+        holders = [
+            fit.model.frame.data for fit in fits.values() if isinstance(groups, str) and groups in fit.model.frame.data
+        ]
+        groups = holders[0][groups].to_numpy() if holders else groups
+        results = {name: kfold(fit, 10 if k is None else k, groups, seed or 0) for name, fit in fits.items()}
+    else:
+        warn_unused(f"with ic={ic!r}", k=k, groups=groups, seed=seed)
+        results = {name: _criterion(fit, ic) for name, fit in fits.items()}
     if doubts := [f"for {name!r}, {high_k_text(each)}" for name, each in results.items() if len(each.unreliable)]:
         warn(
             f"LOO is unreliable: {'; '.join(doubts)}. Such a fit leans on those rows, and its value is probably too "
-            "good. See its outliers(), and trust only a difference that is large beside diff_se.",
+            "good. Use ic='kfold', which refits, or trust only a difference that is large beside diff_se.",
             ConvergenceWarning,
         )
     names, weights = sorted(results, key=lambda name: results[name].value), first.model.weights
@@ -69,7 +89,7 @@ def compare(fits: Mapping[Any, Estimated], ic: str | None = None) -> pd.DataFram
     one_copy = np.array([results[name].pointwise for name in names]) / (1 if weights is None else weights)
     table["diff"] = table["value"] - table["value"].iloc[0]
     table["diff_se"] = [criteria.sum_se(each - one_copy[0], weights) for each in one_copy]
-    stacked = ic in ("waic", "loo")
+    stacked = ic in ("waic", "loo", "kfold")
     table["weight"] = _stacking(-one_copy / 2, weights) if stacked else special.softmax(-table["diff"].to_numpy() / 2)
     return table
 

@@ -22,7 +22,10 @@ def loo(fit: Estimated) -> Criterion:
     """See `Fit.loo`. A few rows with a high k are the outliers themselves, and the record's text counts them."""
     result = cross_validated(fit, every_k=True)
     if len(result.unreliable) > max(3, fit.nobs / 10):
-        warn(f"LOO is unreliable: {high_k_text(result)}. Try a robust family or fewer terms.", ConvergenceWarning)
+        warn(
+            f"LOO is unreliable: {high_k_text(result)}. Use kfold(), which refits, or try a robust family.",
+            ConvergenceWarning,
+        )
     return result
 
 

@@ -30,8 +30,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 @within_memory
 def _run(argv: Sequence[str]) -> None:
     arguments = parse(argv)
-    from propreg.cli import commands
+    from propreg.cli import commands, tables
 
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say("warning", message)
-        getattr(commands, arguments.command)(arguments)
+        getattr(tables if arguments.command in ("means", "contrasts", "effects") else commands, arguments.command)(
+            arguments
+        )

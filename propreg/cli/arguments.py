@@ -73,6 +73,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     fit = command("fit", "fit a model and print its summary", '"fat ~ lbm" rowers.csv --method ml --save fit.propreg')
     _fit(fit, list(parameters))
     _predict(command("predict", "predict from a saved fit", "fit.propreg new.csv --interval prediction --keep id"))
+    _means(command("means", "adjusted means from a saved fit", "fit.propreg arm --by visit --at age=50"))
+    _contrasts(command("contrasts", "contrasts of adjusted means", "fit.propreg arm --by visit --adjust tukey"))
+    _effects(command("effects", "average slopes and contrasts", "fit.propreg age dose=2,8 arm=pairwise"))
     _compare(command("compare", "rank saved fits of the same rows", "vib.propreg beta.propreg --ic loo"))
     _study(command("study", "run or resume the robustness study", "results --replicates 20"))
     return parser.parse_args(argv)
@@ -136,18 +139,60 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("fit", help="a saved fit")
     parser.add_argument("data", nargs="?", help="new rows; by default the fitted ones")
     parser.add_argument("--type", help="mean (default), link, variance, quantile, or a parameter's name")
-    parser.add_argument("--q", type=float, help="the probability, for --type quantile")
+    parser.add_argument("--q", type=float, action="append", help="the probability, for --type quantile; repeatable")
     parser.add_argument("--interval", choices=("mean", "prediction"), help="add lower and upper limits")
     parser.add_argument("--level", type=float, help="of the interval (default 0.95)")
-    parser.add_argument("--population", action="store_true", help="average over the group effects")
+    _group_effects(parser)
+    parser.add_argument("--unseen", choices=("error", "nan"), help="nan passes over a factor's new levels")
+    parser.add_argument("--draws", action="store_true", help="a column for each draw")
     parser.add_argument("--keep", nargs="+", default=[], metavar="COLUMN", help="columns to copy into the output")
     _reading(parser)
     _output(parser, "csv")
 
 
+def _group_effects(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("--population", action="store_true", help="average over the group effects")
+    group.add_argument("--typical", action="store_true", help="set the group effects to 0")
+    group.add_argument("--own-effects", action="store_true", help="use the effects of each row's own group")
+
+
+def _table(parser: argparse.ArgumentParser, count: str, variables: str) -> None:
+    parser.add_argument("fit", help="a saved fit")
+    parser.add_argument("variables", nargs=count, metavar="variable", help=variables)
+    parser.add_argument("--by", nargs="+", action="extend", metavar="VARIABLE", help="a part for each of its levels")
+    parser.add_argument("--at", nargs="+", action="extend", default=[], metavar="NAME=VALUES", help="as age=40,60")
+    parser.add_argument("--type", help="mean (default), link, variance, quantile, or a parameter's name")
+    parser.add_argument("--q", type=float, help="the probability, for --type quantile")
+    parser.add_argument("--level", type=float, help="of the intervals (default 0.95)")
+    _group_effects(parser)
+    _output(parser, "text")
+
+
+def _means(parser: argparse.ArgumentParser) -> None:
+    _table(parser, "+", "a column of the model")
+    parser.add_argument("--average", choices=("grid", "rows"), help="over the reference grid (default) or the rows")
+
+
+def _contrasts(parser: argparse.ArgumentParser) -> None:
+    _means(parser)
+    purpose = "pairwise (default), reference, sequential or interaction; or, repeatable, weights as trend=-1,0,1"
+    parser.add_argument("--compare", action="append", help=purpose)
+    parser.add_argument("--scale", choices=("difference", "ratio", "odds_ratio"), help="by default the difference")
+    parser.add_argument("--adjust", choices=("tukey", "holm", "fdr"), help="allow for the number of contrasts")
+
+
+def _effects(parser: argparse.ArgumentParser) -> None:
+    _table(parser, "*", "NAME for its usual effect, or NAME=2,8 or NAME=pairwise for a given change; by default all")
+    parser.add_argument("--weights", help="a column of the model, or for counts trials")
+
+
 def _compare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("fits", nargs="+", metavar="fit", help="saved fits")
-    parser.add_argument("--ic", help="waic (default), loo or dic; under ml, aic (default) or bic")
+    parser.add_argument("--ic", help="waic (default), loo or dic; under ml, aic (default) or bic; or kfold")
+    parser.add_argument("--k", type=int, metavar="N", help="for kfold, the number of folds (default 10)")
+    parser.add_argument("--groups", help="for kfold, a column of the model whose groups are held out whole")
+    parser.add_argument("--seed", type=int, metavar="N", help="for kfold, which decides the folds (default 0)")
     _output(parser, "text")
 
 

@@ -16,6 +16,7 @@ from propreg.cli.arguments import MODEL, READING, SAMPLER, STUDY
 from propreg.cli.messages import say
 from propreg.cli.needs import Needs
 from propreg.cli.reading import Source
+from propreg.cli.tables import population
 from propreg.cli.writing import as_json, check_targets, chosen_format, emit, plain, records, rendered
 from propreg.errors import PropregError, listed, unknown
 from propreg.formula import ModelFrame
@@ -134,7 +135,10 @@ def predict(arguments: Namespace) -> None:
         raise PropregError(f"--{next(iter(unused)).replace('_', '-')} is for a data file. Name one, or leave it out.")
     needs = Needs.of_fit(frame.encoder, result.model.formulas.values(), arguments.keep)
     new = None if arguments.data is None else _source(arguments).read(needs)
-    table = pd.DataFrame(result.predict(new, **_given(arguments, ["type", "interval", "level", "population", "q"])))
+    options = _given(arguments, ["type", "interval", "level", "unseen", "draws"])
+    q = arguments.q[0] if len(arguments.q or ()) == 1 else arguments.q
+    table = pd.DataFrame(result.predict(new, population=population(arguments) or False, q=q, **options))
+    table.columns = ["_".join(map(str, several(name))) for name in table.columns]
     if gaps := int(table.isna().any(axis=1).sum()):
         say("note", f"{gaps:,} of {len(table):,} rows have no prediction, for lack of a value that the model needs.")
     data = frame.data if new is None else new
@@ -155,7 +159,9 @@ def compare(arguments: Namespace) -> None:
     if len(set(arguments.fits)) < len(names):
         raise PropregError("A fit is listed twice. Give each file once.")
     fits = dict(zip(names if len(set(names)) == len(names) else arguments.fits, arguments.fits, strict=True))
-    table = pr.compare({name: pr.load(path) for name, path in fits.items()}, arguments.ic)
+    table = pr.compare(
+        {name: pr.load(path) for name, path in fits.items()}, **_given(arguments, ["ic", "k", "groups", "seed"])
+    )
     emit(rendered(table.reset_index(names="fit"), form), arguments.output)
 
 

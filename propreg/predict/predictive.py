@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 from scipy.optimize import elementwise
 
+from propreg.families.intervals import routine_of, strips_of
 from propreg.families.kernel_tools import log_density
 from propreg.families.laws import Law, search_quantile
 from propreg.families.supports import Response
@@ -68,11 +69,12 @@ class Predictive:
     def log_density(self, response: Response) -> np.ndarray:
         """Of the mixture, on the law's scale, at a response for each row. It is -inf outside the support."""
         family, values = self.rows.model.family, self.rows.values(self.etas, self.places)
-        inside = family.support.inside(response)
+        inside = family.support.inside(response) | response.spans
         stand_in = 0.0 if family.support.counts else 0.5
         rest = None if response.rest is None else np.where(inside, response.rest, 1 - stand_in)
-        strips = family.support.strips(replace(response, y=np.where(inside, response.y, stand_in), rest=rest))
-        logp = log_density(family.routine, strips, [values[n] for n in family.names], values["eta"])
+        strips = strips_of(family, replace(response, y=np.where(inside, response.y, stand_in), rest=rest))
+        routine = routine_of(family, response.intervals is not None)
+        logp = log_density(routine, strips, [values[n] for n in family.names], values["eta"])
         return np.where(inside, special.logsumexp(logp, axis=0) - np.log(len(logp)), -np.inf)
 
     def quantile(self, q: float | np.ndarray) -> np.ndarray:
@@ -186,52 +188,49 @@ def _tiers(whole: Predictive, size: int) -> Iterator[Predictive]:
     if size >= len(mu):
         yield whole
         return
-    ordered = np.sort(mu, axis=0)
-    middling = {name: eta.mean(axis=0, keepdims=True) for name, eta in whole.etas.items()}
-    three = replace(whole, etas=middling | {"mu": ordered[(_ONE_SD * len(mu)).astype(int)]})
-    ratios = np.nan_to_num(_uncertainty(three))
+    moments = {name: np.array([eta.mean(axis=0), eta.std(axis=0)]) for name, eta in whole.etas.items()}
+    three = {name: own[:1] for name, own in moments.items()} | {"mu": [[1, -1], [1, 0], [1, 1]] @ moments["mu"]}
+    ratios = np.nan_to_num(_uncertainty(replace(whole, etas=three)))
     tiers, counts = np.digitize(ratios, _RATIOS), [size]
     for least in _RATIO_DRAWS:
         counts.append(counts[-1] * min(math.ceil(least / counts[-1]), len(mu) // counts[-1]))
     for tier in np.unique(tiers):
         columns = slice(None) if (tiers == tier).all() else np.flatnonzero(tiers == tier)
-        own, count = whole.only(columns), counts[tier]
-        few = _condensed(own.etas, ordered[:, columns], count)
-        if tier and count > (fewer := counts[tier - 1]):
+        own, wanted = whole.only(columns), replace(whole, etas=moments).only(columns).etas
+        few = _matched(_condensed(own.etas, counts[tier]), wanted)
+        if tier and (repeats := counts[tier] // counts[tier - 1]) > 1:
             # The mixture of the tier below fades out between the threshold and twice that, so no curve has a step.
-            below, share = (
-                _condensed(own.etas, ordered[:, columns], fewer),
-                np.minimum(ratios[columns] / _RATIOS[tier - 1] - 1, 1),
-            )
-            mixed = {name: share * few[name] + (1 - share) * np.tile(below[name], (count // fewer, 1)) for name in few}
-            few = _matched(mixed, own.etas)
+            below = _matched(_condensed(own.etas, counts[tier - 1]), wanted)
+            share = np.minimum(ratios[columns] / _RATIOS[tier - 1] - 1, 1)
+            mixed = {name: share * few[name] + (1 - share) * np.tile(below[name], (repeats, 1)) for name in few}
+            few = _matched(mixed, wanted)
         yield replace(own, etas=few)
 
 
-def _condensed(pool: Etas, ordered: np.ndarray, count: int) -> Etas:
-    """`count` draws whose mixture is nearly that of the pool, and changes smoothly from row to row.
+def _condensed(pool: Etas, count: int) -> Etas:
+    """`count` of the draws, the same ones in every row, so that their mixture changes smoothly from row to row.
 
-    Every row takes the same few draws. In them, mu's linear predictor is replaced by the averages of equal runs of its
-    `ordered` pool, rank for rank.
+    If they are enough to show the tails of mu's linear predictor, it takes the pool's quantiles, rank for rank.
     """
-    starts = np.arange(count) * len(ordered) // count
+    starts = np.arange(count) * len(pool["mu"]) // count
     few = {name: eta[starts] for name, eta in pool.items()}
-    runs = np.add.reduceat(ordered, starts) / np.diff(starts, append=len(ordered))[:, None]
-    np.put_along_axis(few["mu"], few["mu"].argsort(axis=0), runs, axis=0)
-    return _matched(few, pool)
+    if count >= _RATIO_DRAWS[-1]:
+        runs = np.add.reduceat(np.sort(pool["mu"], axis=0), starts) / np.diff(starts, append=len(pool["mu"]))[:, None]
+        np.put_along_axis(few["mu"], few["mu"].argsort(axis=0), runs, axis=0)
+    return few
 
 
-def _matched(few: Etas, pool: Etas) -> Etas:
-    """The linear predictors, moved to have the pool's mean and variance in each row."""
+def _matched(few: Etas, moments: Etas) -> Etas:
+    """The linear predictors, moved to have the given mean and sd in each row."""
     matched = {}
-    for name, eta in pool.items():
+    for name, (mean, sd) in moments.items():
         centred = few[name] - few[name].mean(axis=0)
-        matched[name] = eta.mean(axis=0) + centred / (np.sqrt((centred**2).mean(axis=0)) + _TINY) * eta.std(axis=0)
+        matched[name] = mean + centred / (np.sqrt((centred**2).mean(axis=0)) + _TINY) * sd
     return matched
 
 
 def _uncertainty(three: Predictive) -> np.ndarray:
-    """The sd of each row's mu over that of its noise, from mu at its median and one sd to each side."""
+    """The sd of each row's mu over that of its noise, from mu at its mean and one sd to each side."""
     values = three.rows.values(three.etas, three.places)
     law = interior(replace(three, etas=three.etas | {"mu": three.etas["mu"][1:2]}))
     with np.errstate(all="ignore"):

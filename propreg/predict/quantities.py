@@ -9,7 +9,7 @@ from propreg.inference.estimated import Estimated
 from propreg.model.model import Model
 from propreg.numerics.links import Link
 from propreg.predict.predictive import Predictive
-from propreg.predict.rows import Etas, Rows
+from propreg.predict.rows import Effects, Etas, Rows
 
 #: For `thinned`. A quantile is far dearer, but an interval needs the 200 draws that this cost always leaves.
 QUANTILE_COST = 2
@@ -92,7 +92,14 @@ def quantity(rows: Rows, thetas: np.ndarray, chunk: slice, kind: str, q: float |
 
 
 def check_defined(fit: Estimated, rows: Rows, kind: str) -> None:
-    """Refuse a mean that the response may not have."""
+    """Refuse a mean that the response, or a parameter, may not have."""
+    for predictor in fit.model.predictors if rows.effects is Effects.POPULATION else ():
+        unlimited = np.isinf(predictor.link.inverse(np.inf)) and predictor.link.name == "log"
+        if kind == predictor.name and unlimited and not all(each.law.normal for each in predictor.groupings):
+            raise PropregError(
+                f"Under Student-t group effects, the population's mean of {kind} is infinite. Use "
+                "population='typical', which gives its median."
+            )
     if kind != "mean" or not fit.model.unbounded or sole_parameter(fit.model, kind) is not None:
         return
     # One such draw leaves a posterior mean undefined; under maximum likelihood the 95% interval decides.

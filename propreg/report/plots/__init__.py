@@ -7,7 +7,7 @@ from typing import Any
 from propreg.checks import choice
 from propreg.errors import unknown
 from propreg.inference.estimated import Estimated
-from propreg.report.plots import checks, curves, parameters, smooths
+from propreg.report.plots import adjusted, checks, curves, parameters, smooths
 from propreg.report.plots.curves import plot_curves
 
 __all__ = ["KINDS", "plot", "plot_curves"]
@@ -18,7 +18,11 @@ KINDS: dict[str, Callable[..., Any]] = {
     "qq": checks.qq,
     "intervals": checks.intervals,
     "ppc": checks.predictive_check,
-    "effects": parameters.effects,
+    "prior": checks.prior_check,
+    "means": adjusted.means,
+    "contrasts": adjusted.contrasts,
+    "effects": adjusted.effects,
+    "centiles": curves.centiles,
     "smooth": smooths.smooths,
     "trace": parameters.trace,
 }

@@ -17,14 +17,14 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _MOST_NAMED = 8
 
 
-def axes(ax: Any, lines: int = 0) -> Any:
-    """The given Axes, or those of a new figure that is tall enough for this many labelled lines."""
+def axes(ax: Any, lines: int = 0, inches: float = 0.5) -> Any:
+    """The given Axes, or those of a new figure that is tall enough for this many labelled lines, each of `inches`."""
     from matplotlib.axes import Axes
 
     if ax is None:
         from matplotlib import pyplot
 
-        height = min(1.4 + 0.5 * lines, 30) if lines else 4.5
+        height = min(1.4 + inches * lines, 30) if lines else 4.5
         return pyplot.subplots(figsize=(7, height), layout="constrained")[1]
     if not isinstance(ax, Axes):
         raise PropregError(f"`ax` must be one matplotlib Axes, as from plt.subplots(), not a {type(ax).__name__}.")
@@ -58,6 +58,25 @@ def response_label(fit: Estimated) -> str:
 
 def percent(level: float) -> str:
     return f"{100 * level:g}%"
+
+
+def ordinal(q: float) -> str:
+    """A probability as a centile: "3rd", "50th", "97.5th"."""
+    number = f"{100 * q:.10g}"
+    teen = number[-2:] in ("11", "12", "13")
+    return number + ("th" if teen or "." in number else {"1": "st", "2": "nd", "3": "rd"}.get(number[-1], "th"))
+
+
+def log_axis(ax: Any) -> None:
+    """Make the horizontal axis logarithmic, with ticks at round numbers that are written plainly."""
+    from matplotlib import ticker
+
+    ax.set_xscale("log")
+    decades = np.ptp(np.log10(ax.get_xlim()))
+    steps = (1, 1.5, 2, 3, 5, 7) if decades < 1.3 else (1, 2, 5) if decades < 3 else (1,)
+    ax.xaxis.set_major_locator(ticker.AutoLocator() if decades < 0.6 else ticker.LogLocator(subs=steps))
+    ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    ax.xaxis.set_minor_locator(ticker.NullLocator())
 
 
 def points(ax: Any, x: np.ndarray, y: np.ndarray, colour: str = GREY, marker: str = "o") -> Any:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from propreg.assess.residuals import observed, residuals
@@ -10,6 +11,7 @@ from propreg.checks import checked_seed, probability, whole_number
 from propreg.inference.estimated import Estimated
 from propreg.inference.theta import evenly_spaced
 from propreg.predict.prediction import predict_rows
+from propreg.predict.prior_predictive import prior_predictive
 from propreg.predict.quantities import quantity
 from propreg.predict.rows import Rows
 from propreg.predict.simulation import simulate
@@ -17,7 +19,7 @@ from propreg.report.plots import canvas
 from propreg.report.plots.canvas import COLOURS, GREY
 from propreg.report.plots.curves import Abscissa
 
-_MOST_INTERVALS, _ENVELOPE_SAMPLES = 200, 2000
+_MOST_INTERVALS, _ENVELOPE_SAMPLES, _MOST_REPLICATES = 200, 2000, 1000
 
 
 def residual_plot(fit: Estimated, ax: Any, type: str = "quantile", x: Any = None) -> Any:
@@ -65,13 +67,27 @@ def intervals(fit: Estimated, ax: Any, level: float = 0.95) -> Any:
 
 
 def predictive_check(fit: Estimated, ax: Any, n: int = 50, seed: int | None = 0) -> Any:
-    """Distribution functions, which show masses and counts as truly as they show the rest."""
-    model, y = fit.model, observed(fit)
-    replicates = simulate(fit, whole_number("n", n, 1, 1000), None, seed).to_numpy(float).T
+    return _beside_data(fit, ax, simulate(fit, whole_number("n", n, 1, _MOST_REPLICATES), None, seed), "Replicated")
+
+
+def prior_check(fit: Estimated, ax: Any, n: int = 50, seed: int | None = 0) -> Any:
+    drawn = prior_predictive(fit, whole_number("n", n, 1, _MOST_REPLICATES), seed)
+    return _beside_data(fit, ax, drawn, "From the priors alone", wide=True)
+
+
+def _beside_data(fit: Estimated, ax: Any, table: pd.DataFrame, label: str, wide: bool = False) -> Any:
+    """Distribution functions, which show masses and counts as truly as they show the rest.
+
+    They span the data or, if `wide`, the response's bounds or the bulk of the replicates.
+    """
+    model, y, replicates = fit.model, observed(fit), table.to_numpy(float).T
     if model.response.trials is not None:
         replicates = replicates / model.response.trials
-    margin = np.ptp(y) / 20
-    grid = np.linspace(y.min() - margin, y.max() + margin, 400)
+    ends = y
+    if wide:
+        ends = np.r_[y, np.quantile(replicates, [0.05, 0.95]) if model.unbounded else model.bounds or (0, 1)]
+    margin = np.ptp(ends) / (100 if wide else 20)
+    grid = np.linspace(ends.min() - margin, ends.max() + margin, 400)
     grid = np.union1d(grid, [*evenly_spaced(np.unique(y), 600), y.max()])
 
     def shares(values: np.ndarray) -> np.ndarray:
@@ -82,5 +98,5 @@ def predictive_check(fit: Estimated, ax: Any, n: int = 50, seed: int | None = 0)
     style = {"drawstyle": "steps-post", "color": COLOURS[4], "alpha": 0.4, "linewidth": 0.8}
     lines = ax.plot(grid, np.transpose([shares(each) for each in replicates]), **style)
     (data,) = ax.plot(grid, shares(y), drawstyle="steps-post", color="black")
-    legend = [(data, "Observed"), (lines[0], f"Replicated ({len(lines)})")]
+    legend = [(data, "Observed"), (lines[0], f"{label} ({len(lines)})")]
     return canvas.finish(ax, canvas.response_label(fit), "Share of rows at or below", legend)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import optimize
 
 from propreg.assess.comparison import checked_fits
 from propreg.assess.residuals import observed
@@ -14,13 +15,18 @@ from propreg.checks import probability
 from propreg.errors import PropregError
 from propreg.inference.estimated import Estimated
 from propreg.model.model import Model
-from propreg.predict.prediction import predict_rows
+from propreg.predict.prediction import predict_rows, quantile_rows
+from propreg.predict.quantities import checked_kind
 from propreg.predict.rows import Rows, checked_effects
-from propreg.predict.variables import checked_column, covariates, level_text, levels_of
+from propreg.predict.variables import checked_at, checked_column, covariates, level_text, levels_of
 from propreg.report.plots import canvas
 from propreg.report.plots.canvas import COLOURS, DASHES, GREY, MARKERS, PLAIN
 
 _POINTS, _MOST_TICKS = 80, 40
+#: Those of the WHO's growth charts.
+_CENTILES = (0.03, 0.15, 0.5, 0.85, 0.97)
+# Of a line of small text, as a share of the axis.
+_LABEL_HEIGHT = 0.04
 
 
 def _levels(model: Model, name: str) -> list[Any] | None:
@@ -55,11 +61,11 @@ class Abscissa:
         codes = pd.Index(self.levels).get_indexer(model.frame.data[self.name].to_numpy())
         return np.where(codes < 0, np.nan, codes + np.random.default_rng(0).uniform(-0.25, 0.25, model.nobs))
 
-    def grid(self, model: Model) -> tuple[np.ndarray, Any]:
-        """Places along the axis, and the variable's values there."""
+    def grid(self, model: Model, spanned: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, Any]:
+        """Places along the axis that span these rows, and the variable's values there."""
         if self.levels is not None:
             return np.arange(float(len(self.levels))), self.levels
-        rows = self.of_rows(model)
+        rows = self.of_rows(model)[spanned]
         return (places := np.linspace(np.nanmin(rows), np.nanmax(rows), _POINTS)), places
 
     def label(self, ax: Any) -> str:
@@ -146,6 +152,45 @@ def fitted(fit: Estimated, ax: Any, x: Any = None, by: Any = None, level: float 
     legend += [(band, f"{canvas.percent(level)} for {what}") for band, (_, _, what) in zip(bands, kinds, strict=True)]
     legend.append(canvas.ring_outliers(ax, fit, across, y))
     return canvas.finish(ax, axis.label(ax) + _held_text(typical), canvas.response_label(fit), legend)
+
+
+def centiles(
+    fit: Estimated, ax: Any, x: Any = None, by: Any = None, q: Any = _CENTILES, at: Any = None, data: bool = True
+) -> Any:
+    """A reference chart: quantiles of the predictive distribution along `x`, with the other variables held."""
+    model, axis, qs = fit.model, Abscissa.of(fit.model, x), sorted(checked_kind(fit.model, "quantile", q)[1])
+    settings = checked_at(model, at)
+    by = None if by is None else _splitter(model, axis, by)
+    if any(len(values) > 1 or name in (axis.name, by) for name, values in settings.items()):
+        raise PropregError("`at` must give one value to each of its variables, and cannot name `x` or `by`.")
+    held = _typical(model, (axis.name, by)) | {name: value for name, (value,) in settings.items()}
+    ax, across, y, legend = canvas.axes(ax), axis.of_rows(model), observed(fit), []
+    for i, group in enumerate([None] if by is None else _levels(model, by) or []):
+        own, shown = held if by is None else held | {by: group}, np.ones(model.nobs, bool)
+        # Each level of a factor has a chart of its own, on which the other levels' rows do not belong.
+        for name in (name for name in own if _levels(model, name)):
+            shown &= (model.frame.data[name] == own[name]).to_numpy(bool, na_value=False)
+        places, values = axis.grid(model, shown if len(np.unique(across[shown])) > 1 else slice(None))
+        curves = quantile_rows(fit, _curve_rows(model, axis, values, own, by), qs, None, 0.0)
+        style = {"color": COLOURS[i], "marker": "" if axis.levels is None else "_"}
+        lines = [ax.plot(places, curves[each], **style, linewidth=2 if each == 0.5 else 1)[0] for each in qs]
+        legend.append((lines[len(qs) // 2] if by else None, f"{by} = {level_text(group)}"))
+        if data:
+            dots = canvas.points(ax, across[shown], y[shown], GREY if by is None else COLOURS[i], MARKERS[i])
+            dots.set(zorder=1, alpha=dots.get_alpha() / 2)
+        _name_ends(ax, places[-1], curves.iloc[-1], COLOURS[i])
+    left, right = ax.get_xlim()
+    ax.set_xlim(left, right + 0.04 * (right - left))
+    return canvas.finish(ax, axis.label(ax) + _held_text(held), f"Centiles of {canvas.response_label(fit)}", legend)
+
+
+def _name_ends(ax: Any, x: float, heights: pd.Series, colour: str) -> None:
+    """Write each centile at its curve's end. Labels that would overlap are moved apart about their middle."""
+    least = _LABEL_HEIGHT * np.ptp(ax.get_ylim()) * np.arange(len(heights))
+    apart = optimize.isotonic_regression(heights.to_numpy() - least).x + least
+    for q, height in zip(heights.index, apart, strict=True):
+        style = {"textcoords": "offset points", "va": "center", "fontsize": "small", "annotation_clip": False}
+        ax.annotate(canvas.ordinal(q), (x, height), (4, 0), color=colour, **style, **PLAIN)
 
 
 def plot_curves(fits: Mapping[Any, Estimated], x: str | None = None, ax: Any = None) -> Any:

@@ -1,47 +1,17 @@
-"""Pictures of the effects and of the chains."""
+"""The picture of the chains."""
 
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from propreg.arguments import several
-from propreg.errors import PropregError, unknown
+from propreg.errors import unknown
 from propreg.inference.estimated import Estimated
 from propreg.inference.mcmc.convergence import measure
-from propreg.predict.effects import marginal_effects
 from propreg.report.plots import canvas
-from propreg.report.plots.canvas import COLOURS, GREY, PLAIN
+from propreg.report.plots.canvas import COLOURS, PLAIN
 
 _MOST_TRACES = 16
-
-
-def effects(
-    fit: Estimated,
-    ax: Any,
-    variables: Any = None,
-    by: Any = None,
-    at: Any = None,
-    level: float = 0.95,
-    population: bool = False,
-) -> Any:
-    table = marginal_effects(fit, variables, by, at, level, population)
-    if table.empty:
-        raise PropregError("The formulas have no variable, so there is no effect to draw. Try plot('fit').")
-    labels = list(table.index)
-    if isinstance(table.index, pd.MultiIndex):
-        names = table.index.names[1:]
-        labels = [f"{effect} | {', '.join(map('{} = {}'.format, names, values))}" for effect, *values in labels]
-    ax, heights = canvas.axes(ax, len(table)), -np.arange(len(table))
-    ax.axvline(0, color=GREY, linewidth=0.8)
-    ax.hlines(heights, table["lower"], table["upper"], COLOURS[0], linewidth=2)
-    ax.plot(table["estimate"], heights, "o", color=COLOURS[0])
-    ax.set_yticks(heights, labels, **PLAIN)
-    # Effects of different variables have different units, so that one can be too small to read off the axis.
-    ax.secondary_yaxis("right").set_yticks(heights, [f"{value:.3g}" for value in table["estimate"]], fontsize="small")
-    ax.set_ylim(0.4 - len(table), 0.6)
-    what = f"Average change in {canvas.response_label(fit)}, with its {canvas.percent(level)} interval"
-    return canvas.finish(ax, what, "Effect")
 
 
 def trace(fit: Estimated, ax: Any, parameters: Any = None) -> Any:
@@ -51,10 +21,8 @@ def trace(fit: Estimated, ax: Any, parameters: Any = None) -> Any:
     if samples.smooth_sds is not None:
         known, draws = known + fit.model.penalty.sd_names, np.concatenate([draws, samples.smooth_sds], axis=-1)
         rhat = np.r_[rhat, measure(samples.smooth_sds)[0]]
-    if parameters is None:
-        names = [known[i] for i in np.sort(np.argsort(-rhat)[:_MOST_TRACES])]
-    else:
-        names = several(parameters)
+    worst = [known[i] for i in np.sort(np.argsort(-rhat)[:_MOST_TRACES])]
+    names = worst if parameters is None else several(parameters)
     for name in names or [parameters]:
         if name not in known:
             raise unknown("parameter", name, known)
