@@ -181,7 +181,7 @@ def test_loading_works_nothing_out_again(family, path, monkeypatch):
 
 
 def test_the_schema_has_every_field_and_the_docs_every_key():
-    page = (Path(__file__).parents[1] / "docs" / "saving.md").read_text("utf-8")
+    page = (Path(__file__).parents[1] / "docs" / "saving.md").read_text("utf-8").partition("### Records")[2]
     for name, kind in schema.KINDS.items():
         assert sorted(kind.attributes.values()) == sorted(field.name for field in dataclasses.fields(kind.make))
         row = next(line for line in page.splitlines() if line.startswith("| ") and f"`{name}`" in line.split("|")[1])
