@@ -62,7 +62,7 @@ KINDS = {
         "infinite smooths penalty conditional levels",
     ),
     "smooth summary": _kind(SmoothSummary, "name edf max_edf statistic df pvalue too_small rhat ess"),
-    "conditional": _kind(Conditional, "method variances slopes root loadings"),
+    "conditional": _kind(Conditional, "method variances slopes root loadings correction"),
     "level errors": _kind(LevelErrors, "estimated slopes cross root_values root_places"),
     "sparse matrix": _kind(Compressed, "values rows starts"),
     "normal prior": _kind(priors.Normal, "mean sd"),
