@@ -126,7 +126,8 @@ def propreg(
     bounds, checked_priors = checked_bounds(bounds), _checked_priors(priors)
     if family is not None:
         _check_parameters(find_family(family), others)
-    frame = build_frame(formula, data, others, weights=weights, clusters=groups)
+    absorb = bias is None and not _concern_levels(checked_priors)
+    frame = build_frame(formula, data, others, weights=weights, clusters=groups, absorb=absorb)
     frame, chosen = suited(frame, family, bounds, checked_priors)
     frame, weight_type = weighted(frame, weight_type)
     method = chosen_method(method, cov_type, bias, weight_type == "sampling", not chosen.density)
@@ -232,6 +233,11 @@ def _check_scale(model: Model) -> None:
             "passes 1. If it holds proportions, leave `bounds` out.",
             DataWarning,
         )
+
+
+def _concern_levels(priors: Priors | None) -> bool:
+    """Whether the priors may be about a factor's own coefficients, or the intercept, which is one of its levels."""
+    return isinstance(priors, Published) or any(name == "Intercept" or "[" in str(name) for name in priors or ())
 
 
 def _check_units(model: Model) -> None:

@@ -13,14 +13,18 @@ from propreg.formula import Design
 from propreg.formula.aliases import ALIASES
 from propreg.formula.encoder import Encoder
 from propreg.formula.values import Contrast
+from propreg.inference.absorbed import AbsorbedEstimate
 from propreg.inference.estimated import Estimated
 from propreg.inference.uncertain import Uncertain
 from propreg.model.predictors import Predictor
+from propreg.model.terms import FactorTerm
 
 # A covariance is singular if its least eigenvalue is under this share of its greatest, once scaled to a correlation.
 _SINGULAR = 1e-11
 # Unit directions with a singular value under this are dependent, as those of aliased columns are.
 _DEPENDENT = 1e-13
+# A posterior's test of a large factor needs this many draws for each of its levels.
+_DRAWS_A_LEVEL = 4
 
 
 class TermTest(NamedTuple):
@@ -54,7 +58,7 @@ def anova(fit: Estimated, kind: int | str) -> pd.DataFrame:
     if (lacking := np.isnan(statistic)).any():
         table.attrs["reason"] = (
             f"There is no Wald test of {listed(table.index[lacking])}: a coefficient is aliased or has no standard "
-            "error, as the summary says, or there are fewer clusters than degrees of freedom. Try `lr_test`."
+            "error, as the summary says, or the clusters or draws are too few for its df. Try `lr_test`."
         )
         warn(table.attrs["reason"], DataWarning)
     return table
@@ -79,19 +83,35 @@ def _tests(fit: Estimated, predictor: Predictor, design: Design, third: bool) ->
     coefficients = fit.theta.evaluate(lambda thetas: thetas[:, predictor.span])
     # Each of the design's columns, as a direction in theta.
     directions = np.linalg.solve(own.T @ own, own.T @ design.matrix)
-    errors = fit.theta.reported_se()[[fit.model.names.index(name) for name in predictor.names]]
+    errors = pd.Series(fit.theta.reported_se(), fit.model.names)[list(predictor.names)].to_numpy()
 
     def dropping(terms: list[str]) -> TermTest:
         columns = [j for term in terms for j in range(design.terms[term].start, design.terms[term].stop)]
         return _wald(coefficients, np.delete(directions, columns, axis=1)) if columns else TermTest(0.0, 0)
 
     for term, parts in variables.items():
+        if predictor.factor is not None and term == predictor.factor.coding["term"]:
+            yield term, level_test(fit, predictor.factor)
+            continue
         containing = [] if third else [other for other, theirs in variables.items() if parts < theirs]
         with_term, without = dropping([term, *containing]), dropping(containing)
         own_errors = errors[predictor.design_in(None).terms.get(term, slice(0))]
         regular = not np.isnan(own_errors).any() and with_term.df > without.df
         statistic = max(with_term.statistic - without.statistic, 0) if regular else np.nan
         yield term, TermTest(statistic, with_term.df - without.df)
+
+
+def level_test(fit: Estimated, factor: FactorTerm) -> TermTest:
+    """The test that all levels of a large factor have the same effect."""
+    df = factor.width - 1
+    if isinstance(fit.theta, AbsorbedEstimate):
+        return TermTest(fit.theta.equal_levels(), df)
+    # The inverse of a covariance from n draws is too large by the factor (n - 1) / (n - df - 2), which must be modest.
+    gaps = np.diff(fit.theta.draws[:, factor.span], axis=1)
+    if (n := len(gaps)) < _DRAWS_A_LEVEL * df:
+        return TermTest(np.nan, df)
+    mean = gaps.mean(axis=0)
+    return TermTest(float(mean @ np.linalg.solve(np.cov(gaps.T), mean)) * (n - df - 2) / (n - 1), df)
 
 
 def _wald(coefficients: Uncertain, kept: np.ndarray) -> TermTest:

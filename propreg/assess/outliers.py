@@ -18,6 +18,8 @@ from propreg.predict.rows import Etas, Rows, in_parallel
 
 #: A row is flagged below this tail probability, or if a robust fit has set it aside.
 TAIL = 1e-3
+# One Newton step is no guide past this leverage.
+_MOST_LEVERAGE = 0.9
 
 
 def outliers(fit: Estimated) -> pd.DataFrame:
@@ -75,7 +77,8 @@ def _stepped(fit: Estimated, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     # The step keeps the parameters that shape the tails at their estimates, as a prediction does.
     covariance = np.atleast_2d(np.cov(thetas[:, fixed].T))
     chunks = fit.model.likelihood.chunks(fixed.stop)
-    parts = in_parallel(fit, lambda chunk: _deletion(fit, rows, chunk, covariance), chunks)
+    own = _level_variances(fit)
+    parts = in_parallel(fit, lambda chunk: _deletion(fit, rows, chunk, covariance, own[chunk]), chunks)
     cook = np.concatenate([part[1] for part in parts])
     if fit.model.groupings:
         return _left_out_tail(fit), cook
@@ -88,18 +91,39 @@ def _stepped(fit: Estimated, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     return over_predictives(fit, rows, thetas, tail, 1)[0], cook
 
 
-def _deletion(fit: Estimated, rows: Rows, chunk: slice, covariance: np.ndarray) -> tuple[Etas, np.ndarray]:
+def _level_variances(fit: Estimated) -> np.ndarray:
+    """For each row, the variance of its level's effect given the coefficients; 0 without a large factor."""
+    model, design = fit.model, fit.model.frame.designs["mu"]
+    if model.factor is None:
+        return np.zeros(model.nobs)
+    curvature = model.likelihood.each_row(fit.theta.point, "curvature")[0]
+    information = -model.factor.pull_back(design, model.copies * curvature)[model.factor.levels(design)]
+    return np.divide(1.0, information, out=np.zeros(model.nobs), where=information > 0)
+
+
+def _deletion(
+    fit: Estimated, rows: Rows, chunk: slice, covariance: np.ndarray, level_variances: np.ndarray
+) -> tuple[Etas, np.ndarray]:
     """How far each row's own linear predictors move when it is left out, and its Cook's distance."""
-    likelihood, predictors, share = fit.model.likelihood, fit.model.predictors, left_out(fit, chunk)
-    designs = [rows.basis_rows(each, chunk) for each in predictors]
-    scores = np.hstack(
-        [x * (share * likelihood.each_row(fit.theta.point, "score", chunk, slot)).T for slot, x in enumerate(designs)]
+    model, maximum, share = fit.model, fit.theta.maximum(), left_out(fit, chunk)
+    fixed, point = model.layout.fixed, maximum.theta
+    # Each linear predictor's derivatives in all the fixed coefficients.
+    designs = [
+        np.pad(each.matrix(rows=chunk), [(0, 0), (each.span.start, fixed.stop - each.span.stop)])
+        for each in model.predictors
+    ]
+    if model.factor is not None and maximum.levels is not None:
+        designs[0] += maximum.levels.slopes[model.factor.levels(rows.designs["mu"])[chunk]]
+    in_etas = [share * model.likelihood.each_row(point, "score", chunk, slot)[0] for slot in range(len(designs))]
+    scores = sum(x * own[:, None] for x, own in zip(designs, in_etas, strict=True))
+    whole, curvature = (
+        maximum.covariance[fixed, fixed],
+        -share * model.likelihood.each_row(point, "curvature", chunk)[0],
     )
-    fixed, mean = fit.model.layout.fixed, predictors[0].span
-    whole = fit.theta.maximum().covariance[fixed, fixed]
-    curvature = -share * likelihood.each_row(fit.theta.point, "curvature", chunk)[0]
-    leverage = np.clip(curvature * ((designs[0] @ whole[mean, mean]) * designs[0]).sum(axis=1), 0, 0.9)
-    cook = ((scores @ whole) * scores).sum(axis=1) / (1 - leverage) ** 2 / fixed.stop
+    variances = ((designs[0] @ whole) * designs[0]).sum(axis=1) + level_variances
+    left = 1 - np.clip(curvature * variances, 0, _MOST_LEVERAGE)
+    distances = ((scores @ whole) * scores).sum(axis=1) + in_etas[0] ** 2 * level_variances
     steps = -scores @ covariance
-    moves = {each.name: (steps[:, each.span] * x).sum(axis=1) for each, x in zip(predictors, designs, strict=True)}
-    return moves | {"mu": moves["mu"] / (1 - leverage)}, cook
+    moves = {each.name: (steps * x).sum(axis=1) for each, x in zip(model.predictors, designs, strict=True)}
+    moves["mu"] = (moves["mu"] - in_etas[0] * level_variances) / left
+    return moves, distances / left**2 / (fixed.stop + model.layout.n_absorbed)

@@ -14,8 +14,9 @@ from scipy import special
 from propreg.assess.residuals import observed
 from propreg.families.fractional import FRACTIONAL
 from propreg.inference.estimated import Estimated
-from propreg.inference.ml.maximum import maximise
+from propreg.inference.estimates import Maximum
 from propreg.inference.options import Options
+from propreg.inference.run import estimate
 from propreg.model.model import Model
 from propreg.predict.effects import marginal_effects
 from propreg.predict.quantities import quantity
@@ -117,13 +118,14 @@ def _fractional(fit: Estimated) -> Estimated:
     options = Options("ml", cov_type=cov_type, weight_type=fit.options.weight_type, cores=fit.options.cores)
     plain = Model(frame, FRACTIONAL, model.formulas, model.link.name, model.bounds, group_law=model.group_law)
     if not mean.groupings:
-        return Estimated(plain, options, maximise(plain, options))
+        return Estimated(plain, options, estimate(plain, options))
 
     held = sum(each.eta(design, point[None])[0] for each in mean.groupings)
     fixed = replace(design, groups=(), offset=held if design.offset is None else held + design.offset)
-    maximum = maximise(
+    maximum = estimate(
         Model(replace(frame, designs={"mu": fixed}), FRACTIONAL, model.formulas, model.link.name, model.bounds), options
     )
+    assert isinstance(maximum, Maximum)
     theta = np.r_[maximum.theta, np.zeros(plain.size - len(maximum.theta))]
     for theirs, ours in zip(plain.groupings, mean.groupings, strict=True):
         theta[theirs.hyper], theta[theirs.span] = point[ours.hyper], point[ours.span]

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 
 from propreg.arguments import At, Names, several
 from propreg.errors import PropregError, unknown
+from propreg.formula import Design
 from propreg.model.model import Model
 
 # A number with more values than this is never taken for a code.
@@ -62,8 +63,13 @@ def _is_code(model: Model, name: str) -> bool:
     encoded = [model.frame.encoder.encode(with_columns(data, {name: each}), groups=False) for each in versions]
     if min(len(each.rows) for each in encoded) < len(x):
         return False
-    low, at, high = (np.hstack([design.matrix for design in each.designs.values()]) for each in encoded)
+    low, at, high = (_side_by_side(each.designs.values()) for each in encoded)
     return bool(((low == high) & ~np.isclose(low, at, atol=0)).any())
+
+
+def _side_by_side(designs: Iterable[Design]) -> np.ndarray:
+    """All their columns, and each row's level of a large factor."""
+    return np.column_stack([part for design in designs for part in (design.matrix, design.levels) if part is not None])
 
 
 def level_text(level: Any) -> str:

@@ -88,7 +88,9 @@ def without_rows(frame: ModelFrame, positions: np.ndarray) -> ModelFrame:
 
     def cut_design(design: Design) -> Design:
         groups = tuple(replace(term, values=cut(term.values), index=cut(term.index)) for term in design.groups)
-        return replace(design, matrix=cut(design.matrix), offset=cut(design.offset), groups=groups)
+        return replace(
+            design, matrix=cut(design.matrix), offset=cut(design.offset), groups=groups, levels=cut(design.levels)
+        )
 
     return replace(
         frame,

@@ -15,7 +15,7 @@ from propreg.model.penalties import Smooth
 from propreg.model.predictors import Predictor
 from propreg.model.prior import Factor, JointPrior
 from propreg.model.strays import stray_terms
-from propreg.model.terms import Grouping
+from propreg.model.terms import FactorTerm, Grouping
 from propreg.priors import Published
 from propreg.symbolic.ops import Tensor
 from propreg.symbolic.parts import inverse_link, linked, prior_variable, standard_effects
@@ -99,6 +99,8 @@ class Graph:
             grouping = each.grouping
             root = np.array(cholesky_rows(grouping, coordinates[grouping.hyper]))
             values[each.standard.name] = np.linalg.solve(root, grouping.by_level(coordinates[None])[0].T).T
+        if (factor := self._model.factor) is not None:
+            values[self._level_effects.name] = coordinates[factor.span]
         precision = np.ones(len(coordinates))
         precision[self._model.penalty.positions] = self._model.penalty.precision(coordinates[self._model.size :])
         for smooth, scaled, powers in self.wiggles:
@@ -158,7 +160,26 @@ class Graph:
             for effects, column in zip(self._group(grouping), grouping.term.values.T, strict=True):
                 own = effects[grouping.term.index]
                 eta = eta + (own if (column == 1).all() else own * column)
+        if (factor := predictor.factor) is not None:
+            eta = eta + self._levels_of(predictor, factor)[factor.levels(predictor.design_in(None))]
         return eta
+
+    def _levels_of(self, predictor: Predictor, factor: FactorTerm) -> Tensor:
+        """A large factor's effects. Its coefficients are reported as one vector, and its intercept as usual."""
+        term, base = factor.coding["term"], factor.coding["base"]
+        effects = pm.Normal(
+            self.fresh_name(f"{term}_effects"), 0.0, np.float64(self._prior.level_sd), shape=factor.width
+        )
+        self._theta[factor.span.start], self._level_effects = effects, effects
+        intercept = pt.dot(predictor.basis.inverse[0], self._theta[predictor.span.start])
+        if base is None:
+            coefficients = intercept + effects
+        else:
+            coefficients = effects[np.delete(np.arange(factor.width), base)] - effects[base]
+            self._report(predictor.names[0], intercept + effects[base])
+        self.pymc.add_coord(dimension := self.fresh_name(f"{term}_coefficient"), factor.coding["names"])
+        pm.Deterministic(self.fresh_name(term), coefficients, dims=dimension)
+        return effects
 
     def _coefficients(self, predictor: Predictor) -> tuple[Tensor, np.ndarray]:
         """A vector with an entry for each of the predictor's priors, and the matrix from it to theta."""
@@ -188,8 +209,8 @@ class Graph:
         parts += [self._wiggles(each) for each in self._model.penalty.smooths if each.predictor is predictor]
         variables, order = pt.concatenate(parts), [*stated, *rest, *range(len(factors), predictor.width)]
         coefficients = _times(reports[:, order], variables)
-        for j, name in enumerate(predictor.names):
-            self._report(name, coefficients[j])
+        for j in range(int(predictor.factor is not None), len(predictor.names)):
+            self._report(predictor.names[j], coefficients[j])
         return variables, to_theta[:, order]
 
     def _wiggles(self, smooth: Smooth) -> Tensor:

@@ -112,7 +112,8 @@ def _in_user_variables(
 
 def _numbers(design: Design) -> list[np.ndarray]:
     groups = [part for term in design.groups for part in (term.values, term.index)]
-    return [design.matrix, np.zeros(0) if design.offset is None else design.offset, *groups]
+    optional = [np.zeros(0) if each is None else each for each in (design.offset, design.levels)]
+    return [design.matrix, *optional, *groups]
 
 
 @action
@@ -122,7 +123,7 @@ def _portable(_: Names, fit: Fit, texts: Mapping[str, str]) -> Fit:
     others = {name.removesuffix("_formula"): text for name, text in texts.items() if name != "formula"}
     try:
         with warnings.catch_warnings(action="ignore"):
-            own = build_frame(texts["formula"], frame.data, others)
+            own = build_frame(texts["formula"], frame.data, others, absorb=fit.model.factor is not None)
     except PropregError:
         return fit
     ours, theirs = ([part for design in each.designs.values() for part in _numbers(design)] for each in (own, frame))

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from propreg.inference.estimates import Maximum
+from propreg.inference.ml.absorbed.surface import ProfileSurface
 from propreg.inference.ml.laplace.effects import Effects, Loadings
 from propreg.inference.ml.laplace.marginal import Curvature
 from propreg.inference.ml.laplace.surface import MarginalSurface
@@ -176,6 +177,8 @@ def _direct(model: Model, maximum: Maximum, pool: ThreadPoolExecutor) -> tuple[O
     guards = {name: default.guard for name, default in model.defaults.items()}
     low, high = np.outer([-np.inf, np.inf], np.ones(model.size)) if maximum.limits is None else maximum.limits
     box = Box(np.repeat(model.units, [each.width for each in model.predictors]), low, high)
+    if model.factor is not None:
+        return ProfileSurface(model, pool).objective, box, maximum.theta[model.layout.fixed], None
     return model.likelihood.objective(model.likelihood.guarded(guards), pool), box, maximum.theta, None
 
 
@@ -191,12 +194,17 @@ def _marginal(model: Model) -> tuple[Objective, Box, np.ndarray, Effects]:
 
 
 def _coefficients(model: Model, maximum: Maximum, box: Box) -> Iterator[_Parameter]:
-    """Each coefficient or constant that has a standard error, or that separation has left without one."""
+    """Each coefficient or constant that has a standard error, or that separation has left without one.
+
+    A large factor's are left out, and with them the intercept, which is its base level's.
+    """
     for predictor in model.predictors:
         first, limits = predictor.span.start, (-np.inf, np.inf)
         if predictor.constant:
             limits = max(np.asarray(box.low)[first], -EDGE), min(np.asarray(box.high)[first], EDGE)
-        for place, row in zip(model.layout.places(predictor.span), predictor.basis.inverse, strict=False):
+        skipped = int(predictor.factor is not None)
+        places = model.layout.places(slice(first + skipped, predictor.span.stop))
+        for place, row in zip(places, predictor.basis.inverse[skipped:], strict=False):
             if maximum.regular[place] or (maximum.infinite is not None and maximum.infinite[place] != 0):
                 weights = np.zeros(len(box.units))
                 weights[predictor.span] = row

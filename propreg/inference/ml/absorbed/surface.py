@@ -92,7 +92,7 @@ class ProfileSurface:
 
     def climb(self, start: np.ndarray, box: Box, tolerance: float) -> Optimum:
         self._best = None
-        optimum = maximise(self._evaluate, start[self._fixed], box, tolerance)
+        optimum = maximise(self.objective, start[self._fixed], box, tolerance)
         self._found[optimum.x.tobytes()] = self._solve(optimum.x)
         return optimum
 
@@ -105,7 +105,8 @@ class ProfileSurface:
     def levels(self, optimum: Optimum) -> Levels:
         return self._found[optimum.x.tobytes()].levels
 
-    def _evaluate(self, x: np.ndarray, hessian: bool) -> Evaluation:
+    def objective(self, x: np.ndarray, hessian: bool) -> Evaluation:
+        """The profile likelihood, with each level's last step taken on its quadratic."""
         solution = self._solve(x)
         if self._best is None or solution.value > self._best.value:
             self._best = solution
