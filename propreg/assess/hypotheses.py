@@ -15,6 +15,7 @@ from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from propreg.arguments import several
 from propreg.assess.constraints import constraints
+from propreg.assess.nested_groups import holds_groups, ratio_pvalue
 from propreg.errors import ConvergenceWarning, DataWarning, PropregError, listed, unknown, warn
 from propreg.inference.estimated import Estimated, highest_likelihood
 from propreg.inference.estimates import Maximum
@@ -22,6 +23,9 @@ from propreg.inference.options import MODEL_BASED
 from propreg.model.aliased import all_names
 from propreg.model.model import Model
 from propreg.model.predictors import Predictor
+
+# How far below 0 a likelihood-ratio statistic may fall through the optimiser's error, and through an integral's.
+_OPTIMISER_ERROR, _INTEGRAL_ERROR = 1e-4, 0.1
 
 
 class LikelihoodRatio(NamedTuple):
@@ -54,7 +58,7 @@ def t_test(fit: Estimated, hypotheses: Any) -> ContrastResults:
     maximum = fit.theta.maximum("`t_test`")
     matrix, values = _constraints(fit, hypotheses)
     slopes, shifts = _in_theta(fit, matrix)
-    effects = slopes @ maximum.theta + shifts
+    effects = slopes @ maximum.theta[: slopes.shape[1]] + shifts
     if maximum.infinite is not None:
         with np.errstate(invalid="ignore"):
             effects += np.where(matrix != 0, matrix * maximum.infinite, 0).sum(axis=1)
@@ -149,14 +153,16 @@ def _in_theta(fit: Estimated, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def _out_of_range(model: Model, matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Which hypotheses put a constant at or past an end of its range, as "p = 0" does."""
+    """Which hypotheses put a constant, an sd or a correlation at or past an end of its range, as "p = 0" does."""
     found = np.zeros(len(matrix), dtype=bool)
-    for predictor in model.predictors:
-        if predictor.design is None:
-            column, parameter = matrix[:, model.layout.places(predictor.span)[0]], predictor.parameter
-            alone = (column != 0) & (np.count_nonzero(matrix, axis=1) == 1)
-            asked = values[alone] / column[alone]
-            found[alone] = (asked <= parameter.low) | (asked >= parameter.high)
+    ranges = {each.names[0]: (each.parameter.low, each.parameter.high) for each in model.predictors if each.constant}
+    for grouping in model.groupings:
+        ranges |= {name: (0, math.inf) if j < grouping.rank else (-1, 1) for j, name in enumerate(grouping.names)}
+    for name, (low, high) in ranges.items():
+        column = matrix[:, model.names.index(name)]
+        alone = (column != 0) & (np.count_nonzero(matrix, axis=1) == 1)
+        asked = values[alone] / column[alone]
+        found[alone] = (asked <= low) | (asked >= high)
     return found
 
 
@@ -184,7 +190,7 @@ def _wald(fit: Estimated, matrix: np.ndarray, values: np.ndarray) -> tuple[float
     if (outside := _out_of_range(fit.model, matrix, values)).any():
         raise _NoTest(
             f"The hypothesis puts {listed(names[matrix[outside].any(axis=0)])} at or past an end of its range, where "
-            "the Wald statistic is not chi-square. Fit the simpler family and use `compare`."
+            "the Wald statistic is not chi-square. Fit the simpler model, and use `lr_test` or `compare`."
         )
     kept = _independent(matrix, values)
     slopes, shifts = _in_theta(fit, matrix[kept])
@@ -211,6 +217,7 @@ def lr_test(fit: Estimated, smaller: Estimated) -> LikelihoodRatio:
     peaks = fit.theta.maximum("`lr_test`"), smaller.theta.maximum("`lr_test`")
     statistic = 2 * (highest_likelihood(fit, "`lr_test`") - highest_likelihood(smaller, "`lr_test`"))
     _check_alike(fit.model, smaller.model)
+    statistic -= 2 * _unshared_correction(*peaks)
     if outside := _not_nested(fit.model, smaller.model):
         if not _not_nested(smaller.model, fit.model):
             raise PropregError("`smaller` is the larger of the two nested fits. Call larger.lr_test(smaller).")
@@ -218,13 +225,13 @@ def lr_test(fit: Estimated, smaller: Estimated) -> LikelihoodRatio:
             f"The fits are not nested: the terms or offsets for {listed(outside)} in `smaller` are no special case of "
             "those in this fit, on the same rows. Use `compare`, which ranks any fits of one response by AIC."
         )
-    df: float = fit.model.size - smaller.model.size
+    df: float = fit.model.layout.n_estimated - smaller.model.layout.n_estimated
     if df == 0:
         raise PropregError("The two fits are the same model, so there is nothing to test. Drop a term from `smaller`.")
     if fit.estimate.smooths or smaller.estimate.smooths:
         # A curve that has shrunk to a line adds next to no freedom, and a chi-square of that would reject on a hair.
         df = max(df - _penalised_away(fit) + _penalised_away(smaller), 1.0)
-    elif statistic < -1e-4:
+    elif statistic < -(_INTEGRAL_ERROR if fit.model.groupings else _OPTIMISER_ERROR):
         warn(
             f"The larger fit's log-likelihood is {-statistic / 2:.3g} below the smaller's, so it is at a lesser peak "
             "or on a guard, and the test means nothing. See its summary.",
@@ -235,7 +242,15 @@ def lr_test(fit: Estimated, smaller: Estimated) -> LikelihoodRatio:
     for big, small in zip(fit.model.predictors, smaller.model.predictors, strict=True):
         if big.width > small.width and (_on_boundary(fit, big) or _on_boundary(smaller, small)):
             warn(f"{big.name} is on a boundary, where the ratio is not chi-square. Prefer `compare`.", DataWarning)
-    return LikelihoodRatio(statistic, float(special.chdtrc(df, max(statistic, 0))), df)
+    return LikelihoodRatio(statistic, ratio_pvalue(fit.model, smaller.model, statistic, df), df)
+
+
+def _unshared_correction(large: Maximum, small: Maximum) -> float:
+    """If only one of two mixed fits has had quadrature, they are compared under the approximation that both have."""
+    if large.conditional is None or small.conditional is None:
+        return 0.0
+    ours, theirs = large.conditional.correction, small.conditional.correction
+    return (ours or 0.0) - (theirs or 0.0) if None in (ours, theirs) else 0.0
 
 
 def _penalised_away(fit: Estimated) -> float:
@@ -261,6 +276,11 @@ def _check_alike(large: Model, small: Model) -> None:
                 f"The fits have different {what}, {one} and {other}, so their likelihood ratio is not chi-square. "
                 "Use `compare`, which ranks them by AIC."
             )
+    if large.groupings and small.groupings and large.group_law != small.group_law:
+        raise PropregError(
+            f"The fits have different laws for their group effects, {large.group_law} and {small.group_law}, so "
+            "neither is a special case of the other. Use `compare`, which ranks them by AIC."
+        )
     if large.nobs != small.nobs:
         raise PropregError(
             f"The fits use different rows: {large.nobs:,} and {small.nobs:,}. Fit both to the same data, with the "
@@ -286,7 +306,7 @@ def _not_nested(large: Model, small: Model) -> list[str]:
         sizes = np.linalg.norm(columns, axis=0)
         # Offsets that differ by rounding alone are the same.
         sizes[-1] += 1e-6 * np.linalg.norm(offset)
-        if (np.linalg.norm(left, axis=0) > 1e-6 * sizes).any():
+        if (np.linalg.norm(left, axis=0) > 1e-6 * sizes).any() or not holds_groups(big, little):
             outside.append(big.name)
     return outside
 

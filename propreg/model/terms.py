@@ -171,6 +171,13 @@ class Grouping(Term):
         seen = levels < len(self.term.levels)
         return indexed_matrix(levels * seen, values * seen[:, None], len(self.term.levels))
 
+    def eta(self, design: Design, thetas: np.ndarray, rows: RowIndex = EVERY_ROW) -> np.ndarray:
+        """Only the rows' own levels are read, so a few rows cost little however many levels there are."""
+        term, count = design.groups[self.position], len(self.term.levels)
+        levels, effects = term.index[rows], self.by_level(thetas).transpose(1, 2, 0)
+        values = term.values[rows] * (levels < count)[:, None]
+        return np.einsum("nr,nrs->ns", values, effects[np.minimum(levels, count - 1)]).T
+
     def covariance(self, thetas: np.ndarray) -> np.ndarray:
         """The covariance of one level's effects, shaped (draw, rank, rank)."""
         sds, correlations = np.split(thetas[:, self.hyper], [self.rank], axis=1)

@@ -91,6 +91,8 @@ def _about_data(model: Model) -> Pairs:
     ]
     if model.bounds is not None:
         pairs.append(("Bounds:", "{:.10g} to {:.10g}".format(*model.bounds)))
+    if model.groupings and not (law := model.groupings[0].law).normal:
+        pairs.append(("Group law:", f"Student-t, {law.df:g} df"))
     return pairs
 
 
@@ -111,6 +113,8 @@ def _about_method(fit: Estimated) -> Pairs:
             ("Df Residuals:", f"{round(fit.df_resid, 2):.10g}"),
             *about_errors(fit),
         ]
+        if fit.estimate.conditional is not None:
+            pairs.append(("Integration:", fit.estimate.conditional.method))
     return [*pairs, ("Converged:", "yes" if fit.converged else "NO")]
 
 

@@ -33,7 +33,7 @@ class _Point(NamedTuple):
 
 
 class Laplace(Approximation):
-    name, step = "Laplace approximation", 1e-3
+    name, step = "Laplace", 1e-3
 
     def __init__(self, effects: Effects, rows: ShiftedRows) -> None:
         super().__init__(effects, rows)

@@ -43,14 +43,13 @@ class Quadrature:
     Nodes are shaped (rank, node, level) here, and their weights (node, level).
     """
 
-    #: The step, in standard errors, at which differences of its gradient are most accurate.
-    step = 1e-3
+    #: As in `Approximation`.
+    name, step = "adaptive quadrature", 1e-3
 
     def __init__(self, rows: ShiftedRows, around: Integral, points: int) -> None:
         self.effects, self.rows, loadings = around.expansion.loadings.effects, rows, around.expansion.loadings
         (self._factor,) = self.effects.factors
         self._rule = stacks.hermite_rule(self._factor.rank, points)
-        self.name = f"adaptive quadrature ({len(self._rule[1])} nodes a level)"
         concave, unit = around.expansion.concave(), [stacks.identity(self._factor.rank)]
         #: The reference law's log-density. Its peak is at the given effects for as long as x is the given one.
         self._expansion = replace(concave, pull=-loadings.pull_back(concave.scores), priors=unit)

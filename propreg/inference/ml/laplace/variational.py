@@ -65,7 +65,7 @@ class _Point(NamedTuple):
 
 
 class Variational(Approximation):
-    name, step = "variational Laplace approximation", 2e-2
+    name, step = "variational Laplace", 2e-2
 
     def __init__(self, effects: Effects, rows: ShiftedRows) -> None:
         super().__init__(effects, rows)
