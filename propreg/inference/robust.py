@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from propreg.inference.discounting import SURELY_STRAY, objection
-from propreg.inference.ml.optima import CONVERGED, Choice, best_peak, distinct_starts, rough_optimum
+from propreg.inference.ml.optima import CONVERGED, Choice, best_peak, distinct_starts
+from propreg.inference.ml.surfaces import rough_optimum
 from propreg.model.model import Model
 from propreg.model.strays import StrayLaw, Strays
 
-# The strays' share where the data show no need for more. It leaves clean data alone, and lets go of a row that is some
-# five sds from the fit.
-_LEAST_SHARE = 1e-6
+# The strays' share where the data show no need for more. It lets go of a row some seven sds from the fit, and is too
+# small to give the posterior a second mode in which the rows that the family explains are strays instead.
+_LEAST_SHARE = 1e-12
 # The share in the first, high-breakdown fit, at which a cluster of bad rows is cheap to set aside.
 _TRIAL_SHARE = 0.1
 # Shares that stand for "certainly" and "never".
@@ -38,6 +39,14 @@ class _Candidate(NamedTuple):
     choice: Choice
 
 
+class _Trial(NamedTuple):
+    """A high-breakdown fit: the model with starts that profit from it, its coefficients, and the share set aside."""
+
+    model: Model
+    coefficients: np.ndarray
+    share: float
+
+
 def settle(model: Model, pool: ThreadPoolExecutor) -> Settled:
     """The family as it stands if there is no objection to its fit, and otherwise the plain family inside it."""
     law = StrayLaw.around(model.family.support, model.response, model.copies)
@@ -45,11 +54,10 @@ def settle(model: Model, pool: ThreadPoolExecutor) -> Settled:
     if not model.allowance.max_outliers:
         strays = Strays(law, _NEVER)
     allowance = replace(model.allowance, strays=strays, held="")
+    model = model.with_allowance(allowance)
     if model.groupings or model.factor:
-        # The latent effects are noise to this search, so it can find bad rows but cannot judge the family's core.
-        pooled = _with_best_share(model.without_groups().with_allowance(allowance), pool).model
-        return Settled(model.with_allowance(pooled.allowance, pooled.starts), None)
-    free = _with_best_share(model.with_allowance(allowance), pool)
+        return Settled(_with_latent_effects(model, pool), None)
+    free = _with_best_share(model, pool)
     if not (reason := objection(free.model, free.choice.peak.x)):
         return Settled(*free)
     for held in _held(model.with_allowance(replace(allowance, held=reason)), _sure_strays(free), pool):
@@ -103,27 +111,50 @@ def _starts_at(model: Model, theta: np.ndarray) -> list[np.ndarray]:
     """Theta, and theta with the family's tails set as in each of the model's other starts."""
     widths = [predictor.width for predictor in model.predictors]
     tails = np.repeat([predictor.parameter.reduced is not None for predictor in model.predictors], widths)
-    return [theta, *(np.where(tails, start, theta) for start in model.starts)]
+    return [theta, *np.unique([np.where(tails, start, theta) for start in model.starts], axis=0)]
 
 
 def _with_best_share(model: Model, pool: ThreadPoolExecutor) -> _Candidate:
     """The strays' share is the least, or that which a high-breakdown fit sets aside if that fits clearly better."""
+    trial = _high_breakdown_fit(model, pool)
+    least = _Candidate(trial.model, best_peak(trial.model, pool))
+    raised = _raised(trial, least.choice.highest, pool)
+    return least if raised is None else _Candidate(raised, best_peak(raised, pool))
+
+
+def _with_latent_effects(model: Model, pool: ThreadPoolExecutor) -> Model:
+    """The same choice, but roughly, since each search is dear. The fit that follows is judged by `narrower`.
+
+    If all the pilot's fits agree, the effects can be taken for noise, which is cheaper still.
+    """
+    searched = model if len(distinct_starts(model)) > 1 else model.without_groups().with_allowance(model.allowance)
+    trial = _high_breakdown_fit(searched, pool)
+    chosen = trial.model
+    if trial.share > _LEAST_SHARE:
+        chosen = _raised(trial, rough_optimum(chosen, chosen.starts, pool).value, pool) or chosen
+    return model.with_allowance(chosen.allowance, chosen.starts)
+
+
+def _high_breakdown_fit(model: Model, pool: ThreadPoolExecutor) -> _Trial:
     strays = _strays(model)
     doubtful = _with_strays(model, replace(strays, share=_TRIAL_SHARE, remote_share=_CERTAIN))
-    trial = rough_optimum(doubtful, distinct_starts(model), pool).x
-    if strays.remote:
-        # Only a fit that has ignored the remote rows can tell whether they belong.
-        model = _with_strays(model, strays, [*_starts_at(model, trial), *distinct_starts(model)])
-    least = _Candidate(model, best_peak(model, pool))
-
-    set_aside = doubtful.likelihood.each_row(trial, "stray")[0] > 0.5
+    theta = rough_optimum(doubtful, distinct_starts(model), pool).x
+    set_aside = doubtful.likelihood.each_row(theta, "stray")[0] > 0.5
     set_aside[list(strays.remote)] = False
     share = min(float(np.average(set_aside, weights=model.copies)), model.allowance.max_outliers)
-    if share <= _LEAST_SHARE:
-        return least
-    raised = _with_strays(model, replace(strays, share=share))
-    rough = rough_optimum(raised, [trial], pool)
-    if not rough.value > least.choice.highest + _WORTHWHILE:
-        return least
-    raised = raised.with_allowance(raised.allowance, _starts_at(raised, rough.x))
-    return _Candidate(raised, best_peak(raised, pool))
+    coefficients = theta[model.layout.fixed]
+    if strays.remote:
+        # Only a fit that has ignored the remote rows can tell whether they belong.
+        model = _with_strays(model, strays, [*_starts_at(model, coefficients), *distinct_starts(model)])
+    return _Trial(model, coefficients, share)
+
+
+def _raised(trial: _Trial, to_beat: float, pool: ThreadPoolExecutor) -> Model | None:
+    """The model with the trial's share of strays, if that is worth it beside a fit with this log-likelihood."""
+    if trial.share <= _LEAST_SHARE:
+        return None
+    raised = _with_strays(trial.model, replace(_strays(trial.model), share=trial.share))
+    optimum = rough_optimum(raised, [trial.coefficients], pool)
+    if not optimum.value > to_beat + _WORTHWHILE:
+        return None
+    return raised.with_allowance(raised.allowance, _starts_at(raised, optimum.x[raised.layout.fixed]))

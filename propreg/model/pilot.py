@@ -12,7 +12,7 @@ from propreg.families.base import Family, Pilot
 from propreg.families.supports import Response, Support
 from propreg.formula import Design
 from propreg.model.basis import Basis
-from propreg.model.trimming import least_trimmed_squares
+from propreg.model.trimming import COVERAGE, least_trimmed_squares
 from propreg.numerics.links import Link
 from propreg.numerics.quantiles import weighted_quantile
 
@@ -21,6 +21,8 @@ _SD_PER_MAD = 1.4826
 _SAMPLE, _SAMPLE_A_COEFFICIENT = 1000, 30
 # With these constants each kind of weight keeps 95% of least squares' efficiency on normal errors.
 _CAUCHY, _TUKEY = 2.4, 4.7
+# The weight that is left to a row that is let go, so that a level with no other rows is still fitted.
+_TRACE = 1e-4
 # A row loses weight from this many times the average leverage on.
 _HIGH_LEVERAGE = 4.0
 # Reweighting stops when no fitted value moves by more than this many residual sds.
@@ -40,7 +42,7 @@ _EXACT = 1e-10
 
 
 class PilotFit(NamedTuple):
-    """The pilot's findings, and the mean's coefficients in its basis: one set or two, the likelier first."""
+    """The pilot's findings, and the mean's coefficients in its basis: up to three sets, the likeliest first."""
 
     findings: Pilot
     coefficients: tuple[np.ndarray, ...]
@@ -96,7 +98,7 @@ class _Sample:
 def run_pilot(
     family: Family, link: Link, response: Response, design: Design, basis: Basis, weights: np.ndarray
 ) -> PilotFit:
-    """Fit the rows between the bounds by reweighted least squares; for a robust family, from two starts."""
+    """Fit the rows between the bounds by reweighted least squares; for a robust family, from several starts."""
     support = family.support
     every_y, interior = support.working(response)
     sample = _sample(support, link, every_y, np.flatnonzero(interior), design, basis, weights)
@@ -214,30 +216,43 @@ def _cauchy_weights(residuals: np.ndarray, scale: float) -> np.ndarray:
 
 
 def _biweights(residuals: np.ndarray, scale: float) -> np.ndarray:
-    """Tukey's weights, which let go of the far rows and so do not undo a trimmed fit.
-
-    A trace of Cauchy's is left, for a level that has no near row.
-    """
-    return np.maximum(1 - (residuals / (_TUKEY * scale)) ** 2, 0) ** 2 + 1e-4 * _cauchy_weights(residuals, scale)
+    """Tukey's weights, which let go of the far rows and so do not undo a trimmed fit."""
+    return np.maximum(1 - (residuals / (_TUKEY * scale)) ** 2, 0) ** 2 + _TRACE * _cauchy_weights(residuals, scale)
 
 
 def _with_high_breakdown(sample: _Sample, first: _LinearFit) -> list[_LinearFit]:
-    """The first fit and one from least trimmed squares, the closer first; or the first alone if they agree.
+    """The distinct ones, the closest first, of this fit and two that a cluster of bad rows cannot hold.
 
-    Reweighting starts from least squares, and stays with a cluster of bad rows that has drawn that towards itself.
+    Reweighting starts from least squares, and stays with a cluster that has drawn that towards itself. Least trimmed
+    squares escapes it where the other rows lie close to their line. Where they do not, the central rows alone do.
     """
-    left = sample.target - sample.columns @ first.coefficients
+    fits = [first]
+    for fit in (_trimmed(sample, first.coefficients), _central(sample)):
+        if _is_new(sample, fit, fits):
+            fits.append(fit)
+    return sorted(fits, key=lambda fit: fit.scale)
+
+
+def _trimmed(sample: _Sample, near: np.ndarray) -> _LinearFit:
     # A smooth keeps its shape, which a fit to the nearest rows alone would be free to lose over a whole stretch.
-    trimmed, straight = first.coefficients.copy(), sample.ridge == 0
-    trimmed[straight] += least_trimmed_squares(sample.columns[:, straight], left, sample.weights)
-    residuals = sample.residuals(trimmed)
-    second = _reweighted(sample, _biweights(residuals, sample.scale(residuals)), _biweights)
-    unit = min(first.scale, second.scale)
+    start, straight = near.copy(), sample.ridge == 0
+    left = sample.target - sample.columns @ near
+    start[straight] += least_trimmed_squares(sample.columns[:, straight], left, sample.weights)
+    residuals = sample.residuals(start)
+    return _reweighted(sample, _biweights(residuals, sample.scale(residuals)), _biweights)
+
+
+def _central(sample: _Sample) -> _LinearFit:
+    leverage = (sample.columns[:, sample.ridge == 0] ** 2).sum(axis=1)
+    central = np.where(leverage <= weighted_quantile(leverage, sample.weights, COVERAGE) * (1 + 1e-9), 1.0, _TRACE)
+    return _reweighted(sample, central, lambda residuals, scale: central * _cauchy_weights(residuals, scale))
+
+
+def _is_new(sample: _Sample, candidate: _LinearFit, fits: list[_LinearFit]) -> bool:
+    residuals, unit = sample.residuals(candidate.coefficients), min(fit.scale for fit in (candidate, *fits))
     # A row's gap is capped, so that a wild one, whose residual is at the mercy of the link, cannot decide this.
-    gaps = np.minimum(np.abs(sample.residuals(first.coefficients) - sample.residuals(second.coefficients)) / unit, 10)
-    if np.average(gaps**2, weights=sample.weights) < _SAME_START**2:
-        return [first]
-    return sorted([first, second], key=lambda fit: fit.scale)
+    gaps = (np.minimum(np.abs(residuals - sample.residuals(fit.coefficients)) / unit, 10) for fit in fits)
+    return all(sample.weights @ each**2 > _SAME_START**2 * sample.weights.sum() for each in gaps)
 
 
 def _refuse_exact_fit(sample: _Sample, coefficients: np.ndarray) -> None:

@@ -1,8 +1,4 @@
-"""Least trimmed squares: a linear fit that a large minority of bad rows cannot move, wherever they lie.
-
-The search is that of Rousseeuw and Van Driessen (2006): fit many smallest subsets of the rows exactly, and improve the
-best by refitting to the rows nearest it.
-"""
+"""Least trimmed squares: a linear fit that a large minority of bad rows cannot move, wherever they lie."""
 
 import numpy as np
 
@@ -20,7 +16,11 @@ _RIDGE = 1e-6
 
 
 def least_trimmed_squares(columns: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The coefficients, on columns with a mean square of about 1, of a target that is the residual of another fit."""
+    """The coefficients, on columns with a mean square of about 1, of a target that is the residual of another fit.
+
+    The search is that of Rousseeuw and Van Driessen (2006): fit many smallest subsets of the rows exactly, and improve
+    the best by refitting to the rows nearest it.
+    """
     rows, width = columns.shape
     rng, running = np.random.default_rng(0), weights.cumsum()
 
@@ -35,16 +35,20 @@ def least_trimmed_squares(columns: np.ndarray, target: np.ndarray, weights: np.n
 
     judges = drawn(_RANKING_ROWS)
     squares = (target[judges] - candidates @ columns[judges].T) ** 2
-    coverage = _coverage(rows, width)
-    kept = int(coverage * (_RANKING_ROWS - 1))
+    kept = int(_coverage(rows, width) * (_RANKING_ROWS - 1))
     best = candidates[np.partition(squares, kept, axis=1)[:, :kept].sum(axis=1).argmin()]
 
     for _ in range(_REFITS):
-        order = np.abs(target - columns @ best).argsort()
-        nearest = order[: weights[order].cumsum().searchsorted(coverage * running[-1]) + 1]
-        weighted = columns[nearest].T * (weights[nearest] / weights.mean())
-        best = np.linalg.solve(weighted @ columns[nearest] + _RIDGE * np.eye(width), weighted @ target[nearest])
+        best = _fit_nearest(columns, target, weights, np.abs(target - columns @ best))
     return best
+
+
+def _fit_nearest(columns: np.ndarray, target: np.ndarray, weights: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    order = distances.argsort()
+    running = weights[order].cumsum()
+    nearest = order[: running.searchsorted(_coverage(*columns.shape) * running[-1]) + 1]
+    weighted = columns[nearest].T * (weights[nearest] / weights.mean())
+    return np.linalg.solve(weighted @ columns[nearest] + _RIDGE * np.eye(columns.shape[1]), weighted @ target[nearest])
 
 
 def _coverage(rows: int, width: int) -> float:

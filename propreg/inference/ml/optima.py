@@ -18,7 +18,7 @@ from propreg.model.predictors import EDGE
 # what is enough to compare one optimum with another.
 _TOLERANCE = 1e-9
 CONVERGED = 1e-6
-_ROUGH, _MOST_ROUGH_STEPS = 0.05, 40
+_ROUGH = 0.05
 # A mixture that claims less than this many times the plain family's information on the mean has no handicap.
 _NARROWING = 1.2
 # The handicap is this much, and this much more for each coefficient and unit of the narrowing's logarithm.
@@ -58,7 +58,7 @@ class Surface(Protocol):
     def theta(self, optimum: Optimum) -> np.ndarray: ...
 
 
-class _Direct:
+class DirectSurface:
     """The surface of a model with no group effects to integrate out."""
 
     def __init__(self, model: Model, pool: ThreadPoolExecutor) -> None:
@@ -73,7 +73,7 @@ class _Direct:
 
 def best_peak(model: Model, pool: ThreadPoolExecutor) -> Choice:
     """`best_on` the likelihood of a model without group effects."""
-    return best_on(_Direct(model, pool), model)
+    return best_on(DirectSurface(model, pool), model)
 
 
 def best_on(surface: Surface, model: Model) -> Choice:
@@ -106,12 +106,13 @@ def best_on(surface: Surface, model: Model) -> Choice:
     return Choice(best, box, highest.value, False, notes)
 
 
-def rough_optimum(model: Model, starts: Sequence[np.ndarray], pool: ThreadPoolExecutor) -> Optimum:
-    """The highest optimum from these starts, found just well enough to compare it with another."""
-    objective, box = _objective(model, pool), _guarded_box(model)
+def roughly_best_on(surface: Surface, model: Model, starts: Sequence[np.ndarray]) -> Optimum:
+    """See `surfaces.rough_optimum`."""
+    box = _guarded_box(model)
     if model.allowance.held:
         box = _reduced_box(model, box) or box
-    return _highest([maximise_smoothly(model, objective, start, box, _ROUGH, _MOST_ROUGH_STEPS) for start in starts])
+    best = _highest([surface.climb(start, box, _ROUGH) for start in starts])
+    return replace(best, x=surface.theta(best))
 
 
 def distinct_starts(model: Model) -> list[np.ndarray]:
