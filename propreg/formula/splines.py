@@ -157,6 +157,8 @@ def make_spline(space: Space, distinct: np.ndarray, k: int, is_margin: bool) -> 
     values[:, 0] = 1.0
     if space.cyclic:
         values[-1] = values[0]
-    # Scaled so that coefficients of variance sd^2 / roughness give a curve whose mean square about a line is sd^2.
-    roughness = singular[::-1] ** 2 * np.sum(singular**-2.0)
+    # On evenly spread values the roughness grows as a beam's modes do. Scaled to match those, it makes coefficients of
+    # variance sd^2 / roughness give wiggles of about the size sd. The median keeps a long tail from setting the scale.
+    roughness, evenly = singular[::-1] ** 2, (1 + np.arange(len(singular)) / 1.5) ** 4
+    roughness /= np.median(roughness / evenly)
     return Spline(low, high, knots, values, np.r_[np.zeros(n_flat), roughness], space.cyclic)

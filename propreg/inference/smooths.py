@@ -30,22 +30,25 @@ def summarise_smooths(
 ) -> tuple[SmoothSummary, ...]:
     """From theta's estimate and covariance, and the smooths' sds, shaped (draw, sd). `df` is that of Wald tests."""
     penalty = model.penalty
+    slots = {smooth.slot for smooth in penalty.smooths}
     # With F = (H + S)^-1 H, the edf are the diagonal of F. That of 2F - F^2 also allows for the penalty's bias.
     shrinkages = (quadratic.conditional(each)[1] for each in penalty.precision(evenly_spaced(sds, _MOST_DRAWS)))
     edf, test_df = np.ones((2, model.layout.fixed.stop))
     edf[penalty.positions], test_df[penalty.positions] = np.mean(
         [(1 - each.diagonal(), 1 - (each * each).sum(axis=1)) for each in shrinkages], axis=0
     )
-    scores = {
-        slot: model.likelihood.each_row(theta, "score", slot=slot)[0] for slot in {s.slot for s in penalty.smooths}
-    }
+    scores, curvatures = (
+        {slot: model.copies * model.likelihood.each_row(theta, what, slot=slot)[0] for slot in slots}
+        for what in ("score", "curvature")
+    )
     summaries = []
     for smooth in penalty.smooths:
-        statistic, rank = _wald(model, smooth, theta, covariance, float(test_df[smooth.positions].sum()))
+        weights = np.nan_to_num(np.abs(curvatures[smooth.slot]), posinf=0)
+        statistic, rank = _wald(smooth, theta, covariance, weights, float(test_df[smooth.positions].sum()))
         pvalue = special.chdtrc(rank, statistic) if math.isinf(df) else special.fdtrc(rank, df, statistic / rank)
-        too_small = _leaves_pattern(smooth.term, model.copies * scores[smooth.slot])
         # A smooth that a boundary holds at 0 has no covariance, and uses no degrees of freedom.
         own_edf = max(float(edf[smooth.positions] @ (covariance.diagonal()[smooth.positions] > 0)), 0.0)
+        too_small = own_edf > 0 and _leaves_pattern(smooth.term, scores[smooth.slot])
         summaries.append(
             SmoothSummary(smooth.name, own_edf, len(smooth.positions), statistic, rank, float(pvalue), too_small)
         )
@@ -75,17 +78,20 @@ def small_basis_warnings(model: Model, summaries: tuple[SmoothSummary, ...]) -> 
     return messages
 
 
-def _wald(model: Model, smooth: Smooth, theta: np.ndarray, covariance: np.ndarray, rank: float) -> tuple[float, float]:
+def _wald(
+    smooth: Smooth, theta: np.ndarray, covariance: np.ndarray, weights: np.ndarray, rank: float
+) -> tuple[float, float]:
     """Wood's (2013) statistic for a smooth that is 0 in every row, and its degrees of freedom.
 
     It is f' V^- f for the curve f at the rows, where V^- inverts f's covariance on its `rank` leading axes. With z for
     f's standardised coordinates on those, and rank = r + v, that is z_1^2 + ... + z_r^2 + v z_(r+1)^2, plus a cross
     term sqrt(2 v (1 - v)) z_r z_(r+1) that gives it the mean and variance of a chi-squared. The sign of the cross term
-    is arbitrary, so we leave it out, which makes the test a little conservative.
+    is arbitrary, so we leave it out, which makes the test a little conservative. The rows are weighted by their
+    information, so that one which the fit discounts does not choose the axes.
     """
     predictor, columns = smooth.predictor, smooth.term.columns
     rows = evenly_spaced(smooth.term.rows, _MOST_ROWS)
-    values = predictor.design_in(None).matrix[np.ix_(rows, columns)] * np.sqrt(model.copies[rows, None])
+    values = predictor.design_in(None).matrix[np.ix_(rows, columns)] * np.sqrt(weights[rows, None])
     to_curve = np.linalg.qr(values, mode="r") @ predictor.basis.inverse[columns]
     variances, axes = np.linalg.eigh(to_curve @ covariance[predictor.span, predictor.span] @ to_curve.T)
     kept = np.flatnonzero(variances > _NO_VARIANCE * variances[-1])[::-1]

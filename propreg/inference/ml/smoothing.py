@@ -28,8 +28,15 @@ _LEAST_EDF = 1e-4
 _MOST_SD = 1e3
 #: No penalty is more than this many times a coefficient's information.
 _PINNING = 1e7
-#: How far a log sd may move in one round, since the quadratic approximation holds only nearby.
-_MOST_MOVE = 3.0
+#: How far a log sd may fall and rise in one round, since the quadratic approximation holds only nearby.
+_MOST_FALL, _MOST_RISE = 3.0, 1.5
+#: A move has overshot if the next undoes more than this share of it.
+_OVERSHOT = 0.25
+#: In their predictor's units, the sds start at 1 for the mean and at the first of these for other parameters. A search
+#: starts again at the second if it is lost, or if there are fewer rows than the third for each penalised coefficient.
+_OTHER_START, _STIFF_SD, _ROWS_A_COEFFICIENT = 0.3, 0.03, 6
+#: A round has failed if it ends more than this far from an optimum, in squared standard errors.
+_LOST, _MOST_FAILURES = 1.0, 3
 #: The step, in the link of the dispersion, over which the information's change is measured.
 _DISPERSION_STEP = 0.01
 
@@ -64,22 +71,23 @@ class SmoothedOptimum(Optimum):
 
     Attributes
     ----------
-    objective_value
-        The objective at `x`, without the penalty.
     precision
         For each entry of x, twice the weight of its square in the penalty.
-    dispersion
-        What a quasi-likelihood was divided by to weigh it against the penalty; 1 for a likelihood.
+    sds, quadratic
+        The smooths' sds, and the approximation that chose them.
+    edf
+        The effective degrees of freedom of each entry of x.
+    rate
+        See `_Smoothing._information_rate`.
     settled
         Whether the sds have stopped changing.
     """
 
-    objective_value: float
     precision: np.ndarray
     sds: np.ndarray
-    dispersion: float
     quadratic: Quadratic
     edf: np.ndarray
+    rate: np.ndarray
     settled: bool
 
 
@@ -95,12 +103,29 @@ def penalised(objective: Objective, precision: np.ndarray, tilt: np.ndarray | fl
 
 
 def maximise_smoothly(
-    model: Model, objective: Objective, start: np.ndarray, box: Box, tolerance: float, most_steps: int = 200
+    model: Model,
+    objective: Objective,
+    start: np.ndarray,
+    box: Box,
+    tolerance: float,
+    most_steps: int = 200,
+    earlier: Optimum | None = None,
 ) -> Optimum:
-    """As `maximise`, of an objective whose x starts with theta's fixed part, but with the model's smooths penalised."""
+    """As `maximise`, of an objective whose x starts with theta's fixed part, but with the model's smooths penalised.
+
+    `earlier` is an optimum of nearly the same objective, whose smoothness the search starts from.
+    """
     if not model.penalty.smooths:
         return maximise(objective, start, box, tolerance, most_steps)
-    return _Smoothing(model, _remembering(objective), box, most_steps).run(start, tolerance)
+    search = _Smoothing(model, _remembering(objective), box, tolerance, most_steps)
+    known = earlier if isinstance(earlier, SmoothedOptimum) else None
+    optimum = search.run(start, known.sds if known else search.flexible_sds(start), known)
+    few_rows = model.nobs < _ROWS_A_COEFFICIENT * len(model.penalty.positions)
+    if optimum.gain < _LOST and (known or not few_rows):
+        return optimum
+    # Flexible curves can pass near to a few rows, which makes a lesser optimum; or through them, which makes none.
+    stiff = search.run(start, _STIFF_SD * search.units, None)
+    return max(optimum, stiff, key=lambda each: (each.gain < _LOST, each.value))
 
 
 def _remembering(objective: Objective) -> Objective:
@@ -126,6 +151,7 @@ class _Smoothing:
     model: Model
     objective: Objective
     box: Box
+    tolerance: float
     most_steps: int
 
     @cached_property
@@ -133,48 +159,48 @@ class _Smoothing:
         """For each sd, a large change in its predictor."""
         return np.array([self.model.units[owner.slot] for owner in self.model.penalty.owners])
 
-    def run(self, x: np.ndarray, tolerance: float) -> Optimum:
+    def flexible_sds(self, x: np.ndarray) -> np.ndarray:
+        """Too wiggly rather than too smooth, since a robust family would discount the rows that a stiff curve misses."""
         penalty = self.model.penalty
-        roughness, positions = penalty.roughness, penalty.positions
-        # Start too wiggly rather than too smooth: a robust family would discount the rows that a stiff curve misses.
-        log_sds = np.log(np.maximum(np.sqrt(roughness @ x[positions] ** 2 / (roughness > 0).sum(axis=1)), self.units))
-        precision, edf, tilt = np.zeros(len(x)), np.ones(len(x)), np.zeros(len(x))
-        precision[positions] = penalty.precision(np.exp(log_sds)) * self._dispersion(x, edf)
-        rate, pace, last_move, settled = None, np.ones(len(log_sds)), np.zeros(len(log_sds)), False
-        rough = max(tolerance, _ROUGH_TOLERANCE)
+        shown = np.sqrt(penalty.roughness @ x[penalty.positions] ** 2 / (penalty.roughness > 0).sum(axis=1))
+        return np.maximum(shown, self.units * [_OTHER_START if owner.slot else 1.0 for owner in penalty.owners])
+
+    # A search that runs away overflows. Its value is then not finite, and it is passed over.
+    @np.errstate(over="ignore", invalid="ignore")
+    def run(self, x: np.ndarray, sds: np.ndarray, earlier: SmoothedOptimum | None) -> Optimum:
+        penalty, mean = self.model.penalty, self.model.predictors[0].span
+        edf, rate = (earlier.edf.copy(), earlier.rate) if earlier else (np.ones(len(x)), None)
+        precision, tilt = np.zeros(len(x)), np.zeros(len(x)) if rate is None else -edf[mean].sum() / 2 * rate
+        precision[penalty.positions] = penalty.precision(sds) * self._dispersion(x, edf)
+        pace, last_move, failures, settled = np.ones(len(sds)), np.zeros(len(sds)), 0, False
         for _ in range(_MOST_ROUNDS):
-            optimum = maximise(penalised(self.objective, precision, tilt), x, self.box, rough, self.most_steps)
+            optimum = self._maximise(x, precision, tilt, max(self.tolerance, _ROUGH_TOLERANCE))
             if not np.isfinite(optimum.value):
                 return optimum
             x, dispersion = optimum.x, self._dispersion(optimum.x, edf)
             quadratic = self._quadratic(x, precision, dispersion)
-            move = self._best_log_sds(quadratic, log_sds) - log_sds
+            move = self._best_log_sds(quadratic, np.log(sds)) - np.log(sds)
             # An sd that turns back has overshot. Halving its pace each time ends any cycle.
-            pace = np.where(move * last_move < -0.25 * last_move**2, pace / 2, pace)
-            log_sds, last_move = log_sds + pace * move, move
-            prior = np.minimum(penalty.precision(np.exp(log_sds)), self._greatest_precision(quadratic))
-            precision[positions], previous = prior * dispersion, edf.copy()
-            edf[positions] = quadratic.edf(prior)
+            pace = np.where(move * last_move < -_OVERSHOT * last_move**2, pace / 2, pace)
+            sds, last_move, previous = sds * np.exp(pace * move), move, edf.copy()
+            prior = np.minimum(penalty.precision(sds), self._greatest_precision(quadratic))
+            precision[penalty.positions], edf[penalty.positions] = prior * dispersion, quadratic.edf(prior)
             rate = self._information_rate(x) if rate is None else rate
-            tilt = -edf[self.model.predictors[0].span].sum() / 2 * rate
-            if settled := np.abs(edf - previous).sum() < max(tolerance, _SETTLED_EDF):
+            tilt = -edf[mean].sum() / 2 * rate
+            failures += optimum.gain > _LOST
+            settled = bool(np.abs(edf - previous).sum() < max(self.tolerance, _SETTLED_EDF))
+            if settled or failures == _MOST_FAILURES:
                 break
-        optimum = maximise(penalised(self.objective, precision, tilt), x, self.box, tolerance, self.most_steps)
-        x = optimum.x
-        less_penalty = optimum.value - tilt @ x
+        optimum = self._maximise(x, precision, tilt, self.tolerance)
+        # Laplace's approximation: the penalised likelihood, less log|I + H / S| / 2.
+        value = optimum.value - tilt @ optimum.x - dispersion * quadratic.conditional(prior)[2] / 2
+        assert rate is not None
         return SmoothedOptimum(
-            x=x,
-            value=less_penalty - dispersion * quadratic.conditional(prior)[2] / 2,
-            hessian=optimum.hessian,
-            gain=optimum.gain,
-            objective_value=less_penalty + precision @ x**2 / 2,
-            precision=precision,
-            sds=np.exp(log_sds),
-            dispersion=dispersion,
-            quadratic=quadratic,
-            edf=edf,
-            settled=bool(settled),
+            optimum.x, value, optimum.hessian, optimum.gain, precision, sds, quadratic, edf, rate, settled
         )
+
+    def _maximise(self, x: np.ndarray, precision: np.ndarray, tilt: np.ndarray, tolerance: float) -> Optimum:
+        return maximise(penalised(self.objective, precision, tilt), x, self.box, tolerance, self.most_steps)
 
     def _dispersion(self, x: np.ndarray, edf: np.ndarray) -> float:
         """How many times the variance of a quasi-likelihood's score exceeds its information."""
@@ -217,7 +243,7 @@ class _Smoothing:
         roughness = self.model.penalty.roughness
         ceiling = np.log(_MOST_SD * self.units * np.sqrt(roughness.max(axis=1)))
         floor = np.log(quadratic.visible_sds(roughness, self.units) * np.sqrt(_LEAST_EDF))
-        nearby = np.clip([log_sds - _MOST_MOVE, log_sds + _MOST_MOVE], floor, ceiling)
+        nearby = np.clip([log_sds - _MOST_FALL, log_sds + _MOST_RISE], floor, ceiling)
         return maximise(evidence(quadratic, roughness), log_sds, Box(np.ones(len(log_sds)), *nearby), 1e-6).x
 
     def _information_rate(self, x: np.ndarray) -> np.ndarray:
