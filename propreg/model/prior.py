@@ -28,7 +28,7 @@ _LKJ = 2.0
 _SD_DF = 4
 # A smooth's sd is log-normal, with a median of this share of a group sd's scale. The sd of its log is less for the
 # parameters other than the mean, of which the data may say next to nothing.
-_SMOOTH_MEDIAN, _MEAN_SMOOTH_SPREAD, _OTHER_SMOOTH_SPREAD = 0.1, 2.5, 1.5
+_SMOOTH_MEDIAN, _MEAN_SMOOTH_SPREAD, _OTHER_SMOOTH_SPREAD = 0.25, 2.5, 1.5
 # The paper's priors on raw coefficients: wide, but for those of a parameter that mixes components.
 _PUBLISHED_WIDE, _PUBLISHED_MIXING = Normal(0, 100), Normal(0, 1)
 # A direction whose mean over the rows is under this has no part along the constant.
