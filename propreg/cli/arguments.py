@@ -13,6 +13,7 @@ _FORMULA_OPTION = re.compile(r"--([a-z0-9]+)-formula(?==|$)")
 MODEL = {
     "link": (str, "of the mean: logit (default), probit, cloglog, loglog or cauchit"),
     "method": (str, "nuts (default) for a Bayesian fit, or ml for maximum likelihood"),
+    "max_outliers": (float, "the share of rows that a robust family may set aside; by default 0.15"),
     "group_law": (str, "of group effects: normal or student; by default student in the robust families"),
     "weights": (str, "the column of weights"),
     "weight_type": (str, "frequency or sampling; by default frequency if the weights are whole"),
