@@ -24,6 +24,8 @@ _LEVELS = (np.arange(9) + 0.5) / 9
 _POSITIVE_GRID, _GRID = np.linspace(-60, 60, 241), np.linspace(-4, 4, 17)
 # The sd on the link's scale that keeps a start finite where those quantiles would send it to a limit.
 _START_SD = 5.0
+# In log units, over all those quantiles.
+_BEYOND_SPACING = 3.0
 # The trials of the counts that find a start and that try out a family.
 _TRIALS = 20.0
 # The values of mu at which a new family is tried out, and how far its functions may disagree there.
@@ -115,13 +117,17 @@ class _Guesses:
         if self.own_starts is not None:
             return self.own_starts(pilot)
         y, known = self._likely_rows(pilot)
+        # No law fits these rows much better than their own spacing does. A formula that claims to has lost its digits.
+        spacing = np.maximum(len(y) * np.gradient(y), 1e-300)
+        most = 0.0 if self.formulas.support.counts else _BEYOND_SPACING - np.log(spacing).sum()
         start = {each.name: float(each.link.inverse(0.0)) for each in self.parameters[1:]}
         for each in self.parameters[1:] * 2:
             etas = _POSITIVE_GRID if each.link.name == "log" else _GRID
             values = each.link.inverse(etas)
             with np.errstate(all="ignore"):
                 logp = self.formulas.log_density(y[:, None], **known, **start | {each.name: values}).sum(axis=0)
-            score = np.where(np.isfinite(logp) & (values > each.low), logp, -np.inf) - (etas / _START_SD) ** 2 / 2
+            score = np.where(np.isfinite(logp) & (values > each.low), np.minimum(logp, most), -np.inf)
+            score -= (etas / _START_SD) ** 2 / 2
             start[each.name] = float(values[score.argmax()])
         return [start]
 
