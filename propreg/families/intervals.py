@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from propreg.errors import PropregError
 from propreg.families.base import Family
@@ -35,25 +36,27 @@ from propreg.numerics.block import (
     VALUE,
 )
 from propreg.numerics.compiled import compiled, inlined
-from propreg.numerics.lanes import WIDTH, any_lane, load, store
-from propreg.numerics.memory import Pointer, at, call, integers, on_stack
+from propreg.numerics.lanes import WIDTH, gather, lane_bits, load, store
+from propreg.numerics.memory import Pointer, at, call, integers, integers_at, on_stack
 
 #: How many of the response's strips come before those of the intervals.
 PLAIN_STRIPS = (LOW - DATA) // STRIP
 # The entries of the context: the addresses of the family's two routines; its number of parameters; and whether it has
 # a mass at each bound.
 _KERNEL, _CONTEXT, _INTERVAL_KERNEL, _INTERVAL_CONTEXT, _PARAMETERS, _HAS_ZERO, _HAS_ONE = range(7)
+_BITS = 64
 
 
 def middles(given: np.ndarray, family: Family, bounds: Bounds) -> np.ndarray:
     """The value that stands for each interval in a plot or a raw residual. It is the finite end of an infinite one."""
-    low, high = (np.clip(given, *(bounds or (0, 1))) if family.support.bounded else given).T
-    low, high = np.where(np.isinf(low), high, low), np.where(np.isinf(high), low, high)
-    unknown = np.isinf(low)
-    middle = np.where(unknown, 0.0, low) / 2 + np.where(unknown, 0.0, high) / 2
-    middle[unknown] = 0.0 if unknown.all() else np.median(middle[~unknown])
-    # An exact row outside the bounds stays there, to be refused as any other is.
-    return np.where(given[:, 0] == given[:, 1], given[:, 0], middle)
+    middle, spans = given[:, 0].copy(), np.flatnonzero(given[:, 0] != given[:, 1])
+    low, high = np.clip(given[spans], *(bounds or family.support.limits)).T
+    low = np.where(np.isinf(low), high, low)
+    middle[spans] = low / 2 + np.where(np.isinf(high), low, high) / 2
+    # A row that may be any real number says nothing, and stands among the others.
+    if (unknown := np.isinf(middle)).any():
+        middle[unknown] = 0.0 if unknown.all() else np.median(middle[~unknown])
+    return middle
 
 
 def checked_intervals(given: np.ndarray, family: Family, name: str, index: pd.Index, bounds: Bounds) -> Response:
@@ -76,14 +79,15 @@ def with_intervals(
     response: Response, given: np.ndarray, family: Family, bounds: Bounds, fitted: np.ndarray
 ) -> Response:
     """The response at the middles of the `given` intervals, with those intervals, read as the `fitted` ones are."""
-    intervals = (given - response.origin) / response.unit
-    if family.support.bounded:
-        for side, bound in enumerate(bounds or (0.0, 1.0)):
-            outward = 1 if side else -1
-            reaches = outward * (given[:, side] - bound) >= 0
-            intervals[reaches, side] = side if is_own_class(fitted, side, bound) else outward * math.inf
-    exact = (given[:, 0] == given[:, 1])[:, None]
-    return replace(response, intervals=np.where(exact, response.y[:, None], intervals))
+    spans = np.flatnonzero(given[:, 0] != given[:, 1])
+    intervals = np.array([response.y, response.y]).T
+    intervals[spans] = (given[spans] - response.origin) / response.unit
+    for side, bound in enumerate((bounds or (0.0, 1.0)) if family.support.bounded else ()):
+        outward = 1 if side else -1
+        reaches = spans[outward * (given[spans, side] - bound) >= 0]
+        apart = ENDS[side] in family.masses and is_own_class(fitted, side, bound)
+        intervals[reaches, side] = np.where(apart & (given[reaches, side] == bound), side, outward * math.inf)
+    return replace(response, intervals=intervals)
 
 
 def is_own_class(given: np.ndarray, side: int, bound: float) -> bool:
@@ -115,23 +119,27 @@ def routine_of(family: Family, intervals: bool) -> Routine:
 def _interval_rows(block: Pointer, count: int, rows: Pointer) -> int:
     """List the rows that are intervals, and say how many they are."""
     found = 0
-    for start in range(0, count, WIDTH):
-        if any_lane(load(block, LOW + start) < load(block, HIGH + start)):
-            for i in range(start, start + WIDTH):
-                rows[found] = i
-                found += block[LOW + i] < block[HIGH + i]
+    for half in range(0, count, _BITS):
+        bits = 0
+        for i in range(half, min(half + _BITS, count), WIDTH):
+            bits |= lane_bits(load(block, LOW + i) < load(block, HIGH + i)) << (i - half)
+        while bits:
+            rows[found] = half + trailing_zeros(bits)
+            found, bits = found + 1, bits & (bits - 1)
     return found
 
 
 @inlined
 def _gather(block: Pointer, inner: Pointer, rows: Pointer, count: int, parameters: int) -> None:
-    for j in range(count):
-        row, to = at(block, int(rows[j])), at(inner, j)
-        for strip in range(DATA, ETA + STRIP, STRIP):
-            to[strip] = row[strip]
+    for j in range(0, count, WIDTH):
+        places = at(rows, j)
+        for strip in (DATA, DATA + STRIP, DATA + 2 * STRIP, LOW, HIGH, ETA, SIDE):
+            store(inner, strip + j, gather(at(block, strip), places))
         for slot in range(0, parameters * STRIP, STRIP):
-            to[VALUE + slot], to[REST + slot] = row[VALUE + slot], row[REST + slot]
-        to[SIDE], to[DIRECT], to[OUTLIER] = row[SIDE], 0.0, 0.0
+            store(inner, VALUE + slot + j, gather(at(block, VALUE + slot), places))
+            store(inner, REST + slot + j, gather(at(block, REST + slot), places))
+        for strip in (END, DIRECT, OUTLIER):
+            store(inner, strip + j, 0.0)
     inner[NUDGED] = block[NUDGED]
 
 
@@ -159,7 +167,7 @@ def kernel(block: Pointer, count: int, context: int) -> float:
 
     A distribution function is dear, so these are packed together in the inner block, and fill as few lanes as they can.
     """
-    own, inner, rows = integers(context), at(block, INNER), on_stack(ROWS)
+    own, inner, rows = integers(context), at(block, INNER), integers_at(on_stack(ROWS))
     parameters = own[_PARAMETERS]
     if math.isnan(block[SCRATCH]):
         inner[SCRATCH] = math.nan
@@ -173,7 +181,7 @@ def kernel(block: Pointer, count: int, context: int) -> float:
     _gather(block, inner, rows, padded, parameters)
     call(own[_INTERVAL_KERNEL], (inner, padded, own[_INTERVAL_CONTEXT]))
     for j in range(found):
-        row = at(block, int(rows[j]))
+        row = at(block, rows[j])
         if math.isnan(inner[LOGP + j]):
             # The interval is so narrow that its probability is its width times the density at its middle.
             row[LOGP] += math.log(row[HIGH] - row[LOW])
@@ -187,5 +195,5 @@ def kernel(block: Pointer, count: int, context: int) -> float:
             call(own[_KERNEL], (inner, padded, own[_CONTEXT]))
             for j in range(found):
                 if math.isinf(inner[strip + j]):
-                    _add_answers(at(block, int(rows[j])), at(inner, j), parameters)
+                    _add_answers(at(block, rows[j]), at(inner, j), parameters)
     return 0.0

@@ -42,6 +42,7 @@ def make_family(
     title: str | None = None,
     cdf: Callable[..., Any] | None = None,
     ppf: Callable[..., Any] | None = None,
+    mean: Callable[..., Any] | None = None,
     starts: Callable[[Pilot], Sequence[dict[str, float]]] | None = None,
     defaults: Callable[[Pilot], Mapping[str, Default]] | None = None,
     kernel: Kernel | None = None,
@@ -63,6 +64,8 @@ def make_family(
         `Proportion()`, for the open unit interval; `Counts()`; or `Real()`.
     cdf, ppf
         Called in the same way. They make residuals, simulation and intervals quicker.
+    mean
+        `mean(**parameters)`, where that is not mu. It makes predictions quicker.
     starts
         From a `Pilot`: a list of dicts, each with a value for every parameter but mu.
     defaults
@@ -84,7 +87,8 @@ def make_family(
     if getattr(support, "zero", False) or getattr(support, "one", False):
         raise PropregError(f"Make {name} without masses. `zero_formula` and `one_formula` add them when it is fitted.")
     parameters = tuple(parameters)
-    formulas = Formulas(support, tuple(each.name for each in parameters), log_density, cdf, ppf, first == "mean")
+    mean = mean or (_mu_as_mean if first == "mean" else None)
+    formulas = Formulas(support, tuple(each.name for each in parameters), log_density, cdf, ppf, mean)
     guesses = _Guesses(formulas, parameters, starts, defaults)
     _try_out(name, formulas, first, guesses)
     on_intervals = NumericalKernel(formulas.log_probability, parameters, support, on_intervals=True)
@@ -101,6 +105,10 @@ def make_family(
         first=first,
         prediction="mean" if first == "mean" or support.bounded else "mu",
     )
+
+
+def _mu_as_mean(mu: np.ndarray, trials: np.ndarray | float = 1.0, **_others: np.ndarray) -> np.ndarray:
+    return mu * trials
 
 
 @dataclass(frozen=True)
@@ -153,7 +161,7 @@ class _Guesses:
 
 
 def _try_out(name: str, formulas: Formulas, first: First, guesses: _Guesses) -> None:
-    """An error unless the density can be called, adds up to 1, and agrees with `first`, `cdf` and `ppf`."""
+    """An error unless the density can be called, adds up to 1, and agrees with `first` and the other functions."""
     bare = Formulas(formulas.support, formulas.names, formulas.log_density)
     trials, levels = _TRIALS if formulas.support.counts else 1.0, np.array([[0.2], [0.7]])
     try:
@@ -166,6 +174,8 @@ def _try_out(name: str, formulas: Formulas, first: First, guesses: _Guesses) -> 
         if first != "location" and not (first == "median" and law.discrete):
             found = law.mean() if first == "mean" else law.ppf(0.5)
             gaps[f"mu is not its {first}, as `first` says"] = (found - _TRIED_AT * trials) / spread
+        if formulas.mean is not None:
+            gaps["its density and `mean` disagree"] = (given.mean() - law.mean()) / spread
     except Exception as error:  # The functions are the user's, and can fail in any way.
         raise PropregError(
             f"The functions of the {name} family failed when tried ({type(error).__name__}: {error}). Each takes y and "

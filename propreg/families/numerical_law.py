@@ -1,6 +1,7 @@
 """The rest of a distribution from its density alone, by quadrature or by summing."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,7 @@ from scipy import special
 from propreg.errors import PropregError
 from propreg.families.laws import Law, search_quantile
 from propreg.families.supports import INTERIOR, Support
+from propreg.numerics.tails import CANCELLED
 
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(10)
 # The panels' edges in u, where t = centre + scale sinh(u). They are short where a light tail falls, and reach 5e12
@@ -25,20 +27,22 @@ _LOGITS = (-700.0, 36.0)
 _WIDEST = 1.0
 # An expectation does not exist if the outermost panels give more than this share of it.
 _DIVERGES = 1e-2
-_MOST_STEPS, _TOLERANCE = 60, 1e-12
+_QUADRATURE_ERROR = 1e-7
+# Newton's error is about the square of its last step.
+_MOST_STEPS, _LAST_STEP = 60, 1e-6
 _MOST_TRIALS = 100_000
 
 
 @dataclass(frozen=True)
 class Formulas:
-    """A family's functions of (y or q, **parameters). Those that are None are found numerically."""
+    """A family's functions, which take its parameters by name. Those that are None are found numerically."""
 
     support: Support
     names: tuple[str, ...]
     log_density: Callable[..., Any]
     cdf: Callable[..., Any] | None = None
     ppf: Callable[..., Any] | None = None
-    mu_is_mean: bool = False
+    mean: Callable[..., Any] | None = None
 
     def law(self, values: Mapping[str, Any]) -> "NumericalLaw":
         """`Family.law`."""
@@ -48,7 +52,7 @@ class Formulas:
     def log_probability(self, low: np.ndarray, high: np.ndarray, **values: Any) -> np.ndarray:
         """For a `NumericalKernel` on intervals. It is NaN where the interval is so narrow that the tails cancel."""
         below, within, above = self.law(values).split(low, high)
-        narrow = (within < 1e-4 * np.minimum(below, above)).any(axis=0) & np.isfinite(high - low)
+        narrow = (within < CANCELLED * np.minimum(below, above)).any(axis=0) & np.isfinite(high - low)
         return np.where(narrow, np.nan, np.log(np.maximum(within, 1e-300)))
 
 
@@ -66,12 +70,12 @@ class NumericalLaw(Law):
         with np.errstate(all="ignore"):
             return np.exp(np.fmax(self._call(self.formulas.log_density, y), -np.inf))
 
+    @abstractmethod
     def total(self) -> Any:
         """What the density adds up to, which should be 1."""
-        raise NotImplementedError
 
     def mean(self) -> Any:
-        return self.values["mu"] * self.values.get("trials", 1.0) if self.formulas.mu_is_mean else super().mean()
+        return super().mean() if self.formulas.mean is None else self.formulas.mean(**self.values)
 
 
 class _Integrated(NumericalLaw):
@@ -133,7 +137,13 @@ class _Integrated(NumericalLaw):
         for inner, mass in zip(self._edges[order][1:], self._masses[order], strict=True):
             beyond = inner >= u if upper else inner <= u
             whole, edge = whole + beyond * mass, np.where(beyond, inner, edge)
-        return np.minimum((whole + np.abs(self._integral(edge, u))) / self.total(), 1.0)
+        return np.minimum(whole + np.abs(self._integral(edge, u)) + upper * self._unreached, 1.0)
+
+    @cached_property
+    def _unreached(self) -> Any:
+        """The mass that the panels miss. For a proportion it lies nearer to 1 than a double can tell."""
+        missing = 1 - self.total()
+        return np.where(self.formulas.support.bounded & (missing > _QUADRATURE_ERROR), missing, 0.0)
 
     def _within_support(self, y: Any, upper: bool) -> Any:
         low, high = self.formulas.support.limits
@@ -158,7 +168,7 @@ class _Integrated(NumericalLaw):
 
     def _inverted(self, q: Any) -> Any:
         """Newton's method within the quantile's panel, with bisection where a step would leave the bracket."""
-        wanted, start, stop = q * self.total(), self._edges[0], self._edges[1]
+        wanted, start, stop = q * (self.total() + self._unreached), self._edges[0], self._edges[1]
         for mass, edge, after in zip(self._masses, self._edges[1:], self._edges[2:], strict=False):
             passed = (stop == edge) & (wanted > mass)
             wanted, start, stop = wanted - passed * mass, np.where(passed, edge, start), np.where(passed, after, stop)
@@ -169,18 +179,20 @@ class _Integrated(NumericalLaw):
             with np.errstate(all="ignore"):
                 moved = u - miss / self._at(u)[1]
             before, u = u, np.where((moved >= low) & (moved <= high), moved, (low + high) / 2)
-            if not np.any(np.abs(u - before) > math.sqrt(_TOLERANCE)):
+            if not np.any(np.abs(u - before) > _LAST_STEP):
                 break
         return self._at(u)[0]
 
     def expect(self, function: Callable[[Any], Any]) -> Any:
+        if self.formulas.support.bounded:
+            # Measured from its value at 1, the function gives no say to the mass that is too near 1 to be integrated.
+            top = function(np.ones(self._edges.shape[1:]))
+            return top + sum(self._panels(lambda y: function(y) - top))
         first, *others, last = self._panels(function)
         with np.errstate(invalid="ignore"):
-            result, size = first + sum(others) + last, sum(map(np.abs, others))
-            if not self.formulas.support.bounded:
-                outer = [np.where(np.abs(each) > _DIVERGES * size, each * np.inf, 0.0) for each in (first, last)]
-                result = result + outer[0] + outer[1]
-        return result / self.total()
+            size = sum(map(np.abs, others))
+            first, last = (np.where(np.abs(each) > _DIVERGES * size, each * np.inf, each) for each in (first, last))
+            return first + sum(others) + last
 
 
 class _Summed(NumericalLaw):

@@ -11,7 +11,7 @@ from propreg.numerics.memory import DOUBLES, Pointer, call, on_stack
 from propreg.numerics.special import log
 from propreg.numerics.tails import NO_TAIL, between, log_complement, unless_cancelled
 
-_TOLERANCE = 1e-12
+_TOLERANCE = 1e-11
 # At the mean the fraction needs about 3 phi^(1/3) steps, and far fewer elsewhere. This many serve up to phi = 1e9.
 _MOST_STEPS = 3000
 # Keeps a shape's reciprocal, times the precision, within the doubles.
@@ -21,7 +21,7 @@ _IDLE = 1e-30
 # An interval is narrow if its width is less than this share of its distance from a bound.
 _NARROW = 1e-3
 # Where the tails cancel to less than this, not even the fraction's tolerance is left.
-_LOST = 1e-11
+_LOST = 1e-10
 
 
 @inlined

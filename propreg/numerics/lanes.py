@@ -127,6 +127,12 @@ def any_lane(_context: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def lane_bits(_context: Any, mask: Any) -> Any:
+    """An integer whose k-th bit is set if the k-th lane is."""
+    return types.int64(mask), _lowering(lambda b, value: b.zext(b.bitcast(value, ir.IntType(WIDTH)), ir.IntType(64)))
+
+
+@intrinsic
 def total(_context: Any, value: Any) -> Any:
     """The sum over the lanes."""
 
@@ -189,6 +195,20 @@ def _address(builder: Any, pointer: Any, index: Any) -> Any:
 def load(_context: Any, pointer: Any, index: Any) -> Any:
     """The WIDTH doubles from pointer[index] on."""
     return _lanes(pointer, types.intp), lambda _, builder, __, values: builder.load(_address(builder, *values), align=8)
+
+
+@intrinsic
+def gather(_context: Any, pointer: Any, places: Any) -> Any:
+    """pointer[places[k]] in the k-th lane. `places` points to WIDTH integers."""
+
+    def lower(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        lanes = _DOUBLES(None)
+        for k in range(WIDTH):
+            place = builder.load(builder.gep(values[1], [_INDEX(k)]))
+            lanes = builder.insert_element(lanes, builder.load(builder.gep(values[0], [place])), _INDEX(k))
+        return lanes
+
+    return _lanes(pointer, places), lower
 
 
 @intrinsic

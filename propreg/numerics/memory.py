@@ -27,6 +27,13 @@ doubles = _reader(DOUBLES)
 integers = _reader(types.CPointer(types.int64))
 
 
+@intrinsic
+def integers_at(_context: Any, pointer: Any) -> Any:
+    """The same memory, as integers."""
+    kind = types.CPointer(types.int64)
+    return kind(pointer), lambda c, builder, _, values: builder.bitcast(values[0], c.get_value_type(kind))
+
+
 def record_reader(dtype: np.dtype) -> Callable[..., Any]:
     """A compiled function (address, i) that gives the i-th record of a structured array."""
     kind = from_dtype(dtype)

@@ -119,7 +119,7 @@ def perturbed_responses(model: Model, positions: np.ndarray, delta: float) -> np
     if response.trials is not None:
         trials = response.trials[positions]
         successes = np.round(trials * perturb(response.y[positions] / trials, delta))
-        return np.column_stack([successes, trials - successes])
+        return successes if model.endog.ndim == 1 else np.column_stack([successes, trials - successes])
     if model.link.name == "identity":
         raise PropregError(
             f"`delta` moves a proportion, and the {model.family.name} family's response has no bounds. "
