@@ -229,6 +229,7 @@ def test_a_factor_keeps_the_contrasts_that_it_has_in_r(factor, from_lm):
     [
         (text() + "1473.8,Total,0.5,\n", "line 11 ('Total')"),
         (text() + "Mean,,0.2,\nSD,,0.03,\n", "line 11 ('Mean'), line 12 ('SD')"),
+        (text() + text(DATA.describe().reset_index(names="club")[["lbm", "club", "fat"]], header=False), "line 11"),
         (text() + "184,None,0.2,Average:\n", "line 11 ('Average:')"),
         (text().replace("late\n", "late\n99,Subtotal,0.5,\n"), "line 5 ('Subtotal')"),
         (text().replace("remark\n", "remark\n99,Grand Total,0.5,\n"), "line 2 ('Grand Total')"),

@@ -16,7 +16,10 @@ _CLEAR = re.compile(
     re.IGNORECASE,
 )
 #: Labels that may be data too: SD is South Dakota, and Max is a name.
-_DOUBTFUL = re.compile(r"(?:s\.?d|s\.?e|sem|cv|n|count|all|m(?:in|ax)(?:imum)?|median|variance)\W*", re.IGNORECASE)
+_DOUBTFUL = re.compile(
+    r"(?:s\.?[de]|std|sem|cv|iqr|n|count|all|m(?:in|ax)(?:imum)?|range|median|var(?:iance)?|(?:25|50|75)%)\W*",
+    re.IGNORECASE,
+)
 #: As in the "North Total" of a pivot table.
 _PARTIAL = re.compile(rf"(?:{_TOTAL}|mean|average|sum)\b.*|.*\b(?:{_TOTAL}|mean|average)\W*", re.IGNORECASE)
 
@@ -31,7 +34,7 @@ def without_summaries(table: pd.DataFrame, unit: str, path: str) -> pd.DataFrame
     suspect: dict[int, str] = {}
     for _, column in table.select_dtypes(["string", "object", "category"]).items():
         labels = column.dropna().astype(str).str.strip()
-        labels = labels[labels.str.contains("[A-Za-z]")]
+        labels = labels[labels.str.contains("[A-Za-z%]")]
         for label, count in labels.value_counts().items():
             is_clear = _CLEAR.fullmatch(label)
             if count == 1 and (is_clear or _DOUBTFUL.fullmatch(label)):
