@@ -204,7 +204,8 @@ def test_rs_special_columns(name):
     np.testing.assert_array_equal(table["big"].astype(float), [7, -3, np.nan, 2e9, 0, 1])
     np.testing.assert_allclose(table["scaled"], (np.arange(6) - 2.5) / np.sqrt(3.5))
     assert table["sex"].cat.categories.tolist() == ["male", "female"]
-    for column, cause in (("pair", "matrix"), ("items", "list")):
+    assert table["answer"].tolist() == ["no", "<NA>", "yes"] * 2
+    for column, cause in (("pair", "matrix"), ("words", "matrix"), ("items", "list")):
         with pytest.raises(pr.PropregError, match=f"'{column}' .*{cause}"):
             read(None, f"y ~ {column}", SAVED / name)
 

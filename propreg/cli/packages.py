@@ -56,7 +56,7 @@ def _labelled(name: str, codes: pd.Series, labels: Mapping[float, str], as_facto
         texts = [f"{text} ({code})" if texts.count(text) > 1 else text for text, code in zip(texts, found, strict=True)]
         return pd.Series(pd.Categorical(codes, found).rename_categories(texts), codes.index)
     if texts and pd.api.types.is_numeric_dtype(codes):
-        pairs = listed(f"{code:g} for {labels[code]!r}" for code in found if code in labels)
+        pairs = listed(f"{code:g} for {str(labels[code])!r}" for code in found if code in labels)
         message = f"Column {name!r} is read as numbers, among them {pairs}."
         if len(texts) == len(found):
             say("note", f"{message} Write factor({name}) for its labels.")
@@ -95,19 +95,25 @@ class _RColumn:
 def _r(kind: str, file: io.BytesIO, _path: Path) -> dict[str, Stored]:
     import rdata
 
-    usual = rdata.conversion.DEFAULT_CLASS_MAP
     constructors = {
-        "factor": lambda codes, attributes: _RColumn(usual["factor"](codes, attributes), attributes),
-        "ordered": lambda codes, attributes: _RColumn(usual["ordered"](codes, attributes), attributes),
+        "factor": partial(_r_factor, False),
+        "ordered": partial(_r_factor, True),
         "haven_labelled": _r_labelled,
         "integer64": _r_integer64,
-        "data.frame": partial(_r_frame, usual["data.frame"]),
+        "data.frame": partial(_r_frame, rdata.conversion.DEFAULT_CLASS_MAP["data.frame"]),
     }
     found = getattr(rdata, f"read_{kind}")(file, constructor_dict=constructors)
     objects = found if isinstance(found, dict) else {"": found}
     if not (frames := {str(name): each for name, each in objects.items() if isinstance(each, Stored)}):
         raise TypeError("it holds no data frame")
     return frames
+
+
+def _r_factor(ordered: bool, codes: np.ndarray, attributes: Attributes) -> _RColumn:
+    """The codes count from 1. addNA() makes a level of NA itself."""
+    levels = ["<NA>" if level is None else str(level) for level in attributes["levels"]]
+    positions = pd.Series(codes).fillna(0).to_numpy(int) - 1
+    return _RColumn(pd.Categorical.from_codes(positions, levels, ordered), attributes)
 
 
 def _r_labelled(values: np.ndarray, attributes: Attributes) -> _RColumn:
@@ -125,10 +131,11 @@ def _r_integer64(values: np.ndarray, _attributes: Attributes) -> pd.arrays.Integ
 
 def _r_frame(construct: Callable[..., pd.DataFrame], columns: Mapping[str, Any], attributes: Attributes) -> Stored:
     stored, plain = Stored(pd.DataFrame(), labels_make_factors=False), {}
+    rows = len(construct({}, attributes))
     for name, given in ((str(name), each) for name, each in columns.items()):
         column = given if isinstance(given, _RColumn) else _RColumn(given, {})
         shape = getattr(column.values, "shape", ())
-        if not shape or shape[1:] not in ((), (1,)):
+        if shape not in ((rows,), (rows, 1)):
             stored.unusable[name] = "is a matrix or a list. Give each of its columns a name of its own."
             plain[name] = np.nan
             continue

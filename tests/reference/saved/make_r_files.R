@@ -12,6 +12,8 @@ survey$age <- labelled(c(31, -99, 45, 998, 52, 28), c(refused = -99), na_values 
 survey$sex <- labelled(c(1, 2, 2, 1, 2, 1), c(male = 1, female = 2))
 survey$scaled <- scale(1:6)
 survey$pair <- cbind(a = 1:6, b = 6:1)
+survey$words <- matrix(letters[1:12], 6)
+survey$answer <- addNA(factor(c("no", NA, "yes", "no", NA, "yes")))
 survey$items <- as.list(1:6)
 survey$big <- integer64(c(7L, -3L, NA, 2000000000L, 0L, 1L))
 survey$sum <- with_contrasts(contr.sum(3))
