@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -295,7 +295,7 @@ class Fit(Estimated):
         self,
         variables: Names,
         by: Names | pd.Series | None = None,
-        compare: str | Mapping[str, ArrayLike | Mapping[Any, float]] = "pairwise",
+        compare: str | Mapping[str, ArrayLike | Mapping[Hashable, float]] = "pairwise",
         scale: str = "difference",
         adjust: str | None = None,
         *,
@@ -396,7 +396,7 @@ class Fit(Estimated):
 
         return diagnostics(self)
 
-    def plot(self, kind: str = "fit", ax: Axes | None = None, **options: Any) -> Axes:
+    def plot(self, kind: str = "fit", ax: Axes | None = None, **options: object) -> Axes:
         """Draw one picture on `ax`, or on a new figure, and return the matplotlib Axes.
 
         Parameters

@@ -137,6 +137,16 @@ def test_the_three_populations():
         fit.means("f", at={"g": "Z"}, population=False)
 
 
+def test_an_empty_cell_gives_nan_with_the_reason():
+    fit = quick("y ~ arm * visit", TRIAL.query("arm != 'c' or visit != 'v4'"), "beta", method="ml")
+    with pytest.warns(pr.DataWarning, match="cannot estimate c - a, c - b.*empty cell"):
+        assert fit.contrasts("arm", adjust="holm").pvalue.isna().tolist() == [False, True, True]
+    assert fit.means("arm", at={"visit": ["v1", "v2"]}).notna().all(axis=None)
+    assert fit.anova(2).df.tolist() == [2, 3, 5]
+    with pytest.warns(pr.DataWarning, match="no Wald test of arm, visit"):
+        assert fit.anova(3).statistic.isna().tolist() == [True, True, False]
+
+
 def test_a_quantile_can_be_averaged():
     fit = fitted("vib", "ml")
     expected = fit.predict({"f": list("abc"), "x": [1, 1, 1]}, "quantile", q=0.9)

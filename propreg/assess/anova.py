@@ -80,7 +80,7 @@ def _tests(fit: Estimated, predictor: Predictor, design: Design, third: bool) ->
     W(term and those that contain it) - W(those that contain it).
     """
     variables, own = fit.model.frame.encoder.term_variables(predictor.name), predictor.matrix()
-    coefficients = fit.theta.evaluate(lambda thetas: thetas[:, predictor.span])
+    coefficients = fit.theta.uncertain(fit.theta.probes_without_groups()[:, predictor.span])
     # Each of the design's columns, as a direction in theta.
     directions = np.linalg.solve(own.T @ own, own.T @ design.matrix)
     errors = pd.Series(fit.theta.reported_se(), fit.model.names)[list(predictor.names)].to_numpy()
@@ -97,6 +97,9 @@ def _tests(fit: Estimated, predictor: Predictor, design: Design, third: bool) ->
         with_term, without = dropping([term, *containing]), dropping(containing)
         own_errors = errors[predictor.design_in(None).terms.get(term, slice(0))]
         regular = not np.isnan(own_errors).any() and with_term.df > without.df
+        if third and any(parts < theirs for theirs in variables.values()):
+            # With an empty cell, the average over the other factors that type III tests has no estimate.
+            regular &= with_term.df == design.terms[term].stop - design.terms[term].start
         statistic = max(with_term.statistic - without.statistic, 0) if regular else np.nan
         yield term, TermTest(statistic, with_term.df - without.df)
 

@@ -35,6 +35,10 @@ class MixedEstimate(WaldEstimate):
         effects = np.pad(STEP * self._conditional.directions(most), [(0, 0), (latent.start, 0)])
         return np.vstack([parameters, effects])
 
+    def probes_without_groups(self, rows: int = 1, cost: int = 1) -> np.ndarray:
+        moves = super()._moves(rows, cost)
+        return self.point + np.vstack([np.zeros(self.model.size), moves, -moves])
+
     def effect_intervals(self, tail: float) -> np.ndarray:
         estimates = self.point[self.model.layout.latent]
         sds = self._conditional.sds(self._maximum.covariance)

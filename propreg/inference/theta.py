@@ -73,6 +73,10 @@ class ThetaEstimate(ABC):
     def probes(self, rows: int = 1, cost: int = 1) -> np.ndarray:
         """The thetas at which a function must be known, for `uncertain`. See `draw_count` for the arguments."""
 
+    def probes_without_groups(self, rows: int = 1, cost: int = 1) -> np.ndarray:
+        """`probes` for a function that no level's group effects enter, which may need fewer."""
+        return self.probes(rows, cost)
+
     @abstractmethod
     def uncertain(self, values: np.ndarray) -> Uncertain:
         """The quantities that have these values at the `probes`, shaped (probe, quantity)."""

@@ -68,7 +68,9 @@ class Measure:
 
     def probes(self, rows: int) -> np.ndarray:
         """The thetas at which averages over this many rows are taken."""
-        return self.fit.theta.probes(rows, self.effects.cost if self.q is None else QUANTILE_COST)
+        theta = self.fit.theta
+        probes = theta.probes if self.effects is Effects.OWN else theta.probes_without_groups
+        return probes(rows, self.effects.cost if self.q is None else QUANTILE_COST)
 
     def average(self, rows: Rows, shares: sparse.csc_array, thetas: np.ndarray) -> np.ndarray:
         """The sums of the rows' predictions with each line of `shares` for weights, shaped (theta, line)."""

@@ -43,7 +43,7 @@ def tabulated(
         table.attrs["reason"] = (
             f"The design cannot estimate {listed(index[lacking])}, so the table has NaN there: the average takes in a "
             "combination of values that the fitted rows leave undetermined, such as an empty cell. Choose levels "
-            "that occur together with `at`, or drop the interaction."
+            "that occur together with `at`, drop the interaction, or for nested factors use average='rows'."
         )
         warn(table.attrs["reason"], DataWarning)
     return table

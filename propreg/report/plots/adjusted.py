@@ -65,9 +65,11 @@ def means(
     """The first variable along the axis, and a line for each level of the others."""
     model, settings = fit.model, checked_at(fit.model, at)
     if not (names := checked_columns(model, variables, "variables")):
-        usual, factors = _factors_first(model)
+        usual, _ = _factors_first(model)
         taken = [] if by is None or isinstance(by, pd.Series) else several(by)
-        names = [name for name in usual if name not in taken][: 2 if factors > 1 and by is None else 1] or usual[:1]
+        first, *others = [name for name in usual if name not in taken] or usual
+        few = [name for name in others if by is None and 1 < len(reference_values(model, name)) <= len(COLOURS)]
+        names = [first, *few[:1]]
     if data and type not in (None, "mean", "mu", "quantile"):
         raise PropregError(f"The data are not on the scale of type={type!r}. Leave out `data` or `type`.")
     axis = Abscissa.of(model, names[0])
