@@ -41,12 +41,13 @@ def doubts(model: Model, theta: np.ndarray) -> Doubts:
         outer = likelihood.each_row(theta, "outlier")[0]
     else:
         # The part of a row's density that the plain family inside this one cannot account for.
-        whole, core = model.regular_likelihood.each_row(np.array([theta, _plain(model, theta)]), "logp")
+        whole, core = model.regular_likelihood.each_row(np.array([theta, with_plain_tails(model, theta)]), "logp")
         outer = -np.expm1(np.minimum(core - whole, 0))
     return Doubts(stray, stray + (1 - stray) * np.nan_to_num(outer))
 
 
-def _plain(model: Model, theta: np.ndarray) -> np.ndarray:
+def with_plain_tails(model: Model, theta: np.ndarray) -> np.ndarray:
+    """Theta with the parameters that shape the tails at their values in the plain family."""
     plain = theta.copy()
     for predictor in model.predictors:
         if predictor.parameter.reduced is not None:

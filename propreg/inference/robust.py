@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from propreg.inference.discounting import SURELY_STRAY, objection
+from propreg.inference.discounting import SURELY_STRAY, objection, with_plain_tails
 from propreg.inference.ml.optima import CONVERGED, Choice, best_peak, distinct_starts
 from propreg.inference.ml.surfaces import rough_optimum
 from propreg.model.model import Model
@@ -25,6 +25,8 @@ _TRIAL_SHARE = 0.1
 _CERTAIN, _NEVER = 1 - 1e-12, 1e-300
 # The gain in log-likelihood for which the strays' share is raised: what AIC asks of one more parameter.
 _WORTHWHILE = 1.0
+# Before any search, at these shares: a gain that hints at a worthwhile one, and a loss that a search could make good.
+_SHARES_TO_TRY, _HINT, _NEAR_ENOUGH = (0.01, 0.07), 0.2, 3.0
 
 
 class Settled(NamedTuple):
@@ -116,10 +118,34 @@ def _starts_at(model: Model, theta: np.ndarray) -> list[np.ndarray]:
 
 def _with_best_share(model: Model, pool: ThreadPoolExecutor) -> _Candidate:
     """The strays' share is the least, or that which a high-breakdown fit sets aside if that fits clearly better."""
-    trial = _high_breakdown_fit(model, pool)
-    least = _Candidate(trial.model, best_peak(trial.model, pool))
-    raised = _raised(trial, least.choice.highest, pool)
+    trial = _high_breakdown_fit(model, pool) if _strays(model).remote else None
+    model = trial.model if trial else model
+    least = _Candidate(model, best_peak(model, pool))
+    if trial is None and len(distinct_starts(model)) == 1 and not _hints_at_strays(least):
+        return least
+    raised = _raised(trial or _high_breakdown_fit(model, pool), least.choice.highest, pool)
     return least if raised is None else _Candidate(raised, best_peak(raised, pool))
+
+
+def _hints_at_strays(fit: _Candidate) -> bool:
+    """Whether more strays would help as things stand, or do nearly as well as the family's own tails.
+
+    This look spares most data the search for a better share.
+    """
+    model, theta = fit.model, fit.choice.peak.x
+    own, plain = model.regular_likelihood.each_row(np.array([theta, with_plain_tails(model, theta)]), "logp")
+    stray = _strays(model).law.log_density(model.family.support, model.response)
+    shares = np.array([1 / model.total_weight, *_SHARES_TO_TRY]).clip(max=_TRIAL_SHARE)[:, None]
+
+    def best_with_strays(logp: np.ndarray) -> float:
+        # log((1 - e) f + e g) = log g + log(e + (1 - e) f / g)
+        ratios = np.exp(np.minimum(logp - stray, 700))
+        return float(model.copies @ stray + (np.log(shares + (1 - shares) * ratios) @ model.copies).max())
+
+    baseline = model.copies @ own
+    if not best_with_strays(own) < baseline + _HINT:
+        return True
+    return not fit.choice.reduced and best_with_strays(plain) > baseline - _NEAR_ENOUGH
 
 
 def _with_latent_effects(model: Model, pool: ThreadPoolExecutor) -> Model:

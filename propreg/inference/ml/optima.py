@@ -135,9 +135,13 @@ def _objective(model: Model, pool: ThreadPoolExecutor) -> Objective:
 
 def _plain_starts(model: Model) -> list[np.ndarray]:
     """With strays the plain family has several optima too: with some rows set aside, and with all rows fitted."""
-    if model.allowance.strays is None:
+    strays = model.allowance.strays
+    if strays is None:
         return model.starts[:1]
-    return distinct_starts(model) if model.allowance.held else [model.starts[0], model.plain_start]
+    if model.allowance.held:
+        return distinct_starts(model)
+    expected = strays.remote or strays.share * model.total_weight > 0.5
+    return [model.starts[0], model.plain_start] if expected else [model.plain_start]
 
 
 def _nested_optimum(model: Model, surface: Surface, box: Box) -> list[np.ndarray]:
