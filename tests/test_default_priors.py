@@ -8,6 +8,7 @@ import pytest
 from simulated import beta_draws, line
 
 import propreg as pr
+from propreg.model.prior import JointPrior
 
 METHODS = ["nuts", "ml"]
 
@@ -79,3 +80,68 @@ def test_a_fit_that_rests_on_a_guard_says_so(method):
     data.loc[0, "y"] = 0.9
     assert "rests on a guard: phi" in " ".join(str(pr.propreg("y ~ x", data, method=method, seed=1)).split())
     assert "guard" not in str(pr.propreg("y ~ x", line(300, inflated=0.1), method=method, seed=1))
+
+
+def log_prior_ratios(fit, coefficients):
+    """The log-prior at each row of the mean's coefficients, less that at the first."""
+    mean, prior = fit.model.predictors[0], JointPrior(fit.model)
+    factors = [each for each in prior.factors if each.start == 0]
+    standard = [(coefficients @ mean.basis.root.T @ each.weights - each.prior.mean) / each.prior.sd for each in factors]
+    log_prior = -0.5 * np.square(standard).sum(axis=0)
+    return log_prior - log_prior[0]
+
+
+def rare_level():
+    """0 successes in 5 rows, beside a tenth of 995."""
+    return pd.DataFrame(
+        {
+            "y": np.r_[np.zeros(5), np.arange(995) % 10 == 0],
+            "arm": ["rare"] * 5 + ["common"] * 995,
+            "x": np.arange(1000) % 3,
+        }
+    )
+
+
+def test_the_prior_does_not_widen_for_a_rare_level():
+    fit = pr.propreg("y ~ arm", rare_level(), "binomial", seed=1)
+    low, high = fit.conf_int().loc["arm[T.rare]"]
+    assert -9 < low < -5 and 0.5 < high < 2
+
+
+@pytest.mark.parametrize("terms", ["arm", "arm * x", "I(1 * (arm == 'rare')) + x + offset(x / 2)"])
+def test_merging_binary_rows_leaves_the_prior_as_it_is(terms):
+    rows = rare_level()
+    counts = rows.groupby(["arm", "x"], as_index=False).y.agg(["sum", "size"])
+    weighted = rows.value_counts().reset_index()
+    fits = [
+        pr.propreg(f"y ~ {terms}", rows, "binomial", method="ml"),
+        pr.propreg(f"y ~ {terms}", weighted, "binomial", method="ml", weights="count"),
+        pr.propreg(f"cbind(sum, size - sum) ~ {terms}", counts, "binomial", method="ml"),
+    ]
+    coefficients = np.random.default_rng(0).normal(0, 3, (8, len(fits[0].params)))
+    for merged in fits[1:]:
+        np.testing.assert_allclose(log_prior_ratios(merged, coefficients), log_prior_ratios(fits[0], coefficients))
+
+
+@pytest.mark.parametrize("family", ["beta", "vib"])
+def test_merging_equal_rows_by_weights_changes_no_answer(family):
+    merged = line(40, inflated=0.1).assign(w=lambda rows: np.where(rows.f == "a", 1, 4))
+    rows = merged.loc[merged.index.repeat(merged.w)]
+    one, other = (
+        pr.propreg("y ~ x + f", rows, family, method="ml"),
+        pr.propreg("y ~ x + f", merged, family, method="ml", weights="w"),
+    )
+    np.testing.assert_allclose([one.params, one.bse], [other.params, other.bse], rtol=1e-4)
+    coefficients = np.random.default_rng(0).normal(0, 1, (8, 4))
+    np.testing.assert_allclose(log_prior_ratios(one, coefficients), log_prior_ratios(other, coefficients), atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("terms", "recoded"), [("f + x", "x + C(f, contr.sum)"), ("f * h", "0 + f:h"), ("f * x", "0 + f + f:x")]
+)
+def test_the_prior_does_not_depend_on_a_factors_coding(terms, recoded):
+    data = line(90).assign(h=np.where(np.arange(90) < 20, "few", "many"))
+    one, other = (pr.propreg(f"y ~ {each}", data, "beta", method="ml") for each in (terms, recoded))
+    coefficients = np.random.default_rng(0).normal(0, 2, (8, one.model.exog.shape[1]))
+    same = np.linalg.lstsq(other.model.exog, one.model.exog @ coefficients.T)[0].T
+    np.testing.assert_allclose(log_prior_ratios(one, coefficients), log_prior_ratios(other, same), atol=1e-6)

@@ -1,7 +1,5 @@
 """Wald and likelihood-ratio tests, against statsmodels and against exact invariances."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,9 +34,7 @@ def fit(data):
 
 @pytest.fixture(scope="module")
 def peer(data):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return BetaModel.from_formula("y ~ g + x + g:x", data, exog_precision_formula="z").fit(method="newton", disp=0)
+    return BetaModel.from_formula("y ~ g + x + g:x", data, exog_precision_formula="z").fit(method="newton", disp=0)
 
 
 @pytest.fixture(scope="module")
@@ -165,9 +161,7 @@ def test_too_few_clusters_give_no_joint_test(data):
 
 
 def test_the_likelihood_ratio_is_that_of_statsmodels(data, fit, peer):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        expected = 2 * (peer.llf - BetaModel.from_formula("y ~ g + x", data).fit(method="newton", disp=0).llf)
+    expected = 2 * (peer.llf - BetaModel.from_formula("y ~ g + x", data).fit(method="newton", disp=0).llf)
     assert fit.lr_test(ml("y ~ g + x", data)) == pytest.approx((expected, stats.chi2.sf(expected, 3), 3), abs=1e-6)
 
 

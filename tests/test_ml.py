@@ -77,7 +77,6 @@ def test_an_offset_in_another_formula_shifts_its_coefficient():
     assert moved.llf == pytest.approx(plain.llf)
 
 
-@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("cov_type", ["HC0", "CR1"])
 def test_sandwiches_match_statsmodels(cov_type):
     data = line(200, inflated=0.2).assign(g=np.arange(200) % 17)

@@ -29,6 +29,13 @@ def test_posterior_means_and_waic(row, rowers):
     assert float(fit.waic(penalty=1)) == pytest.approx(row["waic1"], abs=0.5)
     assert float(fit.waic()) == pytest.approx(row["waic2"], abs=0.5)
 
+    # The printed means have three decimals, and the Monte Carlo error of the paper's own, shorter run.
+    printed = pd.Series(row["paper_mean"])
+    assert ((fit.params - printed).abs() < 0.0005 + 0.15 * pd.Series(row["sd"]))[printed.index].all()
+    # Table 2 is headed WAIC1 but holds the variance form, which is the noisier of the two.
+    penalty, tolerance = (1, 0.3) if row["table"] == 1 else (2, 0.8)
+    assert float(fit.waic(penalty=penalty)) == pytest.approx(row["paper_waic"], abs=tolerance)
+
 
 @pytest.mark.parametrize(
     ("dropped", "phi", "k_male", "k_female"),

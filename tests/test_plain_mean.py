@@ -44,5 +44,5 @@ def test_clean_data_get_no_note(family):
 
 def test_a_failing_comparison_leaves_the_summary_whole(monkeypatch):
     fit = pr.propreg("y ~ x", clusters(), "fb", method="ml")
-    monkeypatch.setattr(plain_mean, "maximise", lambda *_: 1 / 0)
+    monkeypatch.setattr(plain_mean, "estimate", lambda *_: 1 / 0)
     assert "Intercept" in str(fit) and "plain mean (" not in str(fit)

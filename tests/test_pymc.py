@@ -16,6 +16,7 @@ import propreg as pr
 from propreg import bridges
 from propreg.families import FAMILIES, find_family
 from propreg.formula import build_frame
+from propreg.inference.fitted_model import as_fitted
 from propreg.inference.mcmc.convergence import measure
 from propreg.inference.mcmc.modes import find_modes
 from propreg.model.allowance import Allowance
@@ -63,7 +64,7 @@ def response_for(name):
 def model_of(formula, family, others=None, weights=None, data=None, **options):
     frame = build_frame(formula, table() if data is None else data, others or {}, weights=weights)
     masses = tuple(end for end in ("zero", "one") if end in (others or {}))
-    return Model(frame, find_family(family, masses), {"mu": formula}, **options)
+    return as_fitted(Model(frame, find_family(family, masses), {"mu": formula}, **options))
 
 
 STATED = {"x": Uniform(-1, 2), "z": Gamma(2, 3), "Intercept": StudentT(3), "alpha": Beta(2, 5), "phi": Normal(9, 50)}
@@ -119,6 +120,18 @@ def test_the_graph_has_the_default_engines_density_and_gradient(case):
     found = direction @ jacobian(u) @ function(**values_at(u))[1] + jacobians_slope
     assert found == pytest.approx(direction @ slopes[0], rel=1e-5, abs=1e-4)
     np.testing.assert_allclose(theta(**values_at(u)), posterior.thetas(points)[0], rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + factor(g)", "y ~ 0 + x + factor(g)"])
+def test_the_graph_holds_a_large_factor(formula, monkeypatch):
+    monkeypatch.setattr("propreg.formula.large_factor.MANY_LEVELS", 12)
+    model = Model(build_frame(formula, table(), absorb=True), find_family("beta"), {"mu": formula})
+    graph, thetas = Graph(model, Posterior(model).prior), np.random.default_rng(0).uniform(1, 2, (1, model.size))
+    names = [name for name in ("Intercept", "x", "factor(g)", "phi") if name in graph.pymc.named_vars]
+    outputs = [graph.theta, graph.pymc["mu"], *(graph.pymc[name] for name in names)]
+    theta, mu, *reported = pytensor.function(graph.pymc.free_RVs, outputs)(**graph.values_at(thetas[0]))
+    np.testing.assert_allclose(np.hstack(reported), model.report(theta))
+    np.testing.assert_allclose(mu, special.expit(model.likelihood.each_row(theta, "eta")[0]))
 
 
 def assert_same_posterior(fit, default):

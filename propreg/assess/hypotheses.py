@@ -14,12 +14,14 @@ from scipy import linalg, special
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from propreg.arguments import several
+from propreg.assess.anova import level_test
 from propreg.assess.constraints import constraints
 from propreg.assess.nested_groups import holds_groups, ratio_pvalue
 from propreg.errors import ConvergenceWarning, DataWarning, PropregError, listed, unknown, warn
 from propreg.inference.estimated import Estimated, highest_likelihood
 from propreg.inference.estimates import Maximum
 from propreg.inference.options import MODEL_BASED
+from propreg.inference.wald import WaldEstimate
 from propreg.model.aliased import all_names
 from propreg.model.model import Model
 from propreg.model.predictors import Predictor
@@ -34,6 +36,15 @@ class LikelihoodRatio(NamedTuple):
     statistic: float
     pvalue: float
     df: float
+
+
+class _Linear(NamedTuple):
+    """Hypotheses as `slopes @ point + shifts`. The point is the parameters, and any levels that they involve."""
+
+    slopes: np.ndarray
+    shifts: np.ndarray
+    point: np.ndarray
+    covariance: np.ndarray
 
 
 class _NoTest(PropregError):
@@ -57,12 +68,12 @@ def t_test(fit: Estimated, hypotheses: Any) -> ContrastResults:
     """See `Fit.t_test`."""
     maximum = fit.theta.maximum("`t_test`")
     matrix, values = _constraints(fit, hypotheses)
-    slopes, shifts = _in_theta(fit, matrix)
-    effects = slopes @ maximum.theta[: slopes.shape[1]] + shifts
+    slopes, shifts, point, covariance = _in_theta(fit, matrix)
+    effects = slopes @ point + shifts
     if maximum.infinite is not None:
         with np.errstate(invalid="ignore"):
             effects += np.where(matrix != 0, matrix * maximum.infinite, 0).sum(axis=1)
-    sds = np.sqrt(np.maximum(np.sum(slopes @ maximum.covariance * slopes, axis=1), 0))
+    sds = np.sqrt(np.maximum(np.sum(slopes @ covariance * slopes, axis=1), 0))
     sds[matrix[:, ~maximum.regular].any(axis=1) | (sds == 0)] = np.nan
     z = np.where(_out_of_range(fit.model, matrix, values), np.nan, (effects - values) / sds)
     if math.isfinite(maximum.df):
@@ -110,10 +121,13 @@ def wald_test_terms(
         except _NoTest:
             chi2, df = math.nan, len(matrix)
         results.append((chi2, special.chdtrc(df, chi2), df))
-    smooths = {each.name: (each.statistic, each.pvalue, each.df) for each in fit.estimate.smooths}
+    apart = {each.name: (each.statistic, each.pvalue, each.df) for each in fit.estimate.smooths}
+    if (factor := fit.model.factor) is not None:
+        test = level_test(fit, factor)
+        apart[factor.coding["term"]] = test.statistic, special.chdtrc(test.df, test.statistic), test.df
     table = pd.DataFrame(
-        [*results, *smooths.values()],
-        [*(name for name, _ in tests), *smooths],
+        [*results, *apart.values()],
+        [*(name for name, _ in tests), *apart],
         ["statistic", "pvalue", "df_constraint"],
     )
     if math.isinf(fit.theta.df):
@@ -127,7 +141,8 @@ def _terms(model: Model) -> list[tuple[str, np.ndarray]]:
     """Each term of each formula, with the rows of R that pick its coefficients."""
     names, terms = np.array(all_names(model)), []
     for slot, predictor in enumerate(model.predictors):
-        if (design := predictor.design) is not None:
+        if not predictor.constant:
+            design = predictor.design_in(None)
             for term, columns in design.terms.items():
                 name = f"{predictor.name}_{term}" if slot else term
                 name = predictor.names[columns][0] if design.names[columns] == (term,) else name
@@ -135,21 +150,25 @@ def _terms(model: Model) -> list[tuple[str, np.ndarray]]:
     return terms
 
 
-def _in_theta(fit: Estimated, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """R params as slopes @ theta + shifts: exact for coefficients, and the delta method for a natural scale."""
-    layout, theta = fit.model.layout, fit.theta.maximum().theta
-    slopes, shifts = np.zeros((len(matrix), layout.n_parameters)), np.zeros(len(matrix))
-    slopes[:, layout.variance] = matrix[:, layout.places(layout.variance)]
-    for predictor in fit.model.predictors:
+def _in_theta(fit: Estimated, matrix: np.ndarray) -> _Linear:
+    """R params in terms of theta: exact for coefficients, and by the delta method for a natural scale."""
+    model, theta, on_levels = fit.model, fit.theta.point, np.zeros((len(matrix), 0))
+    if model.factor is not None:
+        matrix, on_levels = model.factor.unreported(matrix)
+    *by_predictor, on_variances = np.split(matrix, np.cumsum([len(each.names) for each in model.predictors]), axis=1)
+    slopes, shifts = [], np.zeros(len(matrix))
+    for predictor, own in zip(model.predictors, by_predictor, strict=True):
         span, jacobian = predictor.span, predictor.basis.inverse[: len(predictor.names)]
-        own = matrix[:, layout.places(span)]
-        if predictor.design is None:
+        if predictor.constant:
             jacobian = jacobian * predictor.link.rate(theta[span])
             # A boundary estimate can be infinite, and must not spoil the rows that leave it out.
             used = own[:, 0] != 0
             shifts[used] += own[used] @ (predictor.reported(theta) - jacobian @ theta[span])
-        slopes[:, span] = own @ jacobian
-    return slopes, shifts
+        slopes.append(own @ jacobian)
+    levels, count = np.flatnonzero(on_levels.any(axis=0)), model.layout.n_parameters
+    assert isinstance(fit.theta, WaldEstimate)
+    point, covariance = np.r_[theta[:count], theta[count + levels]], fit.theta.covariance_with(levels)
+    return _Linear(np.hstack([*slopes, on_variances, on_levels[:, levels]]), shifts, point, covariance)
 
 
 def _out_of_range(model: Model, matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -193,15 +212,13 @@ def _wald(fit: Estimated, matrix: np.ndarray, values: np.ndarray) -> tuple[float
             "the Wald statistic is not chi-square. Fit the simpler model, and use `lr_test` or `compare`."
         )
     kept = _independent(matrix, values)
-    slopes, shifts = _in_theta(fit, matrix[kept])
-    sds = np.sqrt(np.diag(maximum.covariance))
+    slopes, shifts, point, covariance = _in_theta(fit, matrix[kept])
+    sds = np.sqrt(np.diag(covariance))
     units = np.where(sds > 0, sds, 1)
     # The same hypotheses along orthonormal directions, whose covariance is as well conditioned as theta's.
     directions, root = np.linalg.qr((slopes * units).T)
-    gaps = directions.T @ (maximum.theta[: len(units)] / units) + linalg.solve_triangular(
-        root, shifts - values[kept], trans="T"
-    )
-    variances, axes = np.linalg.eigh(directions.T @ (maximum.covariance / np.outer(units, units)) @ directions)
+    gaps = directions.T @ (point / units) + linalg.solve_triangular(root, shifts - values[kept], trans="T")
+    variances, axes = np.linalg.eigh(directions.T @ (covariance / np.outer(units, units)) @ directions)
     if variances[0] < 1e-11:
         raise _NoTest(
             f"The covariance of these {len(kept)} hypotheses is singular, as it is with no more clusters than "
@@ -301,8 +318,13 @@ def _not_nested(large: Model, small: Model) -> list[str]:
     outside = []
     for big, little in zip(large.predictors, small.predictors, strict=True):
         (basis, offset), (columns, other_offset) = _spanned(big, large.nobs), _spanned(little, small.nobs)
+        if little.factor is not None:
+            # Effects at random lie in another design's span only if all effects do.
+            effects = np.random.default_rng(0).standard_normal(little.factor.width)
+            columns = np.column_stack([columns, effects[little.factor.levels(little.design_in(None))]])
         columns = np.column_stack([columns, other_offset - offset])
-        left = columns - basis @ np.linalg.lstsq(basis, columns)[0]
+        basis, left = _within_levels(big, basis), _within_levels(big, columns)
+        left = left - basis @ np.linalg.lstsq(basis, left)[0]
         sizes = np.linalg.norm(columns, axis=0)
         # Offsets that differ by rounding alone are the same.
         sizes[-1] += 1e-6 * np.linalg.norm(offset)
@@ -313,6 +335,13 @@ def _not_nested(large: Model, small: Model) -> list[str]:
 
 def _spanned(predictor: Predictor, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """A predictor's orthonormal columns and its offset."""
-    if (design := predictor.design) is None:
-        return np.ones((rows, 1)), np.zeros(rows)
-    return design.matrix @ predictor.basis.inverse, np.zeros(rows) if design.offset is None else design.offset
+    return predictor.matrix(), np.zeros(rows) if predictor.offset is None else predictor.offset
+
+
+def _within_levels(predictor: Predictor, columns: np.ndarray) -> np.ndarray:
+    """What the predictor's large factor, if it has one, cannot fit of the columns."""
+    if (factor := predictor.factor) is None:
+        return columns
+    design = predictor.design_in(None)
+    levels = factor.levels(design)
+    return columns - factor.cross(design, 1 / np.bincount(levels)[levels], columns)[levels]

@@ -144,7 +144,11 @@ def _refitted(model: Model, options: Options, weights: np.ndarray) -> Estimated:
     removed = names_of(make_plan(encoder.formula, encoder.others, encoder.dot).removed)
     data = with_columns(model.frame.data[kept], {name: 0.0 for name in removed if name not in model.frame.data})
     frame = build_frame(
-        encoder.formula, data, dict(encoder.others), weights=None if model.weights is None else weights[kept]
+        encoder.formula,
+        data,
+        dict(encoder.others),
+        weights=None if model.weights is None else weights[kept],
+        absorb=model.factor is not None,
     )
     # The rows are scored at the estimates, whatever their covariance.
     options, allowance = replace(options, cov_type=None), Allowance(max_outliers=model.allowance.max_outliers)

@@ -9,6 +9,7 @@ from propreg.checks import choice
 from propreg.errors import PropregError
 from propreg.inference.absorbed import AbsorbedEstimate
 from propreg.inference.estimates import Maximum, Samples
+from propreg.inference.fitted_model import as_fitted
 from propreg.inference.mixed import MixedEstimate
 from propreg.inference.ml.profile import profile_intervals
 from propreg.inference.options import MODEL_BASED, Options
@@ -16,6 +17,7 @@ from propreg.inference.theta import NotForMethod, PosteriorEstimate, ThetaEstima
 from propreg.inference.wald import WaldEstimate
 from propreg.model.aliased import all_names
 from propreg.model.model import Model
+from propreg.model.predictors import IDENTITY
 from propreg.numerics.frozen import frozen
 
 
@@ -32,8 +34,8 @@ class Estimated:
 
     def __init__(self, model: Model, options: Options, estimate: Samples | Maximum) -> None:
         frozen([vars(model), estimate])
-        self.model, self.options, self.estimate = model, options, estimate
-        self.theta = _theta_estimate(model, estimate)
+        self.model, self.options, self.estimate = as_fitted(model), options, estimate
+        self.theta = _theta_estimate(self.model, estimate)
 
     def __reduce__(self) -> tuple:
         return type(self), (self.model, self.options, self.estimate)
@@ -109,9 +111,7 @@ class Estimated:
     @property
     def tvalues(self) -> pd.Series:
         """`params / bse`; NaN for a parameter on its natural scale, whose 0 is no hypothesis to test."""
-        constants = [
-            each.name for each in self.model.predictors if each.design is None and each.link.name != "identity"
-        ]
+        constants = [each.name for each in self.model.predictors if each.scale != IDENTITY]
         variances = [name for grouping in self.model.groupings for name in grouping.names]
         return (self.params / self.bse).mask(self.params.index.isin(constants + variances))
 

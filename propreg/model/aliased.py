@@ -1,7 +1,5 @@
 """The coefficients that were dropped as aliased, which results list in their places with NaN."""
 
-import numpy as np
-
 from propreg.errors import listed
 from propreg.formula.aliases import stored_aliases
 from propreg.model.model import Model
@@ -13,9 +11,7 @@ def predictor_names(model: Model, predictor: Predictor) -> list[str]:
     names, prefix = list(predictor.names), "" if predictor is model.predictors[0] else f"{predictor.name}_"
     for alias in stored_aliases(model.frame.encoder.state, predictor.name):
         names.insert(alias["position"], prefix + alias["name"])
-    if (factor := predictor.factor) is not None:
-        return factor.interleaved(np.array(names, object), np.array(factor.coding["names"], object)).tolist()
-    return names
+    return names if predictor.factor is None else predictor.factor.names_among(names)
 
 
 def all_names(model: Model) -> list[str]:

@@ -5,8 +5,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
@@ -30,7 +28,6 @@ from propreg.model.strays import stray_terms
 from propreg.model.terms import Grouping
 from propreg.numerics.links import Link
 from propreg.priors import Priors, Published
-from propreg.symbolic import require
 
 # In a predictor's units. A forward difference of the scores over this step keeps about six digits of the curvature.
 _DIFFERENCE_STEP = 1e-6
@@ -41,9 +38,8 @@ class Model:
 
     Attributes
     ----------
-    exog, exog_names, endog, offset
-        The mean's design as the formula gives it, the response as given (an interval by its middle), and
-        the summed offset or None.
+    endog, endog_names
+        The response as given, with an interval by its middle, and its name.
     formulas
         Each formula's text by parameter; that of "mu" is the main one.
     names
@@ -91,19 +87,16 @@ class Model:
         parts: list[Predictor | Grouping] = [*self.predictors, *self.groupings]
         self.names = tuple(name for part in parts for name in part.names)
         if self.factor is not None:
-            own = np.array(self.factor.coding["names"], object)
-            self.names = tuple(self.factor.interleaved(np.array(self.names, object), own))
+            self.names = tuple(self.factor.names_among(self.names))
         self.penalty = Penalty.of(self.predictors)
         self.layout = layout_of(self.predictors)
         self.size = self.layout.size
-        self.exog_names = list(frame.designs["mu"].names)
         if findings is None:
             self._check_groupings()
 
     def _read_rows(self) -> None:
         self._read_response()
         self.weights, self.tally = self.frame.weights, Tally.of(self.frame)
-        self.exog, self.offset = self.frame.designs["mu"].matrix, self.frame.designs["mu"].offset
 
     def _find_bases(self) -> dict[str, Basis]:
         self.remoteness = remoteness(self.frame) if self.protected else np.broadcast_to(1.0, self.nobs)
@@ -148,11 +141,6 @@ class Model:
                     f"The grouping {term.name} has a level for every one of the {self.nobs:,} rows, so its effects "
                     "cannot be told from the rows' own noise. Remove that term, or group by a column that repeats."
                 )
-
-    @property
-    def data(self) -> SimpleNamespace:
-        """Where statsmodels' `summary_col` looks for the parameters' names."""
-        return SimpleNamespace(param_names=list(self.names))
 
     @property
     def copies(self) -> np.ndarray:
@@ -277,18 +265,6 @@ class Model:
         coefficients = [predictor.reported(thetas) for predictor in self.predictors]
         values = np.concatenate([*coefficients, thetas[..., self.layout.variance]], axis=-1)
         return values if self.factor is None else self.factor.reported(values, thetas[..., self.factor.span])
-
-    def to_pymc(self) -> Any:
-        """A new `pymc.Model` with the same posterior, to sample or extend. It needs the `pymc` extra.
-
-        Its variables are each of `names`; each parameter with a formula, by row; each group effect, such as
-        "Intercept|g", by level; and the observed response. A "/" in a name, which PyMC refuses, becomes "÷".
-        """
-        require("pymc", "to_pymc()")
-        from propreg.model.prior import JointPrior
-        from propreg.symbolic.graph import Graph
-
-        return Graph(self, JointPrior(self)).pymc
 
     def __reduce__(self) -> tuple:
         # Compiled code is reached by address, which means nothing in another process.

@@ -111,6 +111,8 @@ def run_pilot(
     coefficients, scale = fits[0]
     centre = float(np.average(sample.columns @ coefficients, weights=sample.weights))
     extent = max(sample.breadth, float(np.linalg.norm(coefficients - centre * basis.level)), sample.least_scale)
+    if response.trials is not None:
+        centre, extent = _pooled(link, response, design, weights)
     mean_square, worst = np.average(sample.residuals(coefficients) ** 2, weights=sample.weights), 1.0
     if family.robust or link.name == "identity":
         eta = design.matrix @ (basis.inverse @ coefficients) + (0.0 if design.offset is None else design.offset)
@@ -130,6 +132,17 @@ def run_pilot(
         mean=float(np.average(sample.y, weights=sample.weights)),
     )
     return PilotFit(findings, tuple(fit.coefficients for fit in fits))
+
+
+def _pooled(link: Link, response: Response, design: Design, weights: np.ndarray) -> tuple[float, float]:
+    """The centre and extent of counts, on the link's scale: their overall proportion, and one logit's length there.
+
+    Both depend only on the totals, so binary rows have the same priors as the counts that they add up to.
+    """
+    trials = weights * response.trials
+    share = (weights @ response.y + 0.5) / (trials.sum() + 1)
+    offset = 0.0 if design.offset is None else np.average(design.offset, weights=trials)
+    return float(link(share) - offset), float(share * (1 - share) / link.rate(link(share)))
 
 
 def _mean(link: Link, eta: np.ndarray) -> np.ndarray:

@@ -49,6 +49,8 @@ def prior_thetas(model: Model, prior: JointPrior, n: int, rng: np.random.Generat
     for predictor in model.predictors:
         own = predictor.scale(thetas[:, predictor.span])
         thetas[:, predictor.span] = own @ prior.maps[predictor.name].T if predictor.name in prior.maps else own
+    if model.factor is not None:
+        thetas[:, model.factor.span] = rng.normal(0, prior.level_sd, (n, model.factor.width))
     for grouping, basis in zip(model.groupings, prior.group_bases, strict=True):
         root, shape = (
             rotated(basis, cholesky_rows(grouping, list(thetas[:, grouping.hyper].T))),

@@ -5,6 +5,7 @@ a design of new data.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -106,6 +107,11 @@ class FactorTerm(Term):
         first, position = int(self.coding["base"] is None), self.coding["position"]
         return np.concatenate([others[..., first:position], own, others[..., position:]], axis=-1)
 
+    def names_among(self, others: Sequence[str], in_r: bool = False) -> list[str]:
+        """Its coefficients' names, ours or R's, `interleaved` with the others."""
+        own = self.coding["r_names"] if in_r else self.coding["names"]
+        return self.interleaved(np.array(others, object), np.array(own, object)).tolist()
+
     def reported(self, others: np.ndarray, effects: np.ndarray) -> np.ndarray:
         """The values of all the model's names, from the other terms', which begin with the intercept. It is linear."""
         if (base := self.coding["base"]) is None:
@@ -143,10 +149,6 @@ class Grouping(Term):
     columns: tuple[str, ...]
     hyper: slice
     law: GroupLaw
-
-    @property
-    def effects(self) -> slice:
-        return self.span
 
     @property
     def rank(self) -> int:

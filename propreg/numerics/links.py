@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -113,25 +114,42 @@ def _identity(block: Pointer, count: int, low: float, high: float) -> float:
     return 0.0
 
 
+#: The functions that an inverse link may use, by the names that `pytensor.tensor` has for them too.
+NUMPY = SimpleNamespace(
+    exp=np.exp, expm1=np.expm1, minimum=np.minimum, arctan2=np.arctan2, expit=special.expit, erfc=special.erfc
+)
+
+
 class _Form(NamedTuple):
-    """A link from the unit interval, or from the positive or the real numbers, and its inverse in two forms."""
+    """A link from the unit interval, or from the positive or the real numbers.
+
+    Attributes
+    ----------
+    inverse
+        A function of a library, NUMPY or PyTensor's, and of eta. So one formula serves results and PyMC's graphs.
+    kernel
+        The inverse again, compiled, with its derivative and its distance from the top.
+    """
 
     forward: Callable[[Any], Any]
-    inverse: Callable[[Any], Any]
+    inverse: Callable[[Any, Any], Any]
     kernel: Compiled
 
 
 _FORMS = {
-    "logit": _Form(special.logit, special.expit, _logit),
-    "probit": _Form(special.ndtri, special.ndtr, _probit),
-    "cloglog": _Form(lambda m: np.log(-np.log1p(-m)), lambda eta: -np.expm1(-np.exp(eta)), _cloglog),
-    "loglog": _Form(lambda m: -np.log(-np.log(m)), lambda eta: np.exp(-np.exp(-eta)), _loglog),
-    "cauchit": _Form(lambda m: -1 / np.tan(np.pi * m), lambda eta: np.arctan2(1, -eta) / np.pi, _cauchit),
-    "log": _Form(np.log, lambda eta: np.exp(np.minimum(eta, 0.0)), _log_of_share),
-    "identity": _Form(np.asarray, np.asarray, _identity),
+    "logit": _Form(special.logit, lambda lib, eta: lib.expit(eta), _logit),
+    "probit": _Form(special.ndtri, lambda lib, eta: 0.5 * lib.erfc(-eta * math.sqrt(0.5)), _probit),
+    "cloglog": _Form(lambda m: np.log(-np.log1p(-m)), lambda lib, eta: -lib.expm1(-lib.exp(eta)), _cloglog),
+    "loglog": _Form(lambda m: -np.log(-np.log(m)), lambda lib, eta: lib.exp(-lib.exp(-eta)), _loglog),
+    "cauchit": _Form(lambda m: -1 / np.tan(np.pi * m), lambda lib, eta: lib.arctan2(1.0, -eta) / np.pi, _cauchit),
+    "log": _Form(np.log, lambda lib, eta: lib.exp(lib.minimum(eta, 0.0)), _log_of_share),
+    "identity": _Form(np.asarray, lambda _, eta: eta, _identity),
 }
-_UNCAPPED_LOG = _Form(np.log, np.exp, _log)
-UNIT_LINKS = ("logit", "probit", "cloglog", "loglog", "cauchit", "log")
+_UNCAPPED_LOG = _Form(np.log, lambda lib, eta: lib.exp(eta), _log)
+#: The links of a proportion's mean, the default first.
+UNIT_LINKS = tuple(name for name in _FORMS if name != "identity")
+# A central difference over this step keeps about eight digits.
+_RATE_STEP = 1e-5
 
 
 @dataclass(frozen=True)
@@ -162,14 +180,14 @@ class Link:
         with np.errstate(divide="ignore"):
             return self._form.forward((np.asarray(value, dtype=float) - self.low) / self._width)
 
-    def inverse(self, eta: Any) -> Any:
-        """The natural value at a linear predictor."""
+    def inverse(self, eta: Any, lib: SimpleNamespace | ModuleType = NUMPY) -> Any:
+        """The natural value at a linear predictor, which is an array, or a tensor if `lib` is `pytensor.tensor`."""
         with np.errstate(over="ignore"):
-            share = self._form.inverse(eta)
+            share = self._form.inverse(lib, eta)
         return share if (self.low, self._width) == (0, 1) else self.low + self._width * share
 
     def rate(self, eta: Any) -> Any:
-        """The derivative of `inverse`, to about 8 digits."""
+        """The derivative of `inverse`."""
         if self.name == "identity":
             return np.ones_like(eta)
-        return (self.inverse(eta + 1e-5) - self.inverse(eta - 1e-5)) / 2e-5
+        return (self.inverse(eta + _RATE_STEP) - self.inverse(eta - _RATE_STEP)) / (2 * _RATE_STEP)

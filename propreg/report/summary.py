@@ -13,6 +13,7 @@ from propreg.inference.estimates import Samples
 from propreg.inference.smooths import small_basis_warnings
 from propreg.model.aliased import alias_notes, all_names, predictor_names
 from propreg.model.model import Model
+from propreg.model.terms import FactorTerm
 from propreg.report.errors import Pairs, about_errors, about_weights, method_name
 from propreg.report.set_aside import set_aside_notes
 from propreg.report.tables import Report, Table
@@ -27,6 +28,8 @@ def summary(fit: Estimated, alpha: float = 0.05) -> Report:
     for title, names in _blocks(fit.model):
         if names:
             tables.append(Table([heads, *(rows[name] for name in names)], title, labels=(0,), headed=True))
+    if fit.model.factor is not None:
+        tables.append(_large_factor(fit, fit.model.factor))
     if fit.estimate.smooths:
         tables.append(_smooths(fit))
     return Report(tables, _remarks(fit))
@@ -66,6 +69,14 @@ def _estimates(fit: Estimated, alpha: float) -> tuple[list[str], dict[str, list[
         letter = "z" if math.isinf(fit.theta.df) else "t"
         columns = {"coef": values, "std err": list(map(number, errors)), letter: z, f"P>|{letter}|": p, **interval}
     return ["", *columns], {row[0]: list(row) for row in zip(names, *columns.values(), strict=True)}
+
+
+def _large_factor(fit: Estimated, factor: FactorTerm) -> Table:
+    values = fit.theta.reported[:, factor.places].mean(axis=0)
+    finite = values[np.isfinite(values)]
+    spread = f", from {number(finite.min())} to {number(finite.max())}" if finite.size else ""
+    line = [f"{factor.coding['term']} ({factor.width:,} levels)", f"{len(values):,} coefficients in params{spread}"]
+    return Table([line], "Large factor", labels=(0,), headed=False)
 
 
 def _smooths(fit: Estimated) -> Table:
@@ -123,9 +134,11 @@ def _blocks(model: Model) -> Iterator[tuple[str, list[str]]]:
     constants = []
     for predictor in model.predictors:
         name, names = predictor.name, predictor_names(model, predictor)
-        if predictor.design is None:
+        if predictor.constant:
             constants += names
             continue
+        if predictor.factor is not None:
+            del names[predictor.factor.places]
         scale = "log-odds against the interior" if name in model.family.masses else f"{predictor.link.name} link"
         formula = " ".join(model.formulas.get(name, "").split())
         yield f"{name} ({scale})" + (f": {formula}" if formula else ""), names

@@ -59,7 +59,7 @@ class Graph:
     Attributes
     ----------
     pymc
-        See `Model.to_pymc`.
+        See `FittedModel.to_pymc`.
     free, effects, wiggles
         Between them, all its free variables.
     theta

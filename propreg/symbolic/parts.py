@@ -1,7 +1,6 @@
 """Links and priors in PyMC's terms."""
 
 import math
-from collections.abc import Callable
 from dataclasses import astuple
 from typing import Any
 
@@ -15,23 +14,9 @@ from propreg.model.prior import Correlation, Range
 from propreg.numerics.links import Link
 from propreg.symbolic.ops import Tensor
 
-_INVERSES: dict[str, Callable[[Tensor], Tensor]] = {
-    "logit": pt.sigmoid,
-    "probit": lambda eta: 0.5 * pt.erfc(-eta / math.sqrt(2)),
-    "cloglog": lambda eta: -pt.expm1(-pt.exp(eta)),
-    "loglog": lambda eta: pt.exp(-pt.exp(-eta)),
-    "cauchit": lambda eta: pt.arctan2(1.0, -eta) / math.pi,
-    "log": lambda eta: pt.exp(pt.minimum(eta, 0.0)),
-    "identity": lambda eta: eta,
-}
-
 
 def inverse_link(link: Link, eta: Tensor) -> Tensor:
-    """As `Link.inverse`."""
-    if math.isinf(link.high):
-        return link.low + pt.exp(eta) if link.low else pt.exp(eta)
-    share = _INVERSES[link.name](eta)
-    return share if (link.low, link.high) == (0, 1) else link.low + (link.high - link.low) * share
+    return link.inverse(eta, pt)
 
 
 def linked(link: Link, value: Tensor) -> Tensor:

@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
 from propreg.formula.aliases import stored_aliases
 from propreg.formula.plan import label
 from propreg.formula.syntax import parse
@@ -54,10 +52,8 @@ class Names:
             own, columns = predictor.name, list(predictor.design_in(None).r_names)
             for alias in stored_aliases(model.frame.encoder.state, own):
                 columns.insert(alias["position"], alias["r_name"])
-            if (factor := predictor.factor) is not None:
-                columns = factor.interleaved(
-                    np.array(columns, object), np.array(factor.coding["r_names"], object)
-                ).tolist()
+            if predictor.factor is not None:
+                columns = predictor.factor.names_among(columns, in_r=True)
             names = [f"({own})"] if predictor.constant else [prefixed(own, name) for name in columns]
             # A smooth's columns end the design, and are not reported.
             for ours, name in zip(predictor_names(model, predictor), names, strict=False):
