@@ -4,7 +4,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = ["sampling", "likelihood", "startup", "sweep", "results", "formulas", "stable_density", "many", "interfaces"]
+NAMES = [
+    "sampling",
+    "likelihood",
+    "startup",
+    "sweep",
+    "results",
+    "tables",
+    "formulas",
+    "stable_density",
+    "many",
+    "interfaces",
+]
 
 failed = False
 for name in sys.argv[1:] or NAMES:

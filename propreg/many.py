@@ -31,7 +31,7 @@ from propreg.inference.options import Options, chosen_method
 from propreg.workers import checked_jobs, in_parallel, isolated, portable, seed_for
 
 MOST_FITS = 10_000_000
-_COLUMNS = ("term", "estimate", "se", "lower", "upper", "nobs", "converged")
+_COLUMNS = ("term", "estimate", "se", "lower", "upper", "pvalue", "probability", "nobs", "converged")
 #: The key's columns in the table, and each choice by its part of the key.
 _Axis = tuple[list[str], dict[tuple, Any]]
 
@@ -46,7 +46,7 @@ class ManyFits:
         By key: each fit; the exception of each that failed; and the warnings of each that raised any.
     table
         A row for each fit and parameter: the key's columns, `term`, `estimate`, `se`, the 95% `lower` and `upper`,
-        `nobs` and `converged`; and `family` if the responses chose different ones.
+        `pvalue` or `probability` as in `Fit.tidy`, `nobs` and `converged`; and `family` if the responses chose different ones.
     """
 
     fits: dict[Hashable, Fit]
@@ -208,7 +208,7 @@ def _fit_one(
         try:
             fit = propreg(formula, _for_dot(data, by, formula, options), family, **options)
             family = fit.model.family.name
-            numbers = np.column_stack([fit.params, fit.bse, fit.conf_int()])
+            numbers = fit.tidy().reindex(columns=_COLUMNS[1:-2]).to_numpy()
             return (
                 place,
                 fit if keep else None,
@@ -250,6 +250,9 @@ def _gathered(names: list[str], keys: list[tuple], outcomes: list[tuple]) -> Man
         families += [family] * len(terms)
         lines += [(*parts, term, *line, *about) for term, line in zip(terms, numbers.tolist(), strict=True)]
     table = pd.DataFrame(lines, columns=[*names, *_COLUMNS])
+    # Each method has only one of the two.
+    unused = [name for name in ("probability", "pvalue") if table[name].isna().all()]
+    table = table.drop(columns=unused[:1])
     if "family" not in names and len(set(families)) > 1:
         table["family"] = families
     return ManyFits(fits, errors, warned, table)

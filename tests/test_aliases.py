@@ -58,7 +58,7 @@ def test_means_and_effects_that_need_the_empty_cell_are_nan():
 def test_tests_count_only_what_is_estimated():
     fit = ml("y ~ g * h")
     assert fit.lr_test(ml("y ~ g + h")).df == 1 == fit.anova().df["g:h"]
-    with pytest.warns(pr.DataWarning, match="no Wald test of h"):
+    with pytest.warns(pr.DataWarning, match="no Wald test of g, h"):
         assert fit.anova(3).statistic["g:h"] == pytest.approx(fit.anova().statistic["g:h"])
     single = fit.tvalues["g[T.c]:h[T.late]"]
     assert fit.t_test(np.eye(7)[5]).tvalue == pytest.approx(single)

@@ -109,16 +109,23 @@ def reference_values(model: Model, name: str) -> list[Any]:
     if (levels := levels_of(model, name)) is not None:
         # A reference level is a matter of coding, on which no table depends.
         relevelled = name in model.frame.encoder.relevelled_variables
-        return model.frame.data[name].dropna().drop_duplicates().sort_values().tolist() if relevelled else list(levels)
+        return _plain(model.frame.data[name].dropna().drop_duplicates().sort_values() if relevelled else levels)
     x = model.frame.data[name].to_numpy(float)
     known = ~np.isnan(x)
     x, copies = x[known], model.copies[known]
     if name not in covariates(model, offsets=True):
-        return np.unique(x).tolist()
+        return _plain(np.unique(x).tolist())
     low, high = float(x.min()), float(x.max())
     if name in covariates(model) and ((x == low) | (x == high)).all():
-        return sorted({low, high})
+        return _plain(sorted({low, high}))
     return [float(np.clip(x @ copies / copies.sum(), low, high))]
+
+
+def _plain(levels: Iterable[Any]) -> list[Any]:
+    """The levels, with whole numbers as a person would write them: 2, not 2.0."""
+    return [
+        int(each) if isinstance(each, float) and each.is_integer() and abs(each) < 1e15 else each for each in levels
+    ]
 
 
 def grouping_columns(model: Model, by: Names | pd.Series | None) -> pd.DataFrame:
