@@ -2,7 +2,7 @@
 
 python scripts/smooth_study.py ml [replicates]      coverage, edf and error, on clean data and with 5% outliers
 python scripts/smooth_study.py nuts [replicates]    the same under NUTS, and how often it converges
-python scripts/smooth_study.py real                 distances from mgcv's fits, on data that R ships
+python scripts/smooth_study.py real                 distances from mgcv's fits, on data in R and betareg
 """
 
 import subprocess
@@ -39,15 +39,15 @@ REAL = {
     "ais, by sex": ('transform(read.csv("{ais}"), y = Bfat / 100)', "sex + s(BMI, by = sex)"),
     "Boston": ("transform(MASS::Boston, y = lstat / 100)", "s(rm) + s(age) + s(crim)"),
     "swiss": ("transform(swiss, y = Fertility / 100)", "s(Agriculture) + s(Catholic)"),
-    "FoodExpenditure": ("transform(betareg::FoodExpenditure, y = food / income)", "s(income) + persons"),
-    "GasolineYield": ("transform(betareg::GasolineYield, y = yield)", "s(temp) + s(temp10, k = 5)"),
+    "FoodExpenditure": ("transform(get(data(FoodExpenditure)), y = food / income)", "s(income) + persons"),
+    "GasolineYield": ("transform(get(data(GasolineYield)), y = yield)", "s(temp) + s(temp10, k = 5)"),
     "Seatbelts": (
         "transform(data.frame(Seatbelts), y = front / (front + rear), month = rep(1:12, 16), time = 1:192)",
         "s(month, bs = 'cc') + s(time, bs = 'cr') + law",
     ),
 }
 MGCV_ON_REAL = """
-d <- {frame}; d[] <- lapply(d, function(column) if (is.character(column)) factor(column) else column)
+library(betareg); d <- {frame}; d[] <- lapply(d, function(column) if (is.character(column)) factor(column) else column)
 fit <- gam(y ~ {terms}, betar(), d, method = "REML"); link <- predict(fit, se.fit = TRUE)
 write.csv(cbind(d, eta = link$fit, se = link$se.fit, edf = sum(summary(fit)$edf)), "out.csv", row.names = FALSE)
 """
