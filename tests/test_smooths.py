@@ -263,3 +263,20 @@ def test_criteria_and_tests_count_effective_degrees_of_freedom():
     assert_allclose(curved.conf_int(method="profile"), curved.conf_int(), rtol=0.01, atol=0.002)
     with pytest.raises(pr.PropregError, match="without smooths"):
         pr.propreg("y ~ s(x)", data, "beta", bias="reduced")
+
+
+def test_sampling_weights_do_not_make_a_line_wiggle(tmp_path):
+    fits = []
+    for seed in range(15):
+        weights = np.random.default_rng(seed).lognormal(size=300)
+        fits.append(pr.propreg("y ~ s(z)", wave(seed=seed, height=0), "beta", weights=weights))
+    assert np.median([fit.smooths.edf["s(z)"] for fit in fits]) < 1.5
+    fits[0].save(tmp_path / "fit")
+    assert str(pr.load(tmp_path / "fit")) == str(fits[0])
+
+
+@pytest.mark.parametrize("family", ["beta", "vib", "fractional"])
+def test_one_wild_covariate_leaves_the_curve_on_the_others(family):
+    data = wave()
+    fit = pr.propreg("y ~ s(x)", data.assign(x=data.x.mask(data.index == 0, 9999)), family, method="ml")
+    assert error(fit, data[1:]) < 0.08 and fit.smooths.pvalue["s(x)"] < 1e-6

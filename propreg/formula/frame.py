@@ -56,6 +56,8 @@ class ModelFrame:
     encoder : Encoder
     remarks : tuple of str
         Sentences for the summary on what was done to the data.
+    sampling : bool
+        Whether the weights are sampling weights, and do not count rows. Only the choice of smoothness reads this.
     """
 
     response: np.ndarray
@@ -70,6 +72,7 @@ class ModelFrame:
     data: pd.DataFrame
     encoder: Encoder
     remarks: tuple[str, ...] = ()
+    sampling: bool = False
 
     @property
     def has_intervals(self) -> bool:

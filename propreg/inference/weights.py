@@ -20,4 +20,6 @@ def weighted(frame: ModelFrame, weight_type: str | None) -> tuple[ModelFrame, st
         return frame, None
     if weight_type is None:
         weight_type = "frequency" if (np.abs(weights - np.round(weights)) <= _ROUNDING * weights).all() else "sampling"
-    return replace(frame, weights=weights / weights.mean()) if weight_type == "sampling" else frame, weight_type
+    if weight_type == "sampling":
+        frame = replace(frame, weights=weights / weights.mean(), sampling=True)
+    return frame, weight_type

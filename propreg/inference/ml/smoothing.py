@@ -203,13 +203,14 @@ class _Smoothing:
         return maximise(penalised(self.objective, precision, tilt), x, self.box, tolerance, self.most_steps)
 
     def _dispersion(self, x: np.ndarray, edf: np.ndarray) -> float:
-        """How many times the variance of a quasi-likelihood's score exceeds its information."""
+        """How many times the variance of the mean's score exceeds its information: 1, for a true likelihood."""
         model = self.model
-        if model.family.density:
+        if model.family.density and not model.frame.sampling:
             return 1.0
         score, curvature = (model.likelihood.each_row(x, what)[0] for what in ("score", "curvature"))
         residual_share = max(1 - edf.sum() / model.total_weight, 0.1)
-        return max(float(model.copies @ score**2 / abs(model.copies @ curvature) / residual_share), 1e-12)
+        variance = (model.copies**2 if model.frame.sampling else model.copies) @ score**2
+        return max(float(variance / abs(model.copies @ curvature) / residual_share), 1e-12)
 
     def _quadratic(self, x: np.ndarray, precision: np.ndarray, dispersion: float) -> Quadratic:
         """The approximation at x, which maximises the objective under these precisions."""
