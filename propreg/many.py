@@ -46,7 +46,8 @@ class ManyFits:
         By key: each fit; the exception of each that failed; and the warnings of each that raised any.
     table
         A row for each fit and parameter: the key's columns, `term`, `estimate`, `se`, the 95% `lower` and `upper`,
-        `pvalue` or `probability` as in `Fit.tidy`, `nobs` and `converged`; and `family` if the responses chose different ones.
+        `pvalue` or `probability` as in `Fit.tidy`, `nobs` and `converged`; and `family` if the responses chose
+        different ones.
     """
 
     fits: dict[Hashable, Fit]
