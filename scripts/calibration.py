@@ -38,11 +38,15 @@ GROUP = np.arange(ROWS) % LEVELS
 
 @dataclass(frozen=True)
 class Setting:
-    """A model with `x` in the mean. `others` has formulas, "~ 1" or "~ x"; `effects` counts a group term's columns."""
+    """A model with `x` in the mean. `others` has formulas, "~ 1" or "~ x"; `effects` counts a group term's columns.
+
+    With `classes`, only the tenth of the unit interval in which a response lies is known.
+    """
 
     family: str
     others: dict = field(default_factory=dict)
     effects: int = 0
+    classes: bool = False
 
     @property
     def chosen(self):
@@ -63,6 +67,8 @@ class Setting:
 
 SETTINGS = {name: Setting(name) for name in FAMILIES} | {
     "vib, both masses": Setting("vib", {"zero": "~ x", "one": "~ 1"}),
+    "betabinomial, zeros": Setting("betabinomial", {"zero": "~ 1"}),
+    "beta, classes": Setting("beta", classes=True),
     "beta, phi ~ x": Setting("beta", {"phi": "~ x"}),
     "beta, (1 | g)": Setting("beta", effects=1),
     "beta, (1 + x | g)": Setting("beta", effects=2),
@@ -82,7 +88,7 @@ def draw_constant(rng, parameter, default):
         return rng.uniform(max(low, default.span[0]), min(high, default.span[1]))
     while True:
         value = rng.normal(default.centre, default.sd)
-        value = np.exp(value) if parameter.low == 0 else value
+        value = parameter.link.inverse(value)
         if low < value < high:
             return value
 
@@ -135,6 +141,9 @@ def model_of(setting, y):
     if not family.support.counts and "logit" in family.support.links and ((near > 0) & (near < 1e-12)).any():
         return None
     formula = "cbind(y, rest) ~ x" if family.support.counts else "y ~ x"
+    formula = (
+        "interval(pmin(floor(10 * y), 9) / 10, pmin(floor(10 * y) + 1, 10) / 10) ~ x" if setting.classes else formula
+    )
     formula += ["", " + (1 | g)", " + (1 + x | g)"][setting.effects]
     frame = build_frame(formula, {"y": y, "rest": TRIALS - y, "x": X, "g": GROUP}, setting.others)
     try:
@@ -149,7 +158,7 @@ def simulate(rng, setting):
     redraws = 0
     while True:
         theta, values = draw_from_prior(rng, setting)
-        # The ordered beta's prior is cut to ordered cutpoints.
+        # An ordered family's prior is cut to ordered cutpoints.
         if values.get("cut0", 0) < values.get("cut1", 1):
             if model := model_of(setting, setting.chosen.law(values).rvs(rng, (ROWS,))):
                 return theta, model, redraws

@@ -1,6 +1,6 @@
 """Fit seeded random models, and report every one that crashes, hangs, hides a NaN or misses the truth.
 
-    python scripts/random_models.py results.jsonl --models 1000
+    python scripts/random_models.py results.jsonl --models 80
 
 Each result is appended to the file as it comes, and a second run goes on from there. docs/validation.md has the ranges.
 """
@@ -12,6 +12,7 @@ import signal
 import time
 import traceback
 import warnings
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +21,7 @@ import pandas as pd
 from scipy import special
 
 import propreg as pr
-from propreg.families import FAMILIES, INFLATABLE, find_family
+from propreg.families import FAMILIES, Pilot, find_family
 from propreg.numerics.links import Link
 
 AMPLE = 30
@@ -80,7 +81,7 @@ def draw_predictor(rng, terms, prefix, average, spread):
 
 
 def draw_constants(rng, family, centre, unit):
-    """A typical natural value for every parameter but the mean."""
+    """A typical natural value for every parameter but the mean. One that is not named here is about its start."""
     extreme = rng.random() < 0.2
     values = {
         "phi": log_uniform(rng, 0.5, 1e8) if extreme else log_uniform(rng, 3, 1000),
@@ -95,12 +96,17 @@ def draw_constants(rng, family, centre, unit):
         "zero": rng.uniform(-3, -0.5),
         "one": rng.uniform(-3, -0.5),
     }
+    spread = 0.15 if family.support.bounded else unit
+    start = family.starts(Pilot(centre, unit, spread, spread, ends=(0.05, 0.05)))[0]
+    for each in family.parameters[1:]:
+        if not each.low < values.get(each.name, np.nan) < each.high:
+            values[each.name] = float(each.link.inverse(each.link(start[each.name]) + rng.uniform(-1, 1)))
     return {name: values[name] for name in family.names[1:]}
 
 
 def spoil(rng, y, family, trials):
     """Perhaps round the responses and add gross outliers. Returns them with the names of what was done."""
-    y, flaws, real = y.copy(), [], family.support.links == ("identity",)
+    y, flaws, real = y.copy(), [], not family.support.bounded
     inside = (y > 0) & (y < 1)
     if trials is None and not real and (y[inside].min(initial=1) < 1e-300 or y[inside].max(initial=0) > 1 - 1e-14):
         flaws.append("underflow")
@@ -124,10 +130,21 @@ def spoil(rng, y, family, trials):
     return y, flaws
 
 
-def draw_case(seed):
-    rng = np.random.default_rng([seed, 2020])
-    name, rows = pick(rng, list(FAMILIES)), round(log_uniform(rng, 10, 5000))
-    masses = pick(rng, [("zero",), ("one",), ("zero", "one")]) if name in INFLATABLE and rng.random() < 0.25 else ()
+def in_classes(rng, y, bounds):
+    """The ends of each response's class, on an even grid. A row on a bound stays exact."""
+    step = max(np.subtract(*np.quantile(y, [0.9, 0.1])), 1e-3 * np.ptp(y)) * log_uniform(rng, 0.01, 0.5)
+    low = np.floor(y / step) * step
+    return {
+        name: np.where(np.isin(y, bounds), y, np.clip(end, *bounds))
+        for name, end in (("low", low), ("high", low + step))
+    }
+
+
+def draw_case(name, seed):
+    """A model of the named family. Each family has its own stream of them, which a new one leaves as it is."""
+    rng = np.random.default_rng([seed, *name.encode()])
+    rows, with_masses = round(log_uniform(rng, 10, 5000)), FAMILIES[name].takes_masses and rng.random() < 0.25
+    masses = pick(rng, [("zero",), ("one",), ("zero", "one")]) if with_masses else ()
     family = find_family(name, masses)
     link = Link(pick(rng, family.support.links) if rng.random() < 0.5 else family.support.links[0])
     options = {"family": name, "link": link.name, "method": pick(rng, ["nuts", "ml", "ml"]), "seed": seed, "cores": 1}
@@ -137,6 +154,9 @@ def draw_case(seed):
     if link.name == "identity" and rng.random() < 0.4:
         unit = log_uniform(rng, 1e-12, 1e12)
         centre = unit * pick(rng, [0, 10, 1e4])
+    if link.name == "log":
+        # The mean must stay below 1 in every row.
+        centre -= 1.5
     spread = unit * (0.4 if link.name in ("logit", "cauchit", "identity") else 0.2)
     eta, truth = draw_predictor(rng, terms.values(), "", centre, spread)
     right = list(terms)
@@ -176,15 +196,20 @@ def draw_case(seed):
         if low and ((y > 0) & (y < 1e-13)).any():
             flaws.append("underflow")
         y = low + (high - low) * y
+    left = "y" if trials is None else "cbind(y, rest)"
+    if trials is None and not flaws and np.ptp(y) and rng.random() < 0.15:
+        ends = options.get("bounds", family.support.limits)
+        data, left = data | in_classes(rng, y, ends), "interval(low, high)"
     if rng.random() < 0.15:
         data["copies"], options["weights"] = pick(rng, [rng.integers(1, 5, rows), rng.uniform(0.2, 2, rows)]), "copies"
     if rng.random() < 0.15 and family.support == FAMILIES[name].support:
-        other = pick(rng, [each for each in FAMILIES.values() if type(each.support) is type(family.support)])
+        rivals = [each for each in FAMILIES.values() if type(each.support) is type(family.support)]
+        other = min(rivals, key=lambda each: zlib.crc32(f"{each.name} {name} {seed}".encode()))
         if other is not family and other.masses == family.masses:
             lacked = {f"{each}_formula" for each in family.names if each not in other.names}
             options = {key: value for key, value in options.items() if key not in lacked} | {"family": other.name}
             flaws.append("family")
-    formula = f"{'y' if trials is None else 'cbind(y, rest)'} ~ {' + '.join(right)}"
+    formula = f"{left} ~ {' + '.join(right)}"
     return Case(formula, pd.DataFrame(data | {"y": y}), options, truth, flaws)
 
 
@@ -201,7 +226,8 @@ def silent_gaps(fit):
 
 def against_truth(fit, case):
     """The largest error in standard errors, its parameter, and by how much the truth's likelihood beats the fit's."""
-    model, truth = fit.model, pd.Series(case.truth)
+    # A cutpoint is dropped if no row happens to be on its bound.
+    model, truth = fit.model, pd.Series(case.truth)[lambda each: each.index.isin(fit.params.index)]
     weights = np.ones(fit.nobs) if model.weights is None else model.weights
     # The weights repeat rows that were drawn once, so the stated errors are off by this factor.
     errors = ((fit.params - truth) / fit.bse).abs() / np.sqrt(weights @ weights / weights.sum())
@@ -220,10 +246,10 @@ def against_truth(fit, case):
     return found
 
 
-def examine(seed):
+def examine(case):
     """Fit one model. `outcome` is converged, warned, refused, stopped or failed; `faults` must stay empty."""
-    case, began = draw_case(seed), time.process_time()
-    record = {"seed": seed, "rows": len(case.data), "flaws": case.flaws, "faults": []}
+    began = time.process_time()
+    record = {"seed": case.options["seed"], "rows": len(case.data), "flaws": case.flaws, "faults": []}
     record |= {key: case.options[key] for key in ("family", "method")} | {"grouped": "g" in case.data}
     count = len(case.truth) + ("g" in case.data) + 2 * ("x1 | g" in case.formula)
     record["ample"] = not case.flaws and len(case.data) >= AMPLE * count
@@ -262,7 +288,7 @@ def report(records):
     print(f"True family, {AMPLE} rows a parameter: {ample.converged.sum()} of {len(ample)} converge", end=" ")
     print(f"({ample.converged.mean():.1%}; target 98%). Longest: {table.seconds.max():.0f} s of CPU.")
     for row in table[table.faults.map(bool)].itertuples():
-        print(f"Seed {row.seed}, {row.family} by {row.method}: {'; '.join(row.faults)}")
+        print(f"Seed {row.seed} of {row.drawn}, fitted as {row.family} by {row.method}: {'; '.join(row.faults)}")
 
 
 def _out_of_time(*_):
@@ -272,7 +298,7 @@ def _out_of_time(*_):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("results", type=Path)
-    parser.add_argument("--models", type=int, default=1000)
+    parser.add_argument("--models", type=int, default=80, help="for each family")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--seconds", type=float, default=600, help="the limit on each model's CPU time")
     arguments = parser.parse_args()
@@ -285,16 +311,17 @@ def main():
             for each in map(json.loads, file)
             if each["outcome"] != "stopped" or each["seconds"] > 0.9 * arguments.seconds
         ]
-        records = {record["seed"]: record for record in done}
+        records = {(record["drawn"], record["seed"]): record for record in done}
         seeds = range(arguments.first, arguments.first + arguments.models)
-        for seed in (seed for seed in seeds if seed not in records):
+        keys = [(name, seed) for seed in seeds for name in FAMILIES]
+        for key in (key for key in keys if key not in records):
             signal.setitimer(signal.ITIMER_PROF, arguments.seconds)
             # A signal cannot interrupt compiled code, so a hang there ends the process with a traceback.
             faulthandler.dump_traceback_later(600 + 20 * arguments.seconds, exit=True)
-            records[seed] = examine(seed)
-            print(json.dumps(records[seed]), file=file)
+            records[key] = examine(draw_case(*key)) | {"drawn": key[0]}
+            print(json.dumps(records[key]), file=file)
     signal.setitimer(signal.ITIMER_PROF, 0)
-    report([records[seed] for seed in seeds])
+    report([records[key] for key in keys])
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ def test_ppf_and_cdf_invert_each_other(family):
     assert_least_value_that_reaches(dist, q)
     draws = dist.rvs((20, 8), random_state=1)
     np.testing.assert_allclose(dist.ppf(dist.cdf(draws)), draws, rtol=1e-6)
-    np.testing.assert_array_equal(dist.median(), y[4])
+    np.testing.assert_allclose(dist.median(), y[4], rtol=1e-14)
     ends = [-np.inf, np.inf] if continuous_on_line(family) else [0, TRIALS if family.support.counts else 1]
     np.testing.assert_array_equal(dist.ppf([[0], [1], [-0.1], [1.1]]).T, np.tile([*ends, np.nan, np.nan], (8, 1)))
 

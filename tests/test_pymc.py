@@ -77,6 +77,12 @@ MODELS = {name: (f"{response_for(name)} ~ x", name, {}) for name in FAMILIES} | 
         "vib",
         {"others": {"zero": "~ z", "one": "~ 1"}, "bounds": (20, 70), "link": "loglog"},
     ),
+    "intervals": (
+        "interval(ifelse(x > 0, 9 * ends, 9 * ends - 1), ifelse(x > 0, 9 * ends, 9 * ends + 0.5)) ~ x",
+        "ordbeta",
+        {"others": {"cut1": "~ z"}, "bounds": (0, 9)},
+    ),
+    "extra zeros": ("cbind(hits * (c > 0), misses) ~ x", "betabinomial", {"others": {"zero": "~ z"}, "link": "log"}),
     "guarded": ("tied ~ x", "vib", {"others": {"k": "~ z"}, "link": "cauchit", "weights": "w"}),
     "crossed": ("y ~ x + (1 + x + z | g) + (1 | c)", "beta", {"others": {"phi": "~ 1 + (1 + x || h)"}}),
     "nested": ("y ~ x + (1 | h/g)", "beta", {"priors": {"sd(Intercept|h)": LogNormal(-1, 1), "x": Uniform(0, 1)}}),

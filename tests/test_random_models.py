@@ -1,8 +1,13 @@
 """A few of the random models of scripts/random_models.py, and one small case for each kind of fault that they find."""
 
+import gzip
+import json
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
-from random_models import against_truth, draw_case, examine, silent_gaps
+from random_models import Case, against_truth, draw_case, examine, silent_gaps
 from scipy import special, stats
 
 import propreg as pr
@@ -10,19 +15,28 @@ from propreg import distributions
 from propreg.families import FAMILIES
 
 
+def stored(name):
+    """A random model that once showed a fault."""
+    cases = json.loads(gzip.decompress((Path(__file__).parent / "reference" / "random_cases.json.gz").read_bytes()))
+    return Case(**cases[name] | {"data": pd.DataFrame(cases[name]["data"])})
+
+
 def test_random_models_fit_warn_or_refuse():
-    cases = {seed: draw_case(seed) for seed in range(300)}
-    # Sampling is slow with many rows, and with hardly more rows than parameters.
-    sampled = [seed for seed, case in cases.items() if case.options["method"] == "nuts" and 40 < len(case.data) < 250]
-    records = [examine(seed) for seed, case in cases.items() if case.options["method"] == "ml" or seed in sampled[:15]]
-    assert {record["seed"]: record["faults"] for record in records if record["faults"]} == {}
-    ample = [record["outcome"] == "converged" for record in records if record["ample"]]
+    records = {}
+    for name in FAMILIES:
+        cases = [draw_case(name, seed) for seed in range(24)]
+        # Sampling is slow with many rows, and with hardly more rows than parameters.
+        sampled = [case for case in cases if case.options["method"] == "nuts" and 40 < len(case.data) < 250]
+        for case in sampled[:1] + [case for case in cases if case.options["method"] == "ml"]:
+            records[name, case.options["seed"]] = examine(case)
+    assert {key: record["faults"] for key, record in records.items() if record["faults"]} == {}
+    ample = [record["outcome"] == "converged" for record in records.values() if record["ample"]]
     assert len(ample) > 50
     assert np.mean(ample) >= 0.98
 
 
 def test_a_wrong_fit_is_noticed():
-    cases = (draw_case(seed) for seed in range(300))
+    cases = (draw_case("beta", seed) for seed in range(300))
     case = next(each for each in cases if each.options["method"] == "ml" and len(each.data) > 1000 and not each.flaws)
     fit = case.fit()
     case.truth |= fit.params.to_dict()
@@ -48,9 +62,9 @@ def test_one_vast_response_among_many_rows_gives_least_squares(row):
     assert fit.params[["x", "Intercept"]].to_numpy() == pytest.approx(np.polyfit(x, y, 1), rel=1e-4)
 
 
-@pytest.mark.parametrize("seed", [3307, 4199, 6113])
-def test_clusters_far_apart_are_not_taken_for_one_wide_beta(seed):
-    case = draw_case(seed)
+@pytest.mark.parametrize("name", ["clusters of counts", "clusters with an offset", "clusters with a regressed phi"])
+def test_clusters_far_apart_are_not_taken_for_one_wide_beta(name):
+    case = stored(name)
     fit = case.fit(method="ml")
     assert against_truth(fit, case)["shortfall"] < 0
     assert fit.params["w"] == pytest.approx(case.truth["w"], abs=0.1)
@@ -75,7 +89,7 @@ def test_an_overflowed_phi_gives_the_binomial():
 
 
 def test_the_simpler_family_inside_a_mixture_does_not_collapse_onto_ties():
-    case = draw_case(71)
+    case = stored("rounded")
     assert (case.flaws, case.options["family"], "phi_formula" in case.options) == (["rounded"], "vib", True)
     fit = case.fit()
     assert fit.converged
@@ -84,6 +98,6 @@ def test_the_simpler_family_inside_a_mixture_does_not_collapse_onto_ties():
 
 
 def test_counts_are_never_called_an_exact_fit():
-    record = examine(518)
+    record = examine(stored("counts"))
     assert (record["family"], record["faults"]) == ("fbb", [])
     assert record["outcome"] != "refused", record["message"]

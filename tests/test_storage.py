@@ -188,13 +188,6 @@ def test_the_schema_has_every_field_and_the_docs_every_key():
         assert [key for key in kind.attributes if f"`{key}`" not in row] == [], name
 
 
-def test_a_family_of_the_users_own_is_refused_with_the_reason(ml, path):
-    own = dataclasses.replace(FAMILIES["beta"], name="mine")
-    with pytest.raises(pr.PropregError, match=r"your own code.*pickle"):
-        quick("y ~ x", simulated(), own, method="ml").save(path)
-    assert not path.exists()
-
-
 def test_a_failed_save_leaves_the_old_file_and_nothing_else(ml, path, monkeypatch):
     path.write_bytes(b"old")
     with pytest.raises(pr.PropregError, match="row label frozenset"):

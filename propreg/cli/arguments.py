@@ -11,7 +11,7 @@ from propreg.version import __version__
 _FORMULA_OPTION = re.compile(r"--([a-z0-9]+)-formula(?==|$)")
 # The arguments of `propreg.propreg` that are passed on as they are: their types and their help.
 MODEL = {
-    "link": (str, "of the mean: logit (default), probit, cloglog, loglog or cauchit"),
+    "link": (str, "of the mean: logit (default), probit, cloglog, loglog, cauchit or log"),
     "method": (str, "nuts (default) for a Bayesian fit, or ml for maximum likelihood"),
     "max_outliers": (float, "the share of rows that a robust family may set aside; by default 0.15"),
     "group_law": (str, "of group effects: normal or student; by default student in the robust families"),
@@ -113,8 +113,8 @@ def _fit(parser: argparse.ArgumentParser, parameters: list[str]) -> None:
     model = parser.add_argument_group("the model")
     model.add_argument(
         "--family",
-        help="vib, fb, br, beta, ordvib, ordbeta, vibb, fbb, betabinomial, binomial, fractional, stable or normal; by "
-        "default vib, ordvib, vibb or binomial, as suits the response",
+        help="vib, fb, br, beta, ordvib, ordbeta, xbetax, vibb, fbb, betabinomial, binomial, fractional, stable or "
+        "normal; by default vib, ordvib, vibb or binomial, as suits the response",
     )
     for name in parameters:
         purpose = 'such as "~ z"; likewise --k-formula, --zero-formula and so on for any parameter'

@@ -105,13 +105,15 @@ class _Integrated(NumericalLaw):
             rate = rate * y * (1 - y)
         return y, self._density(y) * rate
 
-    def _integral(self, start: Any, stop: Any, function: Callable[[Any], Any] = np.ones_like) -> Any:
-        half, result = (stop - start) / 2, 0.0
-        for point, weight in zip(_POINTS, _WEIGHTS, strict=True):
+    def _nodes(self, start: Any, stop: Any) -> Iterator[tuple[Any, Any]]:
+        """The responses and the probabilities that stand for a stretch of u. An empty one has none."""
+        half = (stop - start) / 2
+        for point, weight in zip(_POINTS, _WEIGHTS, strict=True) if np.any(half) else ():
             y, density = self._at(start + half * (1 + point))
-            with np.errstate(all="ignore"):
-                result = result + weight * half * np.where(density > 0, density * function(y), 0.0)
-        return result
+            yield y, weight * half * density
+
+    def _mass(self, start: Any, stop: Any) -> Any:
+        return sum((mass for _, mass in self._nodes(start, stop)), 0 * (stop - start))
 
     @cached_property
     def _edges(self) -> np.ndarray:
@@ -119,13 +121,9 @@ class _Integrated(NumericalLaw):
         first, last = self._u(-np.inf), self._u(np.inf)
         return np.array([np.clip(edge, first, last) for edge in _EDGES])
 
-    def _panels(self, function: Callable[[Any], Any] = np.ones_like) -> Iterator[Any]:
-        return (self._integral(start, stop, function) for start, stop in pairwise(self._edges) if np.any(start < stop))
-
     @cached_property
     def _masses(self) -> np.ndarray:
-        nothing = np.zeros(self._edges.shape[1:])
-        return np.array([self._integral(a, b) if np.any(a < b) else nothing for a, b in pairwise(self._edges)])
+        return np.array([self._mass(start, stop) for start, stop in pairwise(self._edges)])
 
     def total(self) -> Any:
         return self._masses.sum(axis=0)
@@ -137,13 +135,11 @@ class _Integrated(NumericalLaw):
         for inner, mass in zip(self._edges[order][1:], self._masses[order], strict=True):
             beyond = inner >= u if upper else inner <= u
             whole, edge = whole + beyond * mass, np.where(beyond, inner, edge)
-        return np.minimum(whole + np.abs(self._integral(edge, u)) + upper * self._unreached, 1.0)
+        return np.minimum(whole + np.abs(self._mass(edge, u)) + upper * self._unreached(self.total()), 1.0)
 
-    @cached_property
-    def _unreached(self) -> Any:
+    def _unreached(self, total: Any) -> Any:
         """The mass that the panels miss. For a proportion it lies nearer to 1 than a double can tell."""
-        missing = 1 - self.total()
-        return np.where(self.formulas.support.bounded & (missing > _QUADRATURE_ERROR), missing, 0.0)
+        return np.where(self.formulas.support.bounded & (1 - total > _QUADRATURE_ERROR), 1 - total, 0.0)
 
     def _within_support(self, y: Any, upper: bool) -> Any:
         low, high = self.formulas.support.limits
@@ -168,13 +164,13 @@ class _Integrated(NumericalLaw):
 
     def _inverted(self, q: Any) -> Any:
         """Newton's method within the quantile's panel, with bisection where a step would leave the bracket."""
-        wanted, start, stop = q * (self.total() + self._unreached), self._edges[0], self._edges[1]
+        wanted, start, stop = q * (self.total() + self._unreached(self.total())), self._edges[0], self._edges[1]
         for mass, edge, after in zip(self._masses, self._edges[1:], self._edges[2:], strict=False):
             passed = (stop == edge) & (wanted > mass)
             wanted, start, stop = wanted - passed * mass, np.where(passed, edge, start), np.where(passed, after, stop)
         low, high, u = start, stop, (start + stop) / 2
         for _ in range(_MOST_STEPS):
-            miss = self._integral(start, u) - wanted
+            miss = self._mass(start, u) - wanted
             low, high = np.where(miss < 0, u, low), np.where(miss < 0, high, u)
             with np.errstate(all="ignore"):
                 moved = u - miss / self._at(u)[1]
@@ -184,15 +180,18 @@ class _Integrated(NumericalLaw):
         return self._at(u)[0]
 
     def expect(self, function: Callable[[Any], Any]) -> Any:
-        if self.formulas.support.bounded:
-            # Measured from its value at 1, the function gives no say to the mass that is too near 1 to be integrated.
-            top = function(np.ones(self._edges.shape[1:]))
-            return top + sum(self._panels(lambda y: function(y) - top))
-        first, *others, last = self._panels(function)
-        with np.errstate(invalid="ignore"):
-            size = sum(map(np.abs, others))
-            first, last = (np.where(np.abs(each) > _DIVERGES * size, each * np.inf, each) for each in (first, last))
-            return first + sum(others) + last
+        total, parts = 0.0, []
+        with np.errstate(all="ignore"):
+            for start, stop in pairwise(self._edges):
+                nodes = list(self._nodes(start, stop))
+                total = total + sum(mass for _, mass in nodes)
+                parts.append(sum(np.where(mass > 0, mass * function(y), 0.0) for y, mass in nodes))
+            if self.formulas.support.bounded:
+                unreached = self._unreached(total)
+                return (sum(parts) + np.where(unreached > 0, unreached * function(1.0), 0.0)) / (total + unreached)
+            size = sum(map(np.abs, parts[1:-1]))
+            outer = (np.where(np.abs(each) > _DIVERGES * size, each * np.inf, each) for each in (parts[0], parts[-1]))
+            return (sum(parts[1:-1]) + sum(outer)) / total
 
 
 class _Summed(NumericalLaw):

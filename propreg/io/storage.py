@@ -11,7 +11,7 @@ import pandas as pd
 
 from propreg.assess.plain_mean import plain_mean_notes
 from propreg.errors import PropregError
-from propreg.families import find_family, is_own
+from propreg.families import Family, find_family, is_own
 from propreg.formula import Encoder, ModelFrame
 from propreg.inference.estimated import Estimated
 from propreg.inference.estimates import Maximum, Samples
@@ -26,6 +26,8 @@ from propreg.version import __version__
 FORMAT, VERSION = "propreg fit", 2
 #: The classes of priors by name, as the command line and R spell them.
 PRIORS: dict[str, Any] = {each.__name__: each for each in Prior.__subclasses__()} | {"Published": Published}
+#: Before a family's name, it marks one of the user's own.
+_OWN = "own:"
 
 
 def save(fit: Estimated, path: str | os.PathLike[str], data: bool = True) -> None:
@@ -38,14 +40,9 @@ def save(fit: Estimated, path: str | os.PathLike[str], data: bool = True) -> Non
 
 def write(fit: Estimated, file: IO[bytes], data: bool = True) -> None:
     model, frame = fit.model, fit.model.frame
-    if is_own(model.family):
-        raise PropregError(
-            f"The {model.family.name} family is your own code, and a saved fit holds no code, so that it is safe to "
-            "open. Keep this fit with pickle or joblib.dump instead, and load it where that family can be imported."
-        )
     content = {
         "formulas": model.formulas,
-        "family": model.family.name,
+        "family": _OWN * is_own(model.family) + model.family.name,
         "masses": model.family.added_masses,
         "link": model.link.name,
         "bounds": model.bounds,
@@ -110,8 +107,8 @@ def _without_labels(sentence: str, labels: pd.Index) -> str:
     return re.sub(rf"(?<=rows) \((?:{label})(?:, (?:{label}))*(?: and [\d,]+ more)?\)", "", sentence)
 
 
-def read(file: IO[bytes], name: str) -> tuple[Model, Options, Samples | Maximum]:
-    """The parts of the fit in an open file, which messages call `name`."""
+def read(file: IO[bytes], name: str, family: Family | None = None) -> tuple[Model, Options, Samples | Maximum]:
+    """The parts of the fit in an open file, which messages call `name`. `family` is the user's own, if it had one."""
     start = file.read(30 + len(archive.HEADER))
     if not (start.startswith(b"PK") and start.endswith(archive.HEADER.encode())):
         raise PropregError(
@@ -123,8 +120,8 @@ def read(file: IO[bytes], name: str) -> tuple[Model, Options, Samples | Maximum]
         validation.require(reader.header["format"] == FORMAT and version >= 1, "header")
         if version <= VERSION:
             content = version_1.upgraded(reader.content()) if version == 1 else reader.content()
-            return _rebuilt(schema.from_records(content))
-    except MemoryError:
+            return _rebuilt(schema.from_records(content), family)
+    except (MemoryError, _OtherFamilyError):
         raise
     except Exception as error:  # A file can be wrong in any way, and the remedy is the same for all.
         raise PropregError(
@@ -137,12 +134,34 @@ def read(file: IO[bytes], name: str) -> tuple[Model, Options, Samples | Maximum]
     )
 
 
-def _rebuilt(content: dict[str, Any]) -> tuple[Model, Options, Samples | Maximum]:
+class _OtherFamilyError(PropregError):
+    """The file is sound, and the call gives the wrong family for it."""
+
+
+def _family(saved: str, given: Family | None) -> str | Family:
+    """A saved fit holds no code, so that it is safe to open. A user's own family must be given again."""
+    name = saved.removeprefix(_OWN)
+    if name == saved and given is None:
+        return name
+    if isinstance(given, Family) and (given.name, is_own(given)) == (name, name != saved):
+        return given
+    if given is None:
+        raise _OtherFamilyError(
+            f"This is a fit of your own family, {name:.100}, and a saved fit holds no code. Make that family again, "
+            "and call load(path, family=...) in Python."
+        )
+    raise _OtherFamilyError(
+        f"This is a fit of the family {name:.100}, not {getattr(given, 'name', repr(given)):.100}. `family` is only "
+        "for a fit of your own Family, and takes that object."
+    )
+
+
+def _rebuilt(content: dict[str, Any], family: Family | None) -> tuple[Model, Options, Samples | Maximum]:
     validation.check_content(content)
     frame = _frame(content)
     model = (ModelWithoutRows if isinstance(frame, FrameWithoutRows) else Model)(
         frame,
-        find_family(content["family"], content["masses"]),
+        find_family(_family(content["family"], family), content["masses"]),
         content["formulas"],
         content["link"],
         content["bounds"],

@@ -78,8 +78,10 @@ def _weighted_residuals(names: Names, fit: Fit, kind: str) -> np.ndarray:
 def _deviance_residuals(fit: Fit) -> np.ndarray:
     """The signed root of twice what a row's log-density changes by when mu is set to the response."""
     model, family, every = fit.model, fit.model.family, slice(0, fit.nobs)
-    if family.masses or not family.density:
-        raise PropregError("Deviance residuals need a density without masses. Use residuals(type='quantile').")
+    if family.masses or not family.density or model.frame.has_intervals:
+        raise PropregError(
+            "Deviance residuals need a density without masses or intervals. Use type='quantile'."
+        )
     rows, y, trials = Rows.of(model), model.response.y, model.response.trials
     values = rows.values(rows.etas(fit.theta.point[None], every), every)
     fitted = {name: values[name][0] for name in family.names} | ({} if trials is None else {"trials": trials})
