@@ -7,7 +7,7 @@ The second step does not read the rows. It leaves out how the curvature changes 
 Shaw (2015), which also keeps it steady where a robust family's rows are not log-concave.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -200,7 +200,10 @@ class _Smoothing:
         )
 
     def _maximise(self, x: np.ndarray, precision: np.ndarray, tilt: np.ndarray, tolerance: float) -> Optimum:
-        return maximise(penalised(self.objective, precision, tilt), x, self.box, tolerance, self.most_steps)
+        # A curve that bridges a wide gap in the data has huge coefficients, so no move within its prior is large.
+        prior_sds = np.where(precision > 0, precision, np.inf) ** -0.5
+        box = replace(self.box, units=np.maximum(self.box.units, prior_sds))
+        return maximise(penalised(self.objective, precision, tilt), x, box, tolerance, self.most_steps)
 
     def _dispersion(self, x: np.ndarray, edf: np.ndarray) -> float:
         """How many times the variance of the mean's score exceeds its information: 1, for a true likelihood."""
