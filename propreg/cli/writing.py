@@ -73,9 +73,12 @@ def rendered(table: pd.DataFrame, form: str) -> str:
 
 
 def emit(text: str, output: str | None) -> None:
+    content = memoryview(text.encode(errors="backslashreplace"))
     if output is None:
         with standard_output():
-            sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+            # Under `python -u` the stream has no buffer, and takes only as much as there is room for.
+            while content:
+                content = content[sys.stdout.buffer.write(content) :]
         return
     with replacing(output) as file:
-        file.write(text.encode(errors="backslashreplace"))
+        file.write(content)
