@@ -99,6 +99,8 @@ def test_an_argument_of_a_result_is_not_ignored():
     for method, options in [
         (fit.predict, {"level": 0.5}),
         (fit.predict, {"unseen": "nan"}),
+        (fit.residuals, {"seed": 1, "type": "pearson"}),
+        (fit.wald_test_terms, {"scalar": False}),
     ]:
         with pytest.warns(pr.ArgumentWarning, match=f"`{next(iter(options))}` has no effect"):
             method(**options)

@@ -9,6 +9,7 @@ from scipy import special
 
 from propreg.assess import classical
 from propreg.errors import listed
+from propreg.importing import first_use
 from propreg.inference.estimated import Estimated
 from propreg.inference.mcmc.convergence import LEAST_ESS_A_CHAIN, MOST_RHAT
 
@@ -45,7 +46,8 @@ class Diagnostics:
 
 def diagnostics(fit: Estimated) -> Diagnostics:
     """See `Fit.diagnostics`."""
-    from arviz_stats.base import array_stats
+    with first_use:
+        from arviz_stats.base import array_stats
 
     samples, names = fit.theta.samples("diagnostics()"), list(fit.model.names)
     draws = np.ascontiguousarray(np.moveaxis(fit.model.report(samples.thetas), 2, 0))

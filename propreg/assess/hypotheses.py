@@ -17,7 +17,7 @@ from propreg.arguments import several
 from propreg.assess.anova import level_test
 from propreg.assess.constraints import constraints
 from propreg.assess.nested_groups import holds_groups, ratio_pvalue
-from propreg.errors import ConvergenceWarning, DataWarning, PropregError, listed, unknown, warn
+from propreg.errors import ConvergenceWarning, DataWarning, PropregError, listed, unknown, warn, warn_unused
 from propreg.inference.estimated import Estimated, highest_likelihood
 from propreg.inference.estimates import Maximum
 from propreg.inference.options import MODEL_BASED
@@ -101,7 +101,8 @@ def wald_test_terms(
     combine_terms: Sequence[str] | None = None,
     scalar: bool = True,
 ) -> WaldTestResults:
-    """See `Fit.wald_test_terms`. The table holds scalars whatever `scalar` is."""
+    """See `Fit.wald_test_terms`."""
+    warn_unused("on `wald_test_terms`, whose table holds scalars", scalar=not scalar)
     fit.theta.maximum("`wald_test_terms`")
     terms = _terms(fit.model)
     tests: list[tuple[str, Any]] = [(name, rows) for name, rows in terms if len(rows) > 1 or not skip_single]

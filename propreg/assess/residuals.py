@@ -10,7 +10,7 @@ from scipy import special
 from propreg.arguments import Data, on_rows_used
 from propreg.assess.left_out import left_out_rows
 from propreg.checks import checked_seed, choice
-from propreg.errors import PropregError, listed
+from propreg.errors import PropregError, listed, warn_unused
 from propreg.inference.estimated import Estimated
 from propreg.predict.distribution import observed_in, response_in
 from propreg.predict.prediction import predict, predict_rows
@@ -35,6 +35,7 @@ def residuals(fit: Estimated, kind: str, seed: int | None, newdata: Data | None 
             f"The {model.family.name} family may have no finite variance, and so has no Pearson residuals. "
             "Use residuals(type='quantile')."
         )
+    warn_unused(f"on {kind} residuals, which are not random", seed=kind != "quantile" and seed != 0)
     rows = Rows.of(model, newdata, trials=True, needs_response=True)
     y = observed(fit) if newdata is None else observed_in(rows, newdata)
     if kind == "raw":

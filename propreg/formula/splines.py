@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from propreg.importing import first_use
+
 if TYPE_CHECKING:
     from scipy.interpolate import CubicSpline
 
@@ -63,7 +65,8 @@ class Spline:
 
 
 def _through(knots: np.ndarray, values: np.ndarray, cyclic: bool) -> "CubicSpline":
-    from scipy.interpolate import CubicSpline
+    with first_use:
+        from scipy.interpolate import CubicSpline
 
     return CubicSpline(knots, values, bc_type="periodic" if cyclic else "natural")
 

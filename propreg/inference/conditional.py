@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
+from propreg.importing import first_use
+
 
 @dataclass(frozen=True)
 class Compressed:
@@ -53,7 +55,8 @@ class Conditional:
 
     def deviations(self, standard: np.ndarray) -> np.ndarray:
         """The effects' distances from their mean, for standard normal numbers. Both are shaped (draw, effect)."""
-        from scipy.sparse.linalg import spsolve_triangular
+        with first_use:
+            from scipy.sparse.linalg import spsolve_triangular
 
         return (self.loadings.matrix() @ spsolve_triangular(self.root.matrix().T, standard.T, lower=False)).T
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from propreg.importing import first_use
+
 #: objective(x, hessian) gives the value, the gradient and, if `hessian` is true, the Hessian.
 Objective = Callable[[np.ndarray, bool], tuple]
 
@@ -149,7 +151,8 @@ def _shortest_average(gradients: np.ndarray) -> np.ndarray:
     """The shortest convex combination of the rows. At a kink the gradient jumps, and this points along the crest."""
     if len(gradients) == 1:
         return gradients[0]
-    from scipy.optimize import nnls
+    with first_use:
+        from scipy.optimize import nnls
 
     # Minimise |G' w|^2 + (sum(w) - 1)^2 over w >= 0. The solution is proportional to the one with sum(w) = 1.
     system, target = np.vstack([gradients.T, np.ones(len(gradients))]), np.r_[np.zeros(gradients.shape[1]), 1]

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from propreg.errors import PropregError
+from propreg.importing import first_use
 from propreg.inference.estimates import Maximum, Samples
 from propreg.inference.mcmc import nuts
 from propreg.inference.ml import maximum
@@ -53,7 +54,8 @@ def estimate(model: Model, options: Options) -> Samples | Maximum:
     # Where nutpie finds no room it ends the process, so the room is asked for here, where a MemoryError can be raised.
     np.empty(numbers)
     if options.backend == "pymc":
-        from propreg.inference.mcmc.pymc_backend import sample
+        with first_use:
+            from propreg.inference.mcmc.pymc_backend import sample
 
         return sample(model, options)
     return nuts.sample(model, options)

@@ -7,6 +7,7 @@ import pandas as pd
 from propreg.checks import choice
 from propreg.errors import PropregError
 from propreg.families import FAMILIES
+from propreg.importing import first_use
 from propreg.robustness.scenarios import SCENARIOS
 from propreg.robustness.settings import CLEAN, GRID, TERMS, Settings
 
@@ -88,7 +89,8 @@ def _coefficients(figure: Any, table: pd.DataFrame, settings: Settings, scenario
 
 
 def _variance_ratios(ax: Any, table: pd.DataFrame, settings: Settings, scenario: str) -> None:
-    from matplotlib import ticker
+    with first_use:
+        from matplotlib import ticker
 
     delta = min(settings.deltas, key=lambda each: abs(each - _PAPER_DELTAS[scenario]))
     cell = table[(table["scenario"] == scenario) & (table["delta"] == delta)]

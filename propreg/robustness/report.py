@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from propreg.errors import PropregError
+from propreg.importing import first_use
 from propreg.io.paths import checked_path
 from propreg.robustness import figures
 from propreg.robustness.settings import Settings
@@ -97,14 +98,16 @@ class Study:
         `kind` is "coefficients" (figures 3 to 5, for one `scenario`), "kl" (6), "curve_distance" (7), "waic1" (8),
         "variance_ratio" (10), or any other measure of `table`.
         """
-        from matplotlib import pyplot
+        with first_use:
+            from matplotlib import pyplot
 
         figures.check(self.table, self.settings, kind, scenario)
         return figures.draw(pyplot.figure(), self.table, self.settings, self.variance_reference, kind, scenario)
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write table.csv, convergence.csv, run.json and the figures as PNG into a folder, and return their paths."""
-        from matplotlib.figure import Figure
+        with first_use:
+            from matplotlib.figure import Figure
 
         folder, pictures = checked_path(folder, "folder"), figures.of_paper(self.table, self.settings)
         paths = [folder / name for name in ("table.csv", "convergence.csv", "run.json", *pictures)]

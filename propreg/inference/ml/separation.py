@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from propreg.errors import listed
+from propreg.importing import first_use
 from propreg.inference.ml.flatness import describe_rows, involved
 from propreg.inference.ml.information import has_information
 from propreg.model.model import Model
@@ -64,7 +65,8 @@ def _in_cone(vector: np.ndarray, edges: np.ndarray) -> bool:
     By Farkas' lemma, a coefficient rises along every direction that moves all rows outwards just when its rates are
     such a sum of the rows' outward moves.
     """
-    from scipy.optimize import nnls
+    with first_use:
+        from scipy.optimize import nnls
 
     return len(edges) > 0 and nnls(edges.T, vector / np.linalg.norm(vector), maxiter=30 * len(edges))[1] < _IN_CONE
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from propreg.assess.outliers import unusual
 from propreg.errors import PropregError
+from propreg.importing import first_use
 from propreg.inference.estimated import Estimated
 
 #: Okabe and Ito's colours, which colour-blind readers can tell apart. Their vermilion is kept for outliers.
@@ -19,10 +20,12 @@ _MOST_NAMED = 8
 
 def axes(ax: Any, lines: int = 0, inches: float = 0.5) -> Any:
     """The given Axes, or those of a new figure that is tall enough for this many labelled lines, each of `inches`."""
-    from matplotlib.axes import Axes
+    with first_use:
+        from matplotlib.axes import Axes
 
     if ax is None:
-        from matplotlib import pyplot
+        with first_use:
+            from matplotlib import pyplot
 
         height = min(1.4 + inches * lines, 30) if lines else 4.5
         return pyplot.subplots(figsize=(7, height), layout="constrained")[1]
@@ -33,7 +36,8 @@ def axes(ax: Any, lines: int = 0, inches: float = 0.5) -> Any:
 
 def finish(ax: Any, x: str, y: str, legend: Sequence[tuple[Any, str]] = ()) -> Any:
     """Label the axes and add the legend, whose entries without an artist are left out."""
-    from matplotlib.transforms import offset_copy
+    with first_use:
+        from matplotlib.transforms import offset_copy
 
     ax.set_xlabel(x, **PLAIN)
     ax.set_ylabel(y, **PLAIN)
@@ -69,7 +73,8 @@ def ordinal(q: float) -> str:
 
 def log_axis(ax: Any) -> None:
     """Make the horizontal axis logarithmic, with ticks at round numbers that are written plainly."""
-    from matplotlib import ticker
+    with first_use:
+        from matplotlib import ticker
 
     ax.set_xscale("log")
     decades = np.ptp(np.log10(ax.get_xlim()))
