@@ -218,7 +218,7 @@ def silent_gaps(fit):
     text = " ".join(str(fit).split())
     results = {"params": fit.params, "bse": fit.bse, "predict": fit.predict(), "residuals": fit.residuals()}
     results["criterion"] = float(fit.waic()) if fit.bayesian else fit.aic
-    if not fit.bayesian and ("no standard error" in text or not fit.converged):
+    if not fit.bayesian and ("no standard error" in text or "Separation" in text or not fit.converged):
         results |= {name: results[name][fit.theta.maximum().regular] for name in ("params", "bse")}
         results["params on a boundary"] = np.arctan(fit.params)
     return [name for name, values in results.items() if not np.isfinite(values).all()]

@@ -138,3 +138,20 @@ def test_crossed_cutpoints_share_all_the_probability_between_the_bounds():
     np.testing.assert_allclose(scores(model, theta), differences(logp, theta, 1e-4), atol=1e-8)
     with pytest.raises(pr.PropregError, match="cut0 must lie below"):
         frozen(family, natural(family, etas))
+
+
+def test_read_counts_give_the_numbers_of_glmmtmb_and_glm():
+    reads = pd.read_csv(FOLDER / "read_counts.csv")
+    # glmmTMB(cbind(m, u) ~ x, reads, betabinomial, ziformula = ~1)
+    fit = ml("cbind(m, u) ~ x", "betabinomial", reads, zero_formula="~ 1")
+    assert [fit.params["x"], fit.bse["x"], fit.llf] == pytest.approx([0.623063, 0.072471, -512.653588], abs=1e-5)
+    # glm(cbind(m2, u2) ~ x, binomial, reads)
+    fit = ml("cbind(m2, u2) ~ x", "binomial", reads)
+    assert (fit.params["x"], fit.nobs) == (pytest.approx(0.358457, abs=1e-6), 190)
+
+
+def test_ones_stored_as_sums_give_glmmtmbs_fit_of_exact_ones():
+    data = pd.read_csv(FOLDER / "almost_one.csv")
+    assert (data.y != data.y_exact).sum() == 5
+    # glmmTMB(y_exact ~ x, data, ordbeta)
+    assert ml("y ~ x", "ordbeta", data).params["Intercept"] == pytest.approx(-0.377, abs=1e-3)
