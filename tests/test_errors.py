@@ -104,6 +104,7 @@ def test_the_scale_of_sampling_weights_does_not_matter(family, options):
         (lambda: ml("y ~ x", weights="w").lr_test(ml("y ~ 1", weights="w")), "sampling weights"),
         (lambda: pr.compare({"a": ml("y ~ x", weights="w")}), "sampling weights"),
         (lambda: ml("y ~ x", weights="w").conf_int(method="profile"), "sampling weights"),
+        (lambda: ml("y ~ x", weights="w").kfold(), "sampling weights"),
         (lambda: ml("y ~ x", weights="w", cov_type="nonrobust"), "sampling weights"),
         (lambda: ml("y ~ x", weights="w", bias="reduced"), "sampling weights"),
         (lambda: pr.propreg("y ~ x", DATA, weights="w", method="nuts"), "method='ml'"),
@@ -227,6 +228,12 @@ def test_no_interval_passes_the_limit_of_its_parameter(method):
         assert not upper > limit + 1e-12
         reached += upper == pytest.approx(limit)
     assert reached
+
+
+def test_outliers_leave_out_the_whole_of_a_sampled_row():
+    fit = ml("y ~ x", family="normal", weights="w")
+    heaviest = DATA.w.idxmax()
+    assert fit.outliers().cooks_distance[heaviest] == pytest.approx(influence.cooks_distances(fit)[heaviest], rel=0.02)
 
 
 def test_scores_and_bread_make_the_sandwich():

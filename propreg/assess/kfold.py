@@ -15,7 +15,7 @@ from propreg.checks import checked_seed, whole_number
 from propreg.errors import ConvergenceWarning, PropregError, ResourceError, listed, warn
 from propreg.formula import build_frame
 from propreg.formula.plan import make_plan, names_of
-from propreg.inference.estimated import Estimated
+from propreg.inference.estimated import Estimated, log_likelihood
 from propreg.inference.options import Options
 from propreg.inference.run import protected_estimate
 from propreg.model.allowance import Allowance
@@ -49,8 +49,8 @@ def kfold(
 ) -> Criterion:
     """See `Fit.kfold`."""
     model, k = fit.model, whole_number("k", k, 2, MOST_FOLDS)
-    if not model.family.density:
-        raise model.family.lacks_density("kfold()")
+    if not fit.bayesian:
+        log_likelihood(fit, "kfold()")
     rng, codes = np.random.default_rng(checked_seed(seed)), None if groups is None else _group_codes(model, groups)
     # With fewer groups than folds, each group is a fold.
     k = k if codes is None else min(k, codes.max() + 1)

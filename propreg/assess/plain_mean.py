@@ -120,7 +120,7 @@ def _fractional(fit: Estimated) -> Estimated:
     if not mean.groupings:
         return Estimated(plain, options, estimate(plain, options))
 
-    held = sum(each.eta(design, point[None])[0] for each in mean.groupings)
+    held = np.sum([each.eta(design, point[None])[0] for each in mean.groupings], axis=0)
     fixed = replace(design, groups=(), offset=held if design.offset is None else held + design.offset)
     maximum = estimate(
         Model(replace(frame, designs={"mu": fixed}), FRACTIONAL, model.formulas, model.link.name, model.bounds), options

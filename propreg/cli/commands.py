@@ -111,6 +111,8 @@ def _coefficients(result: Any, alpha: float) -> pd.DataFrame:
 
 
 def _facts(result: Any) -> dict[str, Any]:
+    from propreg.report.summary import notes
+
     model = result.model
     facts = {
         "formulas": model.formulas,
@@ -120,7 +122,7 @@ def _facts(result: Any) -> dict[str, Any]:
         "nobs": result.nobs,
         "missing": model.frame.n_missing,
         "converged": result.converged,
-        "notes": [*result.estimate.problems, *result.estimate.notes],
+        "notes": [*result.estimate.problems, *notes(result)],
     }
     if result.bayesian:
         return facts | {"priors": dict(result.estimate.priors)}

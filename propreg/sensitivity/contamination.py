@@ -88,9 +88,11 @@ def without_rows(frame: ModelFrame, positions: np.ndarray) -> ModelFrame:
 
     def cut_design(design: Design) -> Design:
         groups = tuple(replace(term, values=cut(term.values), index=cut(term.index)) for term in design.groups)
-        return replace(
-            design, matrix=cut(design.matrix), offset=cut(design.offset), groups=groups, levels=cut(design.levels)
+        smooths = tuple(
+            replace(term, covariates=cut(term.covariates), multiplier=cut(term.multiplier)) for term in design.smooths
         )
+        matrix, offset, levels = cut(design.matrix), cut(design.offset), cut(design.levels)
+        return replace(design, matrix=matrix, offset=offset, groups=groups, smooths=smooths, levels=levels)
 
     return replace(
         frame,

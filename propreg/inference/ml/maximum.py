@@ -121,6 +121,7 @@ def _less_biased(model: Model, maximum: Boundaries, kind: str, pool: ThreadPoolE
             f"bias='corrected' needs finite estimates to correct. Use bias='reduced'. {' '.join(maximum.notes)}"
         )
     value, _, hessian = objective(theta, True)
+    assert hessian is not None
     return Choice(Optimum(theta, value, hessian, gain), Box(np.ones(len(theta))), value)
 
 
