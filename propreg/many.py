@@ -148,8 +148,8 @@ def _check_options(options: dict[str, Any]) -> Options:
             raise unknown("argument", name, [*known, "by", "n_jobs", "keep_fits"])
     given = {each.name: options[each.name] for each in fields(Options) if each.name in options}
     sampling = given.get("weight_type") == "sampling"
-    method = chosen_method(given.get("method"), given.get("cov_type"), given.get("bias"), sampling)
-    return Options(**given | {"method": method})
+    given["method"] = chosen_method(given.get("method"), given.get("cov_type"), given.get("bias"), sampling)
+    return Options(**given)
 
 
 def _holds_frames(data: Any) -> bool:

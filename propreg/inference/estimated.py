@@ -154,7 +154,10 @@ class Estimated:
 def _theta_estimate(model: Model, estimate: Samples | Maximum) -> ThetaEstimate:
     if isinstance(estimate, Samples):
         return PosteriorEstimate(model, estimate)
-    return (MixedEstimate if model.groupings else AbsorbedEstimate if model.factor else WaldEstimate)(model, estimate)
+    # Without their conditional law, any group effects are held at their values.
+    if estimate.conditional is not None:
+        return MixedEstimate(model, estimate)
+    return (AbsorbedEstimate if model.factor else WaldEstimate)(model, estimate)
 
 
 def parameter_count(fit: Estimated) -> float:
