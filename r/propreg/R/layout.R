@@ -33,7 +33,7 @@ lay_out <- function(frame, variables, formula, family, contrasts) {
     }
   }
   if (is_call_to(formula[[2]], "interval")) {
-    layout$plain[[1]][[1]] <- quote(interval)
+    layout$plain[[1]] <- as.call(c(quote(interval), lapply(layout$columns[[1]], as.name)))
   }
   layout$coded <- layout$plain
 
