@@ -22,12 +22,19 @@ compared <- function(...) {
   call <- match.call(betareg::betareg)
   call[[1]] <- quote(betareg::betareg)
   theirs <- eval(call, parent.frame())
+  if (!identical(sys.call()[[1]], quote(betareg))) {
+    return(theirs)
+  }
   swapped <- call
   swapped[[1]] <- quote(propreg::propreg)
   swapped[c("family", "method")] <- list(theirs$dist, "ml")
   verdict <- tryCatch(
     {
       ours <- coef(eval(swapped, parent.frame()))
+      # betareg reports the logarithm of nu.
+      if ("(nu)" %in% names(ours)) {
+        ours <- c(ours[names(ours) != "(nu)"], "Log(nu)" = log(ours[["(nu)"]]))
+      }
       distance <- max(abs(ours - coef(theirs)) / sqrt(diag(vcov(theirs))))
       if (!identical(names(ours), names(coef(theirs)))) {
         "other names"
@@ -40,6 +47,8 @@ compared <- function(...) {
     error = conditionMessage
   )
   verdicts[[length(verdicts) + 1]] <<- data.frame(source = source, call = deparse1(call), verdict = verdict)
+  # So that a refit by update() is compared too.
+  theirs$call[[1]] <- quote(betareg)
   theirs
 }
 

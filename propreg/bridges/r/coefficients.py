@@ -9,7 +9,6 @@ from propreg.bridges.r.columns import Table, unpack
 from propreg.bridges.r.names import Named, Names
 from propreg.fit import Fit
 from propreg.inference.estimates import Samples
-from propreg.inference.theta import thinned
 from propreg.predict.quantities import checked_kind, quantity
 from propreg.predict.rows import Effects, Rows, checked_effects
 
@@ -45,12 +44,16 @@ class _Coefficients:
 @action
 def _all_coefficients(names: Names, fit: Fit) -> dict[str, object]:
     coefficients = _Coefficients(fit)
-    found, named = fit.theta.evaluate(coefficients), coefficients.names(names)
+    named, regular = coefficients.names(names), np.ix_(coefficients.regular, coefficients.regular)
+    if coefficients.smoothed:
+        covariance = fit.theta.evaluate(coefficients).covariance
+    else:
+        covariance = fit.theta.reported_covariance()[regular]
     return {
         "names": [each.name for each in named],
         "blocks": [each.block for each in named],
-        "values": np.array(found.estimate),
-        "covariance": found.covariance,
+        "values": coefficients(fit.theta.points).mean(axis=0),
+        "covariance": covariance,
     }
 
 
@@ -93,11 +96,7 @@ def _prediction_errors(_: Names, fit: Fit, table: Table | None, kind: str | None
     """The standard error, or the posterior sd, of each row's prediction."""
     kind, newdata = checked_kind(fit.model, kind, None)[0], None if table is None else unpack(table)
     rows = Rows.of(fit.model, newdata, checked_effects(fit.model, population), kind == "variance", skip_unseen=True)
-    errors = np.empty(len(rows))
-    # The delta method holds the group effects still, and the draws carry their uncertainty too.
-    by_draws = bool(fit.model.groupings) and rows.effects is Effects.OWN
-    thetas = thinned(fit.theta.draws, len(rows)) if by_draws else fit.theta.probes(len(rows))
+    errors, thetas = np.empty(len(rows)), fit.theta.probes(len(rows))
     for chunk in rows.chunks(len(thetas)):
-        values = quantity(rows, thetas, chunk, kind)
-        errors[chunk] = values.std(axis=0, ddof=1) if by_draws else fit.theta.uncertain(values).se
+        errors[chunk] = fit.theta.uncertain(quantity(rows, thetas, chunk, kind)).se
     return rows.padded(errors)

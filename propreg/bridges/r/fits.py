@@ -79,7 +79,7 @@ def described(names: Names, fit: Fit) -> dict[str, object]:
 
 @action
 def _fit(names: Names, formula: str, table: Table, priors: GivenPriors, options: Keywords) -> dict[str, object]:
-    data, options = unpack(table), dict(options)
+    data = unpack(table)
     return described(
         names, propreg(formula, data, priors=python_priors(names, priors, formula, data, options), **options)
     )

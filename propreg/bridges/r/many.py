@@ -1,6 +1,9 @@
 """Many fits in one call."""
 
+import atexit
 from collections.abc import Mapping, Sequence
+
+from joblib.externals.loky import get_reusable_executor
 
 from propreg.bridges.r.actions import action
 from propreg.bridges.r.columns import Table, pack, unpack
@@ -8,6 +11,13 @@ from propreg.bridges.r.fits import GivenPriors, Keywords, described, python_prio
 from propreg.bridges.r.names import Names
 from propreg.bridges.r.wording import in_r_syntax
 from propreg.many import fit_many
+
+
+@action
+def _stop_workers(_: Names) -> None:
+    """R ends without finalising Python, so the workers must be stopped, and their locks and folders freed, here."""
+    get_reusable_executor(reuse=True).shutdown()
+    atexit._run_exitfuncs()
 
 
 @action

@@ -1,6 +1,7 @@
 """Results that are tables, as plain columns under R's names."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,11 +20,15 @@ def _flat(table: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index(allow_duplicates=True)
 
 
+def _beside(fit: Fit, by_row: Table | None) -> dict[str, Any]:
+    """The arguments that have a value for each fitted row."""
+    return {} if by_row is None else dict(unpack(by_row).set_axis(fit.model.frame.index).items())
+
+
 @action
 def _table(names: Names, fit: Fit, name: str, options: Keywords, by_row: Table | None = None) -> dict[str, object]:
-    """A member's table with its index as columns. `by_row` holds the arguments that have a value for each row."""
-    beside = {} if by_row is None else dict(unpack(by_row).set_axis(fit.model.frame.index).items())
-    table = pd.DataFrame(called(fit, name, dict(options) | beside))
+    """A member's table with its index as columns."""
+    table = pd.DataFrame(called(fit, name, {**options, **_beside(fit, by_row)}))
     if table.index.names[0] == "effect":
         table = table.rename(index=names.label, level=0)
     return pack(_flat(table))
@@ -37,7 +42,7 @@ def _anova(names: Names, fit: Fit, kind: int | str) -> dict[str, object]:
         for name, design in designs.items()
         for term in (*design.terms, *(each.name for each in design.smooths))
     }
-    return pack(_flat(table.rename(index=lambda term: names.variables(in_r.get(term, term)))))
+    return pack(_flat(table.rename(index=lambda term: names.variables(in_r.get(term) or term))))
 
 
 @action
@@ -51,14 +56,14 @@ def _lr_test(_: Names, fit: Fit, smaller: Fit) -> list[float]:
 
 
 @action
-def _compare(_: Names, fits: Mapping[str, Fit], options: Keywords) -> dict[str, object]:
-    return pack(_flat(compare(fits, **options).rename_axis("model")))
+def _compare(_: Names, fits: Mapping[str, Fit], options: Keywords, by_row: Table | None) -> dict[str, object]:
+    beside = _beside(next(iter(fits.values())), by_row)
+    return pack(_flat(compare(fits, **options, **beside).rename_axis("model")))
 
 
 @action
 def _kfold(_: Names, fit: Fit, options: Keywords, by_row: Table | None) -> dict[str, object]:
-    beside = {} if by_row is None else dict(unpack(by_row).set_axis(fit.model.frame.index).items())
-    found = fit.kfold(**options, **beside)
+    found = fit.kfold(**options, **_beside(fit, by_row))
     return {"value": found.value, "se": found.se, "p_eff": found.p_eff, "pointwise": np.array(found.pointwise)}
 
 
@@ -66,14 +71,12 @@ def _kfold(_: Names, fit: Fit, options: Keywords, by_row: Table | None) -> dict[
 def _sensitivity(names: Names, fit: Fit, positions: np.ndarray, options: Keywords) -> dict[str, object]:
     found = fit.sensitivity(fit.model.frame.index[positions.astype(int) - 1], **options)
     in_r = {ours: named.name for each in found.fits.values() for ours, named in names.parameters(each.model).items()}
+    shifts = found.coefficients.rename(index=in_r, level=2).rename_axis(["family", "change", "term"])
     return {
         "table": pack(_flat(found.table)),
-        "coefficients": pack(_flat(found.coefficients.rename(index=in_r, level=2).rename_axis(_SHIFT_KEYS))),
+        "coefficients": pack(_flat(shifts)),
         "notes": [in_r_syntax(names.label(note)) for note in found.notes],
     }
-
-
-_SHIFT_KEYS = ["family", "change", "term"]
 
 
 def _group_columns(names: Names, fit: Fit) -> Sequence[list[str]]:

@@ -60,12 +60,6 @@ class _EncoderThroughR(Encoder):
         return Encoder.from_dict, (self.to_dict(),)
 
 
-def _with_frame(fit: Fit, frame: ModelFrame) -> Fit:
-    model = copy.copy(fit.model)
-    model.frame = frame
-    return Fit(model, fit.options, fit.estimate)
-
-
 def _levels(frame: ModelFrame, variable: pd.Series, columns: Sequence[str]) -> tuple[object, ...] | None:
     """A discrete variable's values. If a term only makes a factor of it, as relevel() does, in that factor's order."""
     values = variable.dropna().drop_duplicates()
@@ -107,7 +101,9 @@ def _in_user_variables(
     fields |= {"kinds": fitted.kinds | kinds, "levels": levels}
     encoder = _EncoderThroughR(**fields, fitted=fitted, sources=by_column, evaluate=evaluate)
     columns = {name: column.array for each in (frame.data, data) for name, column in each.items()}
-    return _with_frame(fit, replace(frame, data=pd.DataFrame(columns, frame.index), encoder=encoder))
+    model = copy.copy(fit.model)
+    model.frame = replace(frame, data=pd.DataFrame(columns, frame.index), encoder=encoder)
+    return Fit(model, fit.options, fit.estimate)
 
 
 def _numbers(design: Design) -> list[np.ndarray]:
@@ -130,6 +126,12 @@ def _portable(_: Names, fit: Fit, texts: Mapping[str, str]) -> Fit:
     pairs = zip([own.response, *ours], [frame.response, *theirs], strict=False)
     if len(ours) != len(theirs) or not all(a.shape == b.shape and np.allclose(a, b, 1e-9, 1e-12) for a, b in pairs):
         return fit
-    portable = _with_frame(fit, replace(frame, data=own.data, encoder=own.encoder))
-    portable.model.formulas = {"mu": texts["formula"]} | others
-    return portable
+    read = {name: getattr(own, name) for name in ("data", "encoder", "designs", "response_name")}
+    # A model is rebuilt from its frame as unpickling does it, with all that it has found.
+    build, (_frame, *settings) = fit.model.__reduce__()
+    model = build(replace(frame, **read), *settings)
+    model.formulas = {"mu": texts["formula"]} | others
+    if isinstance(model.priors, Mapping):
+        renamed = dict(zip(fit.model.names, model.names, strict=True))
+        model.priors = {renamed.get(name, name): prior for name, prior in model.priors.items()}
+    return Fit(model, fit.options, fit.estimate)

@@ -112,6 +112,10 @@ data_parts <- function(data, written, by) {
 
 # Fit the tasks, in one parallel call for all that Python sees as the same model.
 gathered <- function(tasks, shared) {
+  if (is.null(session$has_workers) && !identical(as.double(shared$n_jobs), 1)) {
+    session$has_workers <- TRUE
+    reg.finalizer(session, function(session) python("stop_workers"), onexit = TRUE)
+  }
   failed <- vapply(tasks, function(task) inherits(task$model, "error"), TRUE)
   if (all(failed)) {
     stop(tasks[[1]]$model)

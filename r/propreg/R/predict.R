@@ -2,6 +2,7 @@
 
 # Python's names for the types of betareg and glmmTMB. NULL is the family's default.
 prediction_types <- list(response = NULL, precision = "phi", conditional = "mu", zprob = "zero", disp = "phi")
+point_types <- c("quantile", "probability", "density")
 
 # lme4's `re.form = NA` sets the group effects to 0.
 population_of <- function(population, re.form) {
@@ -39,7 +40,9 @@ predict.propreg <- function(
   if (!is_string(type) || !is_string(interval)) {
     refuse("`type` and `interval` must each be one string.")
   }
-  if (!missing(at) && !type %in% c("quantile", "probability", "density")) {
+  own <- c("mean", "mu", setdiff(object$blocks, "groups"), "zero", "one")
+  one_of(type, "type", unique(c(names(prediction_types), "link", "variance", "parameters", point_types, own)))
+  if (!missing(at) && !type %in% point_types) {
     refuse("`at` is for type = \"quantile\", \"probability\" or \"density\".")
   }
   if (!is.null(newdata) && !missing(na.action)) {
@@ -59,7 +62,7 @@ predict.propreg <- function(
     values <- function() do.call(member, c(list(object, "predict", table = rows$table), options, list(...)))
     if (flag(allow.new.levels, "allow.new.levels")) of_any_levels(values()) else values()
   }
-  if (type %in% c("quantile", "probability", "density", "parameters")) {
+  if (type %in% c(point_types, "parameters")) {
     if (flag(se.fit, "se.fit")) {
       refuse("type = \"", type, "\" has no `se.fit`.")
     }

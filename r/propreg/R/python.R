@@ -42,7 +42,11 @@ python <- function(.action, ..., .aliases = NULL) {
   if (is.null(session$run)) {
     session$run <- open_door()
   }
-  result <- session$run(.action, list(...), .aliases)
+  arguments <- list(...)
+  if (!is.null(arguments[["options"]])) {
+    arguments$options <- as_dict(arguments$options)
+  }
+  result <- session$run(.action, as_dict(arguments), .aliases)
   for (each in result$warnings) {
     caution(each[[2]], kind = each[[1]])
   }
@@ -51,6 +55,9 @@ python <- function(.action, ..., .aliases = NULL) {
   }
   result$value
 }
+
+# An empty list reaches Python as a dict only if it has names.
+as_dict <- function(items) stats::setNames(items, as.character(names(items)))
 
 # The Python fit whose variables are the columns of the model frame.
 live_fit <- function(object) {

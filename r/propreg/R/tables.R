@@ -169,21 +169,33 @@ named_fits <- function(fits, written) {
   stats::setNames(Map(checked_fit, fits, names), make.unique(names))
 }
 
-compare <- function(..., ic = NULL) {
+compare <- function(..., ic = NULL, k = NULL, groups = NULL, seed = NULL) {
   fits <- named_fits(list(...), match.call(expand.dots = FALSE)$...)
   if (!length(fits)) {
     refuse("Give the fits to compare, as in compare(vib = a, beta = b).")
   }
-  unpack_table(python("compare", fits = lapply(fits, live_fit), options = without_nulls(list(ic = ic))))
+  if (identical(ic, "kfold")) {
+    seed <- seed_or_drawn(seed)
+  }
+  options <- without_gaps(without_nulls(list(ic = ic, k = k, seed = seed)))
+  unpack_table(python(
+    "compare",
+    fits = lapply(fits, live_fit),
+    options = options,
+    by_row = folds_by(fits[[1]], groups)
+  ))
+}
+
+folds_by <- function(object, groups) {
+  if (!is.null(groups)) pack_rows(object, list(groups = on_fitted_rows(object, variable_names(groups), "groups")))
 }
 
 kfold <- function(x, ...) if (inherits(x, "propreg")) kfold.propreg(x, ...) else loo::kfold(x, ...)
 
-kfold.propreg <- function(x, k = 10, groups = NULL, seed = NULL, ..., K = k) {
+kfold.propreg <- function(x, k = 10, groups = NULL, seed = NULL, n_jobs = NULL, ..., K = k) {
   no_more_arguments(...)
-  groups <- if (!is.null(groups)) on_fitted_rows(x, variable_names(groups), "groups")
-  options <- without_gaps(list(k = K, seed = seed_or_drawn(seed)))
-  found <- ask(x, "kfold", options = options, by_row = pack_rows(x, list(groups = groups)))
+  options <- without_gaps(list(k = K, seed = seed_or_drawn(seed), n_jobs = n_jobs))
+  found <- ask(x, "kfold", options = options, by_row = folds_by(x, groups))
   structure(
     new_frame(found[c("value", "se", "p_eff")]),
     pointwise = stats::setNames(as.vector(found$pointwise), x$rows)

@@ -10,9 +10,10 @@
 }
 \usage{
 \method{anova}{propreg}(object, ..., type = 2, test = "Chisq")
-compare(..., ic = NULL)
+compare(..., ic = NULL, k = NULL, groups = NULL, seed = NULL)
 kfold(x, ...)
-\method{kfold}{propreg}(x, k = 10, groups = NULL, seed = NULL, ..., K = k)
+\method{kfold}{propreg}(x, k = 10, groups = NULL, seed = NULL, n_jobs = NULL, ...,
+      K = k)
 }
 \arguments{
   \item{object, x}{A fit from \code{\link{propreg}}.}
@@ -23,6 +24,7 @@ kfold(x, ...)
     \code{"kfold"} for either.}
   \item{k, K}{The number of folds.}
   \item{groups}{A column's name or its values. Each group is left out whole.}
+  \item{n_jobs}{How many folds are fitted at once.}
   \item{seed}{It deals the rows into folds. By default it is drawn from R's generator.}
 }
 \value{

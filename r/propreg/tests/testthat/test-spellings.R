@@ -64,6 +64,15 @@ test_that("glmmTMB's and glm's arguments give their numbers", {
   expect_equal(coef(propreg(sex ~ x, data, method = "ml")), coef(glm(sex ~ x, binomial, data)), tolerance = 1e-6)
 })
 
+test_that("the ends of an interval are R's to evaluate", {
+  width <- 1e-4
+  expect_equal(
+    coef(beta_ml(interval(y - width, high = y + width) ~ x, data)),
+    coef(beta_ml(y ~ x, data)),
+    tolerance = 1e-4
+  )
+})
+
 test_that("FlexReg's arguments work or get their rewrite", {
   expect_identical(
     coef(propreg(y ~ x, data, type = "Beta", link.mu = "probit", method = "ml")),

@@ -95,6 +95,7 @@ test_that("outliers, comparisons and refits come as plain data frames", {
   folds <- kfold(beta, 4, groups = "site", seed = 1)
   expect_equal(folds$value, sum(attr(folds, "pointwise")))
   expect_gt(folds$value, deviance(beta))
+  expect_equal(compare(list(a = beta), ic = "kfold", k = 4, groups = data$site, seed = 1)$value, folds$value)
 })
 
 test_that("many fits are those of a loop", {

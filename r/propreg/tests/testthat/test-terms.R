@@ -142,6 +142,7 @@ test_that("the model frame, the terms and the design are those of lm", {
 test_that("as_python() keeps the user's variables, and a file that Python can predict from", {
   new <- data.frame(x = c(0, 1), count = c(2, 3))
   plain <- as_python(beta_ml(y ~ poly(x, 2) + log(count + 1), data))
+  expect_identical(names(plain$params)[2:4], c("poly(x, 2)[1]", "poly(x, 2)[2]", "log(count + 1)"))
   plain$save(path <- tempfile())
   loaded <- reticulate::import("propreg")$load(path)
   expect_equal(as.vector(loaded$predict(new)), unname(predict(beta_ml(y ~ poly(x, 2) + log(count + 1), data), new)))
@@ -157,7 +158,10 @@ test_that("a fit that the first release stored gives the answers that it gave", 
     expect_equal(fitted(each$fit), each$fitted)
     expect_equal(predict(each$fit, each$newdata), each$predict)
     expect_equal(predict(each$fit, each$newdata, interval = "confidence"), each$bands)
-    expect_equal(residuals(each$fit), each$residuals)
+    # With group effects, a row's residual is now that of the fit without it.
+    if (!"groups" %in% each$fit$blocks) {
+      expect_equal(residuals(each$fit), each$residuals)
+    }
     expect_output(print(summary(each$fit)), "(Intercept)", fixed = TRUE)
     expect_true("x" %in% marginal_effects(each$fit)$effect)
     mistake(model.frame(each$fit), "update(fit)")
