@@ -75,11 +75,12 @@ def test_the_rowers_precision_is_the_same_for_every_seed(rowers):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_fit_that_rests_on_a_guard_says_so(method):
-    data = line(200, 1e6).round(2)
+def test_rounding_is_the_spread_of_precise_data(method):
+    data = line(200, 1e6).round({"y": 2})
+    reference = pr.propreg("y ~ x", data[1:], "beta", method="ml")
     data.loc[0, "y"] = 0.9
-    assert "rests on a guard: phi" in " ".join(str(pr.propreg("y ~ x", data, method=method, seed=1)).split())
-    assert "guard" not in str(pr.propreg("y ~ x", line(300, inflated=0.1), method=method, seed=1))
+    fit = pr.propreg("y ~ x", data, method=method, seed=1)
+    assert fit.params["phi"] == pytest.approx(reference.params["phi"], rel=0.25)
 
 
 def log_prior_ratios(fit, coefficients):

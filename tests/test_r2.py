@@ -3,11 +3,18 @@ import pytest
 from brute_force import MODELS, Brute, data, fitted, quick, response, weights
 from scipy import special
 
+from propreg.assess.set_aside import discounted
+
+
+def counted(name, method):
+    """Each row's weight, or 0 if the fit has set it aside."""
+    return weights(name) * ~discounted(fitted(name, method)).set_aside
+
 
 @pytest.mark.parametrize("name", MODELS)
 def test_bayesian_r2_matches_brute_force(name):
-    mean = np.repeat(Brute(name).mu if name == "stable" else Brute(name).mean(), weights(name), axis=1)
-    explained, residual = mean.var(axis=1), (np.repeat(response(name), weights(name)) - mean).var(axis=1)
+    mean = np.repeat(Brute(name).mu if name == "stable" else Brute(name).mean(), counted(name, "nuts"), axis=1)
+    explained, residual = mean.var(axis=1), (np.repeat(response(name), counted(name, "nuts")) - mean).var(axis=1)
     assert fitted(name).r2() == pytest.approx(np.mean(explained / (explained + residual)))
 
 
@@ -15,7 +22,7 @@ def test_bayesian_r2_matches_brute_force(name):
 def test_pseudo_r2_is_a_squared_correlation_on_the_link_scale(name):
     y = ((data().s + 0.5) / (data().n + 1)).to_numpy() if name == "binomial" else response(name)
     linked = {"weighted": special.ndtri, "normal": np.asarray}.get(name, special.logit)(y)
-    pairs = np.repeat([Brute(name, "ml").eta[0], linked], weights(name) * np.isfinite(linked), axis=1)
+    pairs = np.repeat([Brute(name, "ml").eta[0], linked], counted(name, "ml") * np.isfinite(linked), axis=1)
     assert fitted(name, "ml").r2() == pytest.approx(np.corrcoef(pairs)[0, 1] ** 2)
 
 

@@ -19,6 +19,8 @@ def test_residuals_match_brute_force(name, method):
     centre = Brute(name, method, draws=fit.params.to_frame().T, effects=effects)
     assert_allclose(fit.residuals("pearson"), ((y - centre.mean()) / np.sqrt(centre.var()))[0], atol=1e-5)
 
+    if name == "grouped":
+        return  # Its quantile residuals leave each row out, and have tests of their own.
     place, upto, mass = special.ndtr(fit.residuals()), brute.cdf(y).mean(axis=0), brute.mass(y).mean(axis=0)
     assert place.index.equals(data().index)
     assert ((place > upto - mass - 1e-7) & (place < upto + 1e-7)).all()
@@ -80,3 +82,21 @@ def test_sav_passes_over_rows_of_weight_zero():
     for wrong in ([[1], [1, 2]], clean * np.nan):
         with pytest.raises(pr.PropregError, match="`y` must hold"):
             fit.sav(wrong)
+
+
+@pytest.mark.parametrize("method", ["nuts", "ml"])
+@pytest.mark.parametrize("family", ["beta", "vib"])
+def test_a_true_mixed_model_with_few_rows_a_group_has_normal_residuals(family, method):
+    fit = quick("y ~ x + (1 | g)", simulated.grouped(150, 3, 0.8, phi=40), family, method=method)
+    assert fit.residuals().std() == pytest.approx(1, abs=0.06)
+    assert stats.kstest(fit.residuals(), "norm").pvalue > 0.05
+    assert fit.outliers().flag.mean() < 0.01
+
+
+def test_mixed_residuals_are_the_normal_models_exact_left_out_ones():
+    rows = simulated.grouped(60, 3, 0.8)
+    fit = quick("qlogis(y) ~ x + (1 | g)", rows, "normal", method="ml")
+    same = np.equal.outer(*[rows.g.to_numpy()] * 2)
+    precision = np.linalg.inv(fit.params["sd(Intercept|g)"] ** 2 * same + fit.params["sigma"] ** 2 * np.eye(180))
+    gaps = special.logit(rows.y) - fit.params["Intercept"] - fit.params["x"] * rows.x
+    assert_allclose(fit.residuals(), precision @ gaps / np.sqrt(precision.diagonal()), atol=0.15)

@@ -47,8 +47,6 @@ def test_normal_is_least_squares():
     assert (fit.llf, fit.aic) == pytest.approx((ols.llf, ols.aic + 2))
 
 
-# With two rows in five tied, a sharp peak with heavy tails and a nearly normal law fit alike: two modes.
-@pytest.mark.filterwarnings("ignore::propreg.ConvergenceWarning")
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("share", [0.4, 0.6])
 def test_ties_do_not_collapse_sigma(method, share):
@@ -56,7 +54,7 @@ def test_ties_do_not_collapse_sigma(method, share):
     y[: int(100 * share)] = 5.0
     fit = pr.propreg("y ~ x", line(100).assign(y=y), "stable", method=method, seed=1)
     assert fit.params["sigma"] > 0.2
-    assert "guard" in str(fit)
+    assert "treated as data" in " ".join(str(fit).split())
 
 
 @pytest.mark.parametrize("method", METHODS)
