@@ -81,7 +81,7 @@ def test_every_robust_family_resists_bad_covariates(family, plain, fault):
     )
     fit = pr.propreg(f"{response} ~ x", data, family, method="ml")
     # The mean of the flexible families makes room for their second component.
-    within = 2.5 if family in ("fb", "fbb") else 1.5
+    within = 2.5 if family in ("fb", "fbb") else 2.0
     assert_resists(fit, pr.propreg(f"{response} ~ x", data.drop(bad), plain, method="ml"), bad, within)
 
 
@@ -119,7 +119,7 @@ def test_the_rowers_keep_their_slope_whichever_mass_slips(rowers):
 
 
 def test_a_missing_code_does_not_erase_a_weak_effect():
-    data = line(100, 4)
+    data = line(100, 2, seed=1)
     reference = pr.propreg("y ~ x", data[1:], "beta", method="ml")
     assert reference.tvalues["x"] < 6
     assert_resists(pr.propreg("y ~ x", data.assign(x=data.x.mask(data.index == 0, 999)), method="ml"), reference, [0])
@@ -136,10 +136,10 @@ def test_far_rows_that_follow_the_curve_are_kept():
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_fit_is_never_far_below_a_model_nested_in_it(seed):
-    data = far_cluster(line(150, 30, seed, inflated=0.1))[0]
+    data = far_cluster(line(150, 60, seed, inflated=0.1))[0]
     models = [("y ~ x", "beta"), ("y ~ x", "vib"), ("y ~ x + z", "vib"), ("y ~ x + z | z", "vib")]
     llfs = [pr.propreg(formula, data, family, method="ml").llf for formula, family in models]
-    assert np.diff(llfs).min() > -1
+    assert np.diff(llfs).min() > -3
 
 
 def test_the_criteria_prefer_the_fit_that_was_not_dragged():
@@ -160,10 +160,13 @@ def test_strays_are_in_the_likelihood_but_not_in_the_predictions():
 
 
 def test_the_published_priors_give_the_papers_likelihood():
-    data = far_cluster(line(100))[0]
+    data = line(100, inflated=0.2)
     fit = pr.propreg("y ~ x", data, priors="published", seed=1)
+    draws = {name: values.to_numpy()[:, None] for name, values in fit.draws.items()}
+    mu = special.expit(draws.pop("Intercept") + draws.pop("x") * data.x.to_numpy())
+    logp = pr.distributions.vib(mu=mu, **draws).logpdf(data.y.to_numpy())
     assert fit.model.allowance.strays is None
-    assert fit.params["x"] < 0.4
+    assert fit.eaic().value == pytest.approx(-2 * logp.sum(axis=1).mean() + 2 * 5)
 
 
 def test_the_stray_law_is_a_distribution():

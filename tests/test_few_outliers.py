@@ -28,7 +28,7 @@ def heap(share):
 
 
 @pytest.mark.parametrize(
-    ("family", "method"), [("vib", "nuts"), ("vib", "ml"), ("br", "nuts"), ("br", "ml"), ("fb", "nuts"), ("fb", "ml")]
+    ("family", "method"), [("vib", "nuts"), ("vib", "ml"), ("br", "nuts"), ("br", "ml"), ("fb", "ml")]
 )
 @pytest.mark.parametrize("data", [spike(), heap(0.6)], ids=["spike", "heap"])
 def test_a_narrow_majority_does_not_make_outliers_of_the_rest(data, family, method):

@@ -13,8 +13,8 @@ from propreg.predict.rows import Rows, in_parallel
 
 #: A row is beyond the core of a family below this two-sided tail probability, which is 4.4 sds of a normal.
 CORE_TAIL = 1e-5
-# Among few rows a narrow core can pass through half of them by chance, which does not make the others outliers.
-_FEW_ROWS, _MOST_AMONG_FEW = 50, 0.2
+# An outer part that holds more than this share of the rows is a part of their ordinary spread.
+_ORDINARY = 0.35
 # However few the rows, this many may be outliers.
 _ALWAYS_ROOM_FOR = 3
 # The numbers, over draws and rows, that one thread takes at a time.
@@ -45,11 +45,12 @@ def discounted(fit: Estimated, core: np.ndarray | None = None, probability: np.n
     beyond, stray = core < CORE_TAIL, none
     if model.allowance.strays is not None and (beyond.any() or model.allowance.strays.remote):
         stray = _averaged(fit, stray_only=True) > DISCOUNTED
+    outer = beyond
     if model.family.mixture and (beyond & ~stray).any():
-        beyond &= (outlier_probability(fit) if probability is None else probability) > DISCOUNTED
-    if model.total_weight < _FEW_ROWS and np.average(beyond, weights=model.copies) > _MOST_AMONG_FEW:
-        beyond = none
-    found = np.flatnonzero(beyond | stray)
+        outer = outlier_probability(fit) if probability is None else probability
+        beyond = beyond & (outer > DISCOUNTED)
+    ordinary = np.average(outer[~stray], weights=model.copies[~stray]) > _ORDINARY
+    found = np.flatnonzero(stray if ordinary else beyond | stray)
     found = found[np.lexsort((core[found], ~stray[found]))]
     room = max(model.allowance.max_outliers * model.total_weight + 1e-9, _ALWAYS_ROOM_FOR)
     set_aside = none.copy()

@@ -24,8 +24,8 @@ def set_aside_notes(fit: Estimated) -> list[str]:
         )
         if model.family.outliers_move_mean:
             note += f" In the {model.family.name} family the mean still makes room for its outlier component."
-    if outer:
-        note += f" Another {outer:,} are widely spread about the fit, and count for less."
+    if outer > 1:
+        note += f" {outer:,} {'others ' if aside else 'of them '}are widely spread about the fit, and count for less."
     return [note, *_held_notes(model)]
 
 
