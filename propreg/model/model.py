@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from propreg.errors import PropregError, unknown
+from propreg.errors import unknown
 from propreg.families.base import Default, Family, Pilot
 from propreg.families.intervals import checked_intervals, middles
 from propreg.families.supports import Bounds
@@ -91,8 +91,6 @@ class Model:
         self.penalty = Penalty.of(self.predictors)
         self.layout = layout_of(self.predictors)
         self.size = self.layout.size
-        if findings is None:
-            self._check_groupings()
 
     def _read_rows(self) -> None:
         self._read_response()
@@ -129,18 +127,6 @@ class Model:
             self.endog = middles(frame.response, family, self.bounds)
         else:
             self.response = family.support.check(frame.response, frame.response_name, frame.index, self.bounds)
-
-    def _check_groupings(self) -> None:
-        # Only a family with no dispersion of its own can tell a row's effect from its noise, and only with repeats.
-        trials = self.response.trials
-        if len(self.predictors) == 1 and trials is not None and trials.max() > 1:
-            return
-        for term in (grouping.term for grouping in self.groupings):
-            if len(term.levels) == self.nobs and (self.weights is None or len(self.predictors) > 1):
-                raise PropregError(
-                    f"The grouping {term.name} has a level for every one of the {self.nobs:,} rows, so its effects "
-                    "cannot be told from the rows' own noise. Remove that term, or group by a column that repeats."
-                )
 
     @property
     def copies(self) -> np.ndarray:
@@ -224,8 +210,10 @@ class Model:
 
     def with_allowance(self, allowance: Allowance, starts: list[np.ndarray] | None = None) -> "Model":
         """The same model under another allowance, and from other starts if given. It shares this one's tables."""
-        regular, other = self.regular_likelihood, copy.copy(self)
-        other.allowance, other.regular_likelihood, other.starts = allowance, regular, starts or self.starts
+        # Worked out before the copy is made, these and the pilot behind them serve both.
+        regular, own_starts = self.regular_likelihood, self.starts
+        other = copy.copy(self)
+        other.allowance, other.regular_likelihood, other.starts = allowance, regular, starts or own_starts
         for stale in ("likelihood", "defaults", "findings"):
             vars(other).pop(stale, None)
         return other
