@@ -15,6 +15,7 @@ NAMES = [
     "stable_density",
     "many",
     "interfaces",
+    "from_r",
 ]
 
 failed = False

@@ -20,7 +20,7 @@ from traitlets.config import Config
 
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE / "source"
-R_PACKAGES = ["knitr", "reticulate", "betareg", "loo", "posterior"]
+R_PACKAGES = ["knitr", "reticulate", "betareg", "loo", "posterior", "emmeans"]
 
 
 class Failed(Exception):

@@ -79,9 +79,7 @@ def _deviance_residuals(fit: Fit) -> np.ndarray:
     """The signed root of twice what a row's log-density changes by when mu is set to the response."""
     model, family, every = fit.model, fit.model.family, slice(0, fit.nobs)
     if family.masses or not family.density or model.frame.has_intervals:
-        raise PropregError(
-            "Deviance residuals need a density without masses or intervals. Use type='quantile'."
-        )
+        raise PropregError("Deviance residuals need a density without masses or intervals. Use type='quantile'.")
     rows, y, trials = Rows.of(model), model.response.y, model.response.trials
     values = rows.values(rows.etas(fit.theta.point[None], every), every)
     fitted = {name: values[name][0] for name in family.names} | ({} if trials is None else {"trials": trials})

@@ -45,6 +45,7 @@ def _summary(names: Names, fit: Fit, alpha: float) -> dict[str, object]:
     notes += filter(None, [fit.convergence_message])
     facts: dict[str, object] = {
         "title": model.family.title,
+        "folded": [] if model.factor is None else [names.variables(each) for each in model.factor.coding["r_names"]],
         "has_smooths": bool(estimate.smooths),
         "about": [" ".join(pair) for pair in about_weights(fit)],
         "links": {each.name: each.link.name for each in model.predictors if not each.constant},

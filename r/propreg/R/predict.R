@@ -204,3 +204,8 @@ posterior_predict.propreg <- function(object, newdata = NULL, ndraws = NULL, re.
   values <- t(as.matrix(simulate(object, ndraws, seed, newdata, re.form)))
   `rownames<-`(values, NULL)
 }
+
+prior_predictive <- function(object, n, seed = NULL) {
+  values <- member(checked_fit(object), "prior_predictive", n = n, seed = seed_or_drawn(seed))
+  as.data.frame(structure(values, dimnames = list(object$rows, paste0("sim_", seq_len(ncol(values))))))
+}

@@ -8,6 +8,7 @@ python_source <- function() system.file("python", package = "propreg")
 .onLoad <- function(libname, pkgname) {
   path <- sub("^/*", "/", normalizePath(python_source(), winslash = "/", mustWork = FALSE))
   address <- gsub("%2F", "/", utils::URLencode(path, reserved = TRUE, repeated = TRUE), fixed = TRUE)
+  # The dependencies have wheels for these versions on every platform.
   reticulate::py_require(paste0("propreg @ file://", sub("^/(.)%3A", "/\\1:", address)), ">=3.11,<3.14")
   options(marginaleffects_model_classes = union(getOption("marginaleffects_model_classes"), "propreg"))
 }

@@ -51,6 +51,9 @@ print.summary.propreg <- function(x, digits = max(3, getOption("digits") - 3), .
   cat(if (x$missing) paste0(" (", x$missing, " left out for missing values)"), "\n", sep = "")
   for (block in names(x$coefficients)) {
     table <- x$coefficients[[block]]
+    if (block == "mean") {
+      table <- table[!rownames(table) %in% x$folded, , drop = FALSE]
+    }
     cat("\n", block, if (!is.null(x$links[[block]])) paste0(" (", x$links[[block]], " link)"), ":\n", sep = "")
     if (x$method == "ml") {
       stats::printCoefmat(table, digits = digits, na.print = "", signif.stars = FALSE)
@@ -58,6 +61,9 @@ print.summary.propreg <- function(x, digits = max(3, getOption("digits") - 3), .
       table[, "ESS"] <- round(table[, "ESS"])
       print(table, digits = digits)
     }
+  }
+  if (length(x$folded)) {
+    cat("\nThe ", length(x$folded), " coefficients from ", x$folded[[1]], " on are not shown: see coef().\n", sep = "")
   }
   if (x$has_smooths) {
     cat("\nsmooths:\n")

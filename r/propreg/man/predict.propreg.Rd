@@ -4,6 +4,7 @@
 \alias{simulate.propreg}
 \alias{posterior_predict.propreg}
 \alias{posterior_predict}
+\alias{prior_predictive}
 \title{Predictions and Simulated Responses}
 \description{
   Terms are evaluated on new rows with the centres, knots and levels of the fit.
@@ -14,6 +15,7 @@
         re.form = NULL, allow.new.levels = FALSE, unseen = "error",
         draws = FALSE, elementwise = NULL, na.action = stats::na.pass, ...)
 \method{simulate}{propreg}(object, nsim = 1, seed = NULL, newdata = NULL, re.form = NULL, ...)
+prior_predictive(object, n, seed = NULL)
 posterior_predict(object, ...)
 \method{posterior_predict}{propreg}(object, newdata = NULL, ndraws = NULL, re.form = NULL,
         seed = NULL, ...)
@@ -36,13 +38,13 @@ posterior_predict(object, ...)
   \item{elementwise}{Whether \code{at} has one value for each row. By default it has, for a probability or a density, if
     its length is the number of rows.}
   \item{na.action}{By default a row with a missing covariate gives \code{NA}.}
-  \item{nsim, ndraws}{The number of replicated responses; for \code{ndraws}, by default one for each draw.}
+  \item{nsim, n, ndraws}{The number of replicated responses; for \code{ndraws}, by default one for each draw.}
   \item{seed}{By default it is drawn from R's generator.}
   \item{\dots}{None: any further argument is an error.}
 }
 \value{
-  \code{predict} gives a vector, a matrix, or with \code{se.fit} a list of \code{fit} and \code{se.fit}. \code{simulate} gives
-  a data frame with a column for each replicate, and \code{posterior_predict} a matrix with a row for each. For counts,
+  \code{predict} gives a vector, a matrix, or with \code{se.fit} a list of \code{fit} and \code{se.fit}. \code{simulate}, and
+  \code{prior_predictive} from the priors alone, give a data frame with a column for each replicate, and \code{posterior_predict} a matrix with a row for each. For counts,
   predictions are shares and replicates are successes.
 }
 \examples{
@@ -52,4 +54,5 @@ new <- data.frame(wt = 2:3, cyl = "6")
 predict(fit, new, interval = "prediction")
 predict(fit, new, "probability", at = 0.2)
 posterior_predict(fit, new, ndraws = 3)
+head(prior_predictive(update(fit, method = "nuts"), 3))
 }

@@ -42,6 +42,7 @@ test_that("the methods give R's shapes", {
   replicates <- simulate(fit, 200, seed = 1)
   expect_identical(dimnames(replicates), list(row.names(data), paste0("sim_", 1:200)))
   expect_equal(rowMeans(replicates), fitted(fit), tolerance = 0.03)
+  expect_identical(dim(prior_predictive(update(fit, priors = NULL, draws = 500), 3)), c(nrow(data), 3L))
   expect_error(logLik(fit), "maximum likelihood", class = "propreg_error")
 })
 

@@ -56,6 +56,7 @@ test_that("marginaleffects", {
   many <- transform(data[rep(1:240, 4), ], id = factor(rep_len(1:210, 960)))
   absorbed <- beta_ml(y ~ x + id, many)
   expect_equal(marginaleffects::get_vcov(absorbed), vcov(absorbed))
+  expect_output(print(summary(absorbed)), "209 coefficients from id2 on")
   moved <- marginaleffects::set_coef(absorbed, coef(absorbed) + (names(coef(absorbed)) == "id2"))
   expect_equal(predict(moved, type = "link") - predict(absorbed, type = "link"), 1 * (many$id == 2), ignore_attr = TRUE)
   smooth <- beta_ml(y ~ s(x, k = 5) + (1 | site), data)
