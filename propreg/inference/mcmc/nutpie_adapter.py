@@ -47,6 +47,8 @@ _STATISTICS = {
     "n_steps": "n_steps",
     "step_size": "step_size",
 }
+#: The usual limit on the doublings of a trajectory.
+FULL_DEPTH = 10
 _EXTENSION = "nutpie._lib"
 #: How often a waiting thread looks whether its chain has been stopped.
 _POLL_SECONDS = 0.05
@@ -181,12 +183,12 @@ class Chain:
         """End the current trajectory, and make `run` raise CancelledError. Any thread may call it."""
         self._state["stop"] = 1
 
-    def _started(self, start: np.ndarray, seed: int, target_accept: float) -> Any:
+    def _started(self, start: np.ndarray, seed: int, target_accept: float, depth: int) -> Any:
         """nutpie's sampler, at work on a thread of its own."""
         nutpie, state = self._nutpie, self._state.ctypes.data
         settings = nutpie.PyNutsSettings.Diag(seed)
         settings.num_tune, settings.num_draws, settings.num_chains = self._tune, self._kept, 1
-        settings.target_accept = target_accept
+        settings.target_accept, settings.maxdepth = target_accept, depth
         model = nutpie.PyMcModel(
             density=nutpie.LogpFunc(self._logp, state, self),
             expand=nutpie.ExpandFunc(self._size, 1, self._record, state, self),
@@ -221,9 +223,9 @@ class Chain:
         sampler.abort()
         raise CancelledError
 
-    def run(self, start: np.ndarray, seed: int, target_accept: float) -> dict[str, np.ndarray]:
-        """Sample from x = start. Returns the sampler's statistics for each kept draw."""
-        trace = self._finished(self._started(start, seed, target_accept))
+    def run(self, start: np.ndarray, seed: int, target_accept: float, depth: int = FULL_DEPTH) -> dict[str, np.ndarray]:
+        """Sample from x = start, in trajectories of under 2^depth steps. Returns each kept draw's statistics."""
+        trace = self._finished(self._started(start, seed, target_accept, depth))
         if self.done != self.iterations:
             raise RuntimeError(f"nutpie reported {self.done} of {self.iterations} iterations.")
         batch = pyarrow.record_batch(trace.get_arrow_trace()[1][0])

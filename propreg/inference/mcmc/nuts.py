@@ -11,7 +11,7 @@ from propreg.importing import first_use
 from propreg.inference.estimates import Samples, SmoothSummary
 from propreg.inference.mcmc.convergence import MOST_RHAT, find_problems, measure
 from propreg.inference.mcmc.modes import Mode, find_modes
-from propreg.inference.mcmc.nutpie_adapter import Chain
+from propreg.inference.mcmc.nutpie_adapter import FULL_DEPTH, Chain
 from propreg.inference.mcmc.smooths import posterior_of, summarise_draws
 from propreg.inference.options import Options
 from propreg.model.guards import guard_notes
@@ -29,6 +29,8 @@ _LOOSE_SD = 0.4
 # A group sd whose log has an sd of over this is known so roughly that the effects bend with it.
 _FUNNEL_SD = 0.1
 _TARGET_ACCEPT, _LOOSE_TARGET_ACCEPT = 0.8, 0.92
+# Trajectories that are cut short take longer steps, and still double this many times.
+_SHORT_TARGET_ACCEPT, _LEAST_DEPTH = 0.7, 3
 # A start lies this many times as far out as a draw would, or the first of the next numbers at which it is not hopeless.
 _START_SPREADS = np.r_[2 * 0.5 ** np.arange(8), 0]
 # It is hopeless if its log-density is this far below the mode's, and this much more for each parameter.
@@ -60,6 +62,7 @@ class _Schedule:
     tune: int
     target_accept: float
     thin: int = 1
+    depth: int = FULL_DEPTH
 
 
 class _Run(NamedTuple):
@@ -74,21 +77,34 @@ def sample(model: Model, options: Options) -> Samples:
     posterior, rng = posterior_of(model, options.threads), np.random.default_rng(options.seed)
     modes = find_modes(posterior)
     whitenings = [modes[chain % len(modes)] for chain in range(options.chains)]
-    sds = np.linalg.norm(modes[0].scale, axis=1) / posterior.units
-    funnel = (sds[model.layout.variance] > _FUNNEL_SD).any()
-    # Nothing pins down a level that lies at a bound, or an outlying one, as a normal curve would.
-    uneven = posterior.size > posterior.n_parameters and (model.family.robust or model.factor is not None)
-    loose = funnel or uneven or (sds > _LOOSE_SD).any()
-    schedule = _Schedule(
-        whitenings,
-        [dispersed_start(posterior, mode, rng) for mode in whitenings],
-        options.tune or (_LONG_TUNE if funnel or uneven else _TUNE),
-        options.target_accept or (_LOOSE_TARGET_ACCEPT if loose else _TARGET_ACCEPT),
-    )
+    starts = [dispersed_start(posterior, mode, rng) for mode in whitenings]
+    schedule = _first_schedule(posterior, whitenings, starts)
+    if options.tune or options.target_accept:
+        tune, target_accept = options.tune or schedule.tune, options.target_accept or schedule.target_accept
+        schedule = _Schedule(whitenings, starts, tune, target_accept)
     run = _run(posterior, schedule, options, rng)
     if run.samples.problems and options.tune is None and options.target_accept is None:
         run = _run(posterior, _careful_schedule(posterior, schedule, run, rng), options, rng)
     return _with_missed_modes(run, modes)
+
+
+def _first_schedule(posterior: AnyPosterior, whitenings: list[Mode], starts: list[np.ndarray]) -> _Schedule:
+    """The nearer the posterior is to a standard normal in the chains' coordinates, the less care a run needs."""
+    model, latent = posterior.model, posterior.size - posterior.n_parameters
+    sds = np.linalg.norm(whitenings[0].scale, axis=1) / posterior.units
+    funnel = any((sds[each.hyper][: each.rank] > _FUNNEL_SD).any() for each in model.groupings)
+    # No normal curve describes an outlying level, or one that lies at a bound.
+    if funnel or (latent and (model.family.robust or model.factor is not None)):
+        return _Schedule(whitenings, starts, _LONG_TUNE, _LOOSE_TARGET_ACCEPT)
+    if (sds > _LOOSE_SD).any():
+        return _Schedule(whitenings, starts, _TUNE, _LOOSE_TARGET_ACCEPT)
+    if len(model.groupings) != 1 or model.penalty.smooths:
+        return _Schedule(whitenings, starts, _TUNE, _TARGET_ACCEPT)
+    # The effects of one grouping are placed so well that the posterior is nearly a standard normal. In d dimensions
+    # a step is then about 2 d^(-1/4), and d^(1/4) steps go a third of the way round. NUTS would go on past halfway,
+    # which sharpens the means but not the intervals.
+    depth = max(math.ceil(math.log2(latent**0.25 + 1)), _LEAST_DEPTH)
+    return _Schedule(whitenings, starts, _TUNE, _SHORT_TARGET_ACCEPT, depth=depth)
 
 
 def _with_missed_modes(run: _Run, modes: list[Mode]) -> Samples:
@@ -152,7 +168,7 @@ def _run(posterior: AnyPosterior, schedule: _Schedule, options: Options, rng: np
     with ThreadPoolExecutor(options.threads) as pool:
         try:
             futures = [
-                pool.submit(chain.run, start, int(rng.integers(2**63)), schedule.target_accept)
+                pool.submit(chain.run, start, int(rng.integers(2**63)), schedule.target_accept, schedule.depth)
                 for chain, start in zip(chains, schedule.starts, strict=True)
             ]
             _watch(futures, chains, options.progress)
