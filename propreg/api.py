@@ -138,6 +138,7 @@ def propreg(
     allowance = _checked_allowance(max_outliers, protected)
     model = Model(frame, chosen, {"mu": formula} | others, link, bounds, checked_priors, allowance, law)
     _check_sampler_arguments(options)
+    _check_published(model)
     _check_scale(model)
     _check_masses(model)
     _check_units(model)
@@ -224,6 +225,11 @@ def _check_sampler_arguments(options: Options) -> None:
         names, usual = ("draws", "tune", "chains", "target_accept"), Options()
         changed = {name: getattr(options, name) != getattr(usual, name) for name in names}
         warn_unused("under method='ml', which does not sample", **changed, progress=options.progress)
+
+
+def _check_published(model: Model) -> None:
+    if isinstance(model.priors, Published) and not any(p.constant and p.link.name == "log" for p in model.predictors):
+        warn_unused("on a model with no constant precision or scale", g=model.priors != Published())
 
 
 def _check_scale(model: Model) -> None:

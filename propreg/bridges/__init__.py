@@ -6,6 +6,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from propreg.importing import first_use
 from propreg.symbolic import require
 
 if TYPE_CHECKING:
@@ -20,7 +21,8 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     extra, home = ("bambi", "bambi_families") if name == "bambi_family" else ("pymc", "pymc_distributions")
     require(extra, f"{__name__}.{name}")
-    return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+    with first_use:
+        return getattr(importlib.import_module(f"{__name__}.{home}"), name)
 
 
 def __dir__() -> list[str]:

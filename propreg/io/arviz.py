@@ -1,7 +1,6 @@
 """A Bayesian fit in the form that ArviZ reads."""
 
 import importlib.metadata
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import xarray as xr
 from propreg.errors import DataWarning, PropregError, warn
 from propreg.inference.estimated import Estimated
 from propreg.model.model import Model
+from propreg.symbolic import import_arviz
 from propreg.version import __version__
 
 #: Of chains x draws x rows: 2 GB.
@@ -66,11 +66,7 @@ def _container(groups: dict[str, xr.Dataset]) -> Any:
     """A DataTree, unless the installed ArviZ is from before 1.0, as on Python 3.11, and cannot read one."""
     if not any(each.version.startswith("0.") for each in importlib.metadata.distributions(name="arviz")):
         return xr.DataTree.from_dict(groups)
-    with warnings.catch_warnings():
-        # Those releases announce their successor on import.
-        warnings.simplefilter("ignore", FutureWarning)
-        arviz = importlib.import_module("arviz")
-    return arviz.InferenceData(**groups)
+    return import_arviz().InferenceData(**groups)
 
 
 def _posterior(fit: Estimated, shape: tuple[int, ...]) -> xr.Dataset:
