@@ -469,12 +469,15 @@ class Fit(Estimated):
 
         return to_arviz(self, log_likelihood)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fit to one file, for `propreg.load`."""
+    def save(self, path: str | os.PathLike[str], data: bool = True) -> None:
+        """Write the fit to one file, for `propreg.load`.
+
+        With data=False the file holds none of the fitted rows. It gives the summary and predicts for new rows.
+        """
         with first_use:
             from propreg.io.storage import save
 
-        save(self, path)
+        save(self, path, data)
 
 
 def fitted(model: Model, options: Options) -> Fit:

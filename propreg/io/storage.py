@@ -3,24 +3,27 @@
 import json
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
-from propreg.assess.plain_mean import plain_mean_notes
 from propreg.errors import PropregError
 from propreg.families import Family, find_family, is_own
+from propreg.families.base import Pilot
 from propreg.formula import Encoder, ModelFrame
 from propreg.inference.estimated import Estimated
 from propreg.inference.estimates import Maximum, Samples
 from propreg.inference.options import Options
 from propreg.io import archive, schema, validation, version_1
 from propreg.io.paths import replacing
+from propreg.model.findings import Findings
 from propreg.model.model import Model
 from propreg.model.without_rows import FrameWithoutRows, ModelWithoutRows
 from propreg.priors import Prior, Published
+from propreg.report.summary import notes
 from propreg.version import __version__
 
 FORMAT, VERSION = "propreg fit", 2
@@ -87,15 +90,19 @@ def _rows(frame: ModelFrame) -> dict[str, Any]:
 def _in_place_of_rows(fit: Estimated) -> dict[str, Any]:
     """What the summary and the predictions would otherwise work out from the rows."""
     model, estimate = fit.model, fit.estimate
-    notes, problems = (
-        tuple(_without_labels(each, model.frame.index) for each in sentences)
-        for sentences in (estimate.notes, estimate.problems)
-    )
+
+    def unlabelled(sentences: Iterable[str]) -> tuple[str, ...]:
+        return tuple(_without_labels(each, model.frame.index) for each in sentences)
+
     return {
         "tally": model.tally,
         "response": model.frame.response[:0],
-        "findings": replace(model.findings, pilot=model.pilot),
-        "estimate": replace(estimate, notes=(*notes, *plain_mean_notes(fit)), problems=problems),
+        "remarks": unlabelled(notes(fit)),
+        # The centres of the stray law, the pilot and the default priors are medians, and so some row's own response.
+        # Predictions need only the pilot's scale, for their units.
+        "allowance": replace(model.allowance, strays=None),
+        "findings": Findings(model.findings.bases, None, Pilot(0.0, 0.0, model.pilot.scale, model.pilot.rms), {}),
+        "estimate": replace(estimate, notes=unlabelled(estimate.notes), problems=unlabelled(estimate.problems)),
     }
 
 

@@ -29,7 +29,10 @@ _ABSENT: Any = property(_refuse, lambda _owner, _value: None)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FrameWithoutRows(ModelFrame):
-    """A frame whose `response` and designs are empty, and whose `tally` counts the rows that it had."""
+    """A frame whose `response` and designs are empty, and whose `tally` counts the rows that it had.
+
+    Its `remarks` are all the summary's notes, since some of those are worked out from the rows.
+    """
 
     tally: Tally | None = None
     weights = clusters = rows = index = data = _ABSENT
@@ -41,7 +44,7 @@ class FrameWithoutRows(ModelFrame):
 class ModelWithoutRows(Model):
     frame: FrameWithoutRows
     weights = endog = exog = offset = remoteness = empty_masses = log_jacobian = _ABSENT
-    likelihood = regular_likelihood = design_table = starts = _ABSENT
+    likelihood = regular_likelihood = design_table = starts = defaults = _ABSENT
 
     def _read_rows(self) -> None:
         """Only the response's scale and the counts are known."""

@@ -14,6 +14,7 @@ from propreg.inference.smooths import small_basis_warnings
 from propreg.model.aliased import alias_notes, all_names, predictor_names
 from propreg.model.model import Model
 from propreg.model.terms import FactorTerm
+from propreg.model.without_rows import ModelWithoutRows
 from propreg.report.errors import Pairs, about_errors, about_weights, method_name
 from propreg.report.set_aside import set_aside_notes
 from propreg.report.tables import Report, Table
@@ -153,6 +154,8 @@ def _blocks(model: Model) -> Iterator[tuple[str, list[str]]]:
 
 def notes(fit: Estimated) -> list[str]:
     """What was done to the data, which rows were set aside, the engine's notes, and where the plain mean differs."""
+    if isinstance(fit.model, ModelWithoutRows):
+        return list(fit.model.frame.remarks)
     return [
         *fit.model.frame.remarks,
         *alias_notes(fit.model),
