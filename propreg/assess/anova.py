@@ -37,11 +37,11 @@ def anova(fit: Estimated, kind: int | str) -> pd.DataFrame:
     if not isinstance(kind, str | int | float | np.number) or kind not in (2, 3, "2", "3", "II", "III"):
         raise PropregError(f"`type` must be 2 or 3, not {kind!r}. For sequential tests use `lr_test`.")
     model, third = fit.model, kind in (3, "3", "III")
-    designs = model.frame.designs
+    designs, data = model.frame.designs, model.frame.data
     if third or ALIASES in model.frame.encoder.state:
         # A term can stand in for another's aliased columns, so a test of either must see them all.
         encoder = model.frame.encoder.with_aliases()
-        designs = (_sum_coded(encoder) if third else encoder).encode(model.frame.data, groups=False).designs
+        designs = (_sum_coded(encoder) if third else encoder).encode(data, groups=False).designs
     tests, smooths = {}, list(zip(model.penalty.smooths, fit.estimate.smooths, strict=True))
     for slot, predictor in enumerate(model.predictors):
         if not predictor.constant:

@@ -89,8 +89,8 @@ def wald_test(fit: Estimated, hypotheses: Any, use_f: bool | None = None, scalar
     few = math.isfinite(fit.theta.df)
     if not (few if use_f is None else use_f):
         return ContrastResults(statistic=statistic, df_denom=df, distribution="chi2", dist_args=(df,))
-    clusters = fit.model.frame.clusters
-    usual = fit.df_resid if clusters is None else clusters.max(axis=0).min()
+    clusters = fit.model.tally.clusters
+    usual = min(clusters) - 1 if clusters else fit.df_resid
     return ContrastResults(F=statistic / df, df_num=df, df_denom=fit.theta.df if few else usual)
 
 

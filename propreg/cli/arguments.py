@@ -109,6 +109,7 @@ def _fit(parser: argparse.ArgumentParser, parameters: list[str]) -> None:
     parser.add_argument("formula", help='in R\'s syntax, such as "y ~ x + (1 | g) | z"')
     parser.add_argument("data", help="a text, Excel, Arrow, R, Stata, SPSS or SAS file, or - for standard input")
     parser.add_argument("--save", metavar="FILE", help="save the fit, for predict and compare")
+    parser.add_argument("--no-data", action="store_true", help="leave the fitted rows out of the saved fit")
     parser.add_argument("--level", type=float, default=0.95, help="of the intervals (default 0.95)")
     model = parser.add_argument_group("the model")
     model.add_argument(

@@ -66,6 +66,8 @@ def _priors(texts: list[str] | None) -> Priors | None:
 
 def fit(arguments: Namespace) -> None:
     check_targets([arguments.save, arguments.output], [arguments.data])
+    if arguments.no_data and arguments.save is None:
+        raise PropregError("--no-data says what a saved fit is to hold. Add --save FILE, or leave it out.")
     form, alpha = chosen_format(arguments), 1 - probability("--level", arguments.level)
     formulas = _given(arguments, [name for name in vars(arguments) if name.endswith("_formula")])
     options = _given(arguments, [*MODEL, *SAMPLER, "groups", "bounds", "progress"])
@@ -77,7 +79,7 @@ def fit(arguments: Namespace) -> None:
     result = pr.propreg(arguments.formula, data, arguments.family, **options, **formulas)
     _count_dropped(data, result.model.frame, needs)
     if arguments.save is not None:
-        result.save(arguments.save)
+        result.save(arguments.save, data=not arguments.no_data)
     if form == "text":
         text = result.summary(round(alpha, 12)).as_text().rstrip("\n") + "\n"
     else:
