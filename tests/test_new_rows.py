@@ -59,12 +59,18 @@ def test_held_out_rows_have_standard_normal_scores(method):
     assert_allclose(scores, special.ndtri(fit.predictive(rows[2000:]).cdf(rows.y)), atol=1e-7)
 
 
-@pytest.mark.parametrize("name", ["masses", "betabinomial", "grouped"])
+def test_scores_allow_for_how_little_is_known_of_a_small_group():
+    rows = simulated.grouped(600, 4, sd=0.6)
+    fit = quick("y ~ x + (1 | g)", rows[::2], "beta", method="ml")
+    assert fit.residuals(newdata=rows[1::2]).std() == pytest.approx(1, abs=0.07)
+
+
+@pytest.mark.parametrize("name", ["masses", "betabinomial"])
 @pytest.mark.parametrize("kind", ["quantile", "pearson", "raw"])
 def test_the_fitted_rows_as_new_ones_have_the_same_residuals(name, kind):
-    fit = fitted(name, "nuts" if name == "grouped" else "ml")
+    fit = fitted(name, "ml")
     assert_allclose(fit.residuals(kind, newdata=data()), fit.residuals(kind), atol=1e-9)
-    holed = NEW.assign(**{column: NEW[column].mask(NEW.x == 0) for column in ("score", "s", "nested")})
+    holed = NEW.assign(**{column: NEW[column].mask(NEW.x == 0) for column in ("score", "s")})
     assert fit.residuals(kind, newdata=holed).isna().tolist() == [False, True, False, False]
 
 

@@ -127,7 +127,7 @@ def _score(model: Model, options: Options, number: int, held: np.ndarray) -> _Sc
             ) from None
         own = model.response.take(places[rows.positions])
         logp = over_predictives(
-            refit, rows, refit.theta.points, lambda each: each.log_density(own.take(each.places)), 1
+            refit, rows, refit.theta.points_with_effects, lambda each: each.log_density(own.take(each.places)), 1
         )
     if (lacking := np.isnan(logp := rows.padded(logp[0]))).any():
         raise PropregError(
@@ -166,7 +166,7 @@ def _criterion(fit: Estimated, scores: list[_Scored], codes: np.ndarray | None) 
     for _, places, weights, logp, _ in scores:
         mixed = logp if terms is None else np.logaddexp(terms[0, places] + logp, terms[1, places])
         elpd[places] += weights / model.copies[places] * mixed
-    within_sample = over_rows(fit, lambda logp, _: [log_mean_exp(logp)], fit.theta.points)[0]
+    within_sample = over_rows(fit, lambda logp, _: [log_mean_exp(logp)], fit.theta.points_with_effects)[0]
     result = criterion(fit, f"{len(scores)}-fold CV", elpd, within_sample - elpd)
     # The rows of a group are not independent, and the groups are.
     return result if codes is None else replace(result, se=sum_se(np.bincount(codes, result.pointwise), None))

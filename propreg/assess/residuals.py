@@ -45,7 +45,7 @@ def residuals(fit: Estimated, kind: str, seed: int | None, newdata: Data | None 
         values = (y - quantity(*at_point, "mean")[0]) / np.sqrt(quantity(*at_point, "variance")[0])
     else:
         own = (model.response if newdata is None else response_in(rows, newdata)).known
-        thetas = fit.theta.points
+        thetas = fit.theta.points_with_effects
         if newdata is None and model.groupings:
             rows, thetas = left_out_rows(fit), fit.theta.predictive_draws
         below, at, above = over_predictives(

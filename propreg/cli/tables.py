@@ -16,7 +16,7 @@ from propreg.predict.variables import checked_column
 
 def population(arguments: Namespace) -> bool | str | None:
     """The argument `population`, from the flags that exclude one another; None if none is given."""
-    flags = {"population": True, "typical": "typical", "own_effects": False}
+    flags: dict[str, bool | str] = {"population": True, "typical": "typical", "own_effects": False}
     return next((value for flag, value in flags.items() if getattr(arguments, flag, False)), None)
 
 

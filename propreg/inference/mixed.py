@@ -1,11 +1,17 @@
 """Theta as a maximum of the marginal likelihood, with the group effects' uncertainty beside the parameters'."""
 
+from functools import cached_property
+
 import numpy as np
 
 from propreg.inference.estimates import Maximum
 from propreg.inference.uncertain import t_quantile
 from propreg.inference.wald import STEP, WaldEstimate
 from propreg.model.model import Model
+from propreg.numerics.frozen import frozen
+
+# They give each effect's sd to within 3%.
+_EFFECT_DRAWS = 1000
 
 
 class MixedEstimate(WaldEstimate):
@@ -19,6 +25,12 @@ class MixedEstimate(WaldEstimate):
     def _latent_draws(self, moves: np.ndarray) -> np.ndarray:
         standard = np.random.default_rng(1).standard_normal((len(moves), len(self._conditional.variances)))
         return moves @ self._conditional.slopes.T + self._conditional.deviations(standard)
+
+    @cached_property
+    def points_with_effects(self) -> np.ndarray:
+        still = np.zeros((min(self._n_draws, _EFFECT_DRAWS) // 2, self.model.layout.latent.start))
+        half = np.hstack([still, self._latent_draws(still)])
+        return frozen(self.point + np.vstack([half, -half]))
 
     def _confine(self, draws: np.ndarray) -> None:
         """The likelihood is even in an sd, so a draw below 0 is reflected."""

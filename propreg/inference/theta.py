@@ -65,8 +65,13 @@ class ThetaEstimate(ABC):
         """What a point estimate averages over: the posterior's draws, or the maximum alone."""
 
     @property
+    def points_with_effects(self) -> np.ndarray:
+        """What a new response's law is averaged over: `points`, with the group effects as uncertain as they are."""
+        return self.points
+
+    @property
     def predictive_draws(self) -> np.ndarray:
-        """The draws over which a new response is averaged."""
+        """The draws behind a prediction interval, which allow for the parameters' uncertainty too."""
         return self.draws
 
     @abstractmethod

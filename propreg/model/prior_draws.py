@@ -23,9 +23,9 @@ _LAWS = {
 _NEAREST = 1e-100
 
 
-def draw_truncated(prior: priors.Prior, low: float, high: float, n: int, rng: np.random.Generator) -> np.ndarray:
+def draw_truncated(prior: priors.Prior, limits: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
     """Draws between the limits, by inverting the tail that keeps its digits there."""
-    law = _LAWS[type(prior)](*astuple(prior))
+    (low, high), law = limits, _LAWS[type(prior)](*astuple(prior))
     tail, inverse = (law.sf, law.isf) if law.cdf(low) > 0.5 else (law.cdf, law.ppf)
     start, end = tail([low, high])
     return np.clip(inverse(start + (end - start) * rng.random(n)), low + _NEAREST, high - _NEAREST)
@@ -37,12 +37,12 @@ def prior_thetas(model: Model, prior: JointPrior, n: int, rng: np.random.Generat
     weights, values = np.zeros((len(prior.factors), count)), np.empty((len(prior.factors), n))
     for row, own, factor in zip(weights, values, prior.factors, strict=True):
         row[factor.start : factor.start + len(factor.weights)] = factor.weights
-        limits = prior.ranges[factor.start] if np.array_equal(factor.weights, [1]) else (-np.inf, np.inf)
-        own[:] = draw_truncated(factor.prior, *limits, n, rng)
+        limits = prior.ranges[factor.start] if np.array_equal(factor.weights, [1]) else np.array([-np.inf, np.inf])
+        own[:] = draw_truncated(factor.prior, limits, n, rng)
     thetas, penalised = np.zeros((n, model.size)), model.penalty.positions
     if penalised.size:
         pairs = zip(prior.smooth_priors, prior.smooth_ranges, strict=True)
-        sds = np.transpose([draw_truncated(each, *limits, n, rng) for each, limits in pairs])
+        sds = np.transpose([draw_truncated(each, limits, n, rng) for each, limits in pairs])
         thetas[:, penalised] = rng.standard_normal((n, len(penalised))) / np.sqrt(model.penalty.precision(sds))
     others = np.setdiff1d(np.arange(count), penalised)
     thetas[:, others] = np.linalg.solve(weights[:, others], values - weights @ thetas[:, :count].T).T

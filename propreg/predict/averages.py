@@ -11,7 +11,7 @@ from scipy import sparse, special
 
 from propreg.errors import PropregError, listed
 from propreg.inference.estimated import Estimated
-from propreg.predict.quantities import QUANTILE_COST, check_defined, checked_kind, quantity
+from propreg.predict.quantities import QUANTILE_COST, check_defined, checked_kind, quantity, sole_parameter
 from propreg.predict.rows import Effects, Rows, checked_effects, in_parallel
 from propreg.predict.variables import with_columns
 
@@ -44,7 +44,7 @@ class Measure:
         """From the user's arguments."""
         kind, qs = checked_kind(fit.model, kind, q)
         effects = checked_effects(fit.model, population)
-        if np.ndim(q):
+        if pd.api.types.is_list_like(q):
             raise PropregError(f"A table is for one quantile, so `q` must be one number, not {q!r}.")
         if qs and (effects is Effects.POPULATION or fit.model.family.support.counts):
             raise PropregError(
@@ -62,7 +62,7 @@ class Measure:
                 "scale='difference' or 'ratio'."
             )
         # The linear predictor is these log-odds already, with all their digits.
-        is_mu = self.kind in ("link", "mu") or (self.kind == "mean" and not model.family.masses)
+        is_mu = sole_parameter(model, self.kind) == "mu"
         exact = is_mu and model.link.name == "logit" and self.effects is not Effects.POPULATION
         return replace(self, kind="link") if exact or self.kind == "link" else replace(self, logit=True)
 

@@ -139,7 +139,7 @@ class PredictiveDistribution:
         if not isinstance(random_state, np.random.Generator | None):
             random_state = whole_number("random_state", random_state, 0, 2**64 - 1)
         rows, rng = self._rows, np.random.default_rng(random_state)
-        drawn = replicates(rows, self._fit.theta.points, checked_count(math.prod(shape), rows), rng).T
+        drawn = replicates(rows, self._fit.theta.points_with_effects, checked_count(math.prod(shape), rows), rng).T
         drawn = drawn if rows.trials is None else drawn / rows.padded(rows.trials)
         return self._labelled(drawn.reshape(*shape, len(self)))
 
@@ -176,5 +176,5 @@ class PredictiveDistribution:
                     result[batch] = function(each.only(batch % len(each.places)), cells[batch])
             return result.reshape(len(lines), len(each.places))
 
-        found = over_predictives(self._fit, rows, self._fit.theta.points, on_all_lines, len(lines))
+        found = over_predictives(self._fit, rows, self._fit.theta.points_with_effects, on_all_lines, len(lines))
         return self._labelled(rows.padded(found).reshape(shape))

@@ -213,6 +213,6 @@ def _on_rows(
         for setting in combinations(list(settings.values()))
     ]
     # From (setting, theta, group) to (theta, group and shown setting).
-    stacked = np.moveaxis(averages, 0, 2).reshape(len(averages[0]), -1, math.prod(map(len, others.values())))
+    stacked = np.stack(averages, axis=2).reshape(len(averages[0]), -1, math.prod(map(len, others.values())))
     keys = [(*values, *key) for key in groups.keys for values in combinations(list(splitters.values()))]
     return [*splitters, *groups.names], keys, stacked.mean(axis=2)

@@ -100,7 +100,7 @@ def predict_rows(fit: Estimated, rows: Rows, kind: str, interval: str | None, ta
 
 def quantile_rows(fit: Estimated, rows: Rows, qs: list[float], interval: str | None, tail: float) -> pd.DataFrame:
     """A column for each quantile of the predictive distribution; with an interval, three under each."""
-    estimates = _quantiles(fit, rows, fit.theta.points, qs)
+    estimates = _quantiles(fit, rows, fit.theta.points_with_effects, qs)
     if interval is None:
         return rows.labelled(dict(zip(qs, estimates, strict=True)))
     if interval == "prediction":

@@ -40,5 +40,5 @@ def _possible(rows: Rows, thetas: np.ndarray) -> np.ndarray:
     possible = np.ones(len(thetas), bool)
     for chunk in rows.chunks(len(thetas)) if len(rows.model.family.masses) > 1 else ():
         law = rows.model.family.law(rows.values(rows.etas(thetas, chunk), chunk))
-        possible &= (sum(getattr(law, end) for end in rows.model.family.masses) <= 1).all(axis=1)
+        possible &= np.all(sum(getattr(law, end) for end in rows.model.family.masses) <= 1, axis=1)
     return possible

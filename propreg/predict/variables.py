@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from propreg.arguments import At, Names, several
+from propreg.arguments import At, Names, by_label, several
 from propreg.errors import PropregError, unknown
 from propreg.formula import Design
 from propreg.model.model import Model
@@ -139,8 +139,7 @@ def grouping_columns(model: Model, by: Names | pd.Series | None) -> pd.DataFrame
                 "To group by another column, pass it as a pandas Series on the data's index: by=data['site']."
             )
         return frame.data[list(dict.fromkeys(names))]
-    if not by.index.equals(frame.index):
-        if not by.index.is_unique or not frame.index.isin(by.index).all():
-            raise PropregError("A Series given as `by` must have one value for each label of the rows used.")
-        by = by.loc[frame.index]
-    return by.to_frame("by" if by.name is None else by.name)
+    column = by if by.index.equals(frame.index) else by_label(by, frame.index)
+    if not column.index.equals(frame.index):
+        raise PropregError("A Series given as `by` must have one value for each label of the rows used.")
+    return column.to_frame("by" if by.name is None else by.name)

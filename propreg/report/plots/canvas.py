@@ -28,7 +28,7 @@ def axes(ax: Any, lines: int = 0, inches: float = 0.5) -> Any:
             from matplotlib import pyplot
 
         height = min(1.4 + inches * lines, 30) if lines else 4.5
-        return pyplot.subplots(figsize=(7, height), layout="constrained")[1]
+        return pyplot.subplots(figsize=(8.5 if lines else 7, height), layout="constrained")[1]
     if not isinstance(ax, Axes):
         raise PropregError(f"`ax` must be one matplotlib Axes, as from plt.subplots(), not a {type(ax).__name__}.")
     return ax
