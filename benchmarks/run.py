@@ -14,7 +14,7 @@ NAMES = [
     "formulas",
     "stable_density",
     "many",
-    "interfaces",
+    "responses", "interfaces",
     "from_r",
 ]
 

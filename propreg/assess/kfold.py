@@ -19,6 +19,7 @@ from propreg.inference.estimated import Estimated, log_likelihood
 from propreg.inference.options import Options
 from propreg.inference.run import protected_estimate
 from propreg.model.allowance import Allowance
+from propreg.model.choice import on_bounds
 from propreg.model.model import Model
 from propreg.model.strays import stray_terms
 from propreg.predict.predictive import over_predictives
@@ -150,6 +151,7 @@ def _refitted(model: Model, options: Options, weights: np.ndarray) -> Estimated:
         weights=None if model.weights is None else weights[kept],
         absorb=model.factor is not None,
     )
+    frame = on_bounds(frame, model.family, model.bounds)
     # The rows are scored at the estimates, whatever their covariance.
     options, allowance = replace(options, cov_type=None), Allowance(max_outliers=model.allowance.max_outliers)
     smaller = Model(
