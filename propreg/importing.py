@@ -13,5 +13,7 @@ first_use = threading.RLock()
 # A child must not inherit the lock from a thread that it does not have.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=first_use.acquire, after_in_parent=first_use.release, after_in_child=first_use._at_fork_reinit
-    )  # type: ignore[attr-defined]
+        before=first_use.acquire,
+        after_in_parent=first_use.release,
+        after_in_child=first_use._at_fork_reinit,  # type: ignore[attr-defined]
+    )

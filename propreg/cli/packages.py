@@ -143,7 +143,7 @@ def _r_frame(construct: Callable[..., pd.DataFrame], columns: Mapping[str, Any],
         plain[name] = (
             np.asanyarray(column.values).ravel() if hasattr(column.values, "dims") or shape[1:] else column.values
         )
-        if hasattr(labels := column.attributes.get("labels"), "dims"):
+        if (labels := column.attributes.get("labels")) is not None and hasattr(labels, "dims"):
             stored.value_labels[name] = dict(zip(labels.values.tolist(), labels[labels.dims[0]].values, strict=True))
         if (given := column.attributes.get("contrasts")) is not None:
             if contrast := _r_contrast(given, list(column.values.categories)):

@@ -43,7 +43,7 @@ def save(fit: Estimated, path: str | os.PathLike[str], data: bool = True) -> Non
 
 def write(fit: Estimated, file: IO[bytes], data: bool = True) -> None:
     model, frame = fit.model, fit.model.frame
-    content = {
+    content: dict[str, Any] = {
         "formulas": model.formulas,
         "family": _OWN * is_own(model.family) + model.family.name,
         "masses": model.family.added_masses,
