@@ -74,6 +74,13 @@ def test_the_fitted_rows_as_new_ones_have_the_same_residuals(name, kind):
     assert fit.residuals(kind, newdata=holed).isna().tolist() == [False, True, False, False]
 
 
+def test_a_bound_that_is_missed_by_rounding_is_the_bound():
+    rounded = data().assign(ends=data().ends.replace(1, 0.7 + 0.2 + 0.1))
+    fit, exact = quick("ends ~ x + f", rounded, "ordbeta", method="ml"), fitted("ordbeta", "ml")
+    assert_allclose(fit.residuals(newdata=rounded), exact.residuals())
+    assert fit.kfold(2, seed=0).value == pytest.approx(exact.kfold(2, seed=0).value)
+
+
 def test_a_new_response_on_another_scale_is_refused():
     with pytest.raises(pr.PropregError, match="outside 0 to 1"):
         fitted("vib", "ml").residuals(newdata=NEW.assign(y=100 * NEW.y))

@@ -152,6 +152,8 @@ def _refitted(model: Model, options: Options, weights: np.ndarray) -> Estimated:
         absorb=model.factor is not None,
     )
     frame = on_bounds(frame, model.family, model.bounds)
+    # The fit's own response, in which any value that missed a bound by rounding is on it.
+    frame = replace(frame, response=model.frame.response[kept])
     # The rows are scored at the estimates, whatever their covariance.
     options, allowance = replace(options, cov_type=None), Allowance(max_outliers=model.allowance.max_outliers)
     smaller = Model(

@@ -12,6 +12,7 @@ from propreg.arguments import Data, as_numbers, by_label
 from propreg.checks import choice, whole_number
 from propreg.errors import PropregError, listed
 from propreg.families.intervals import middles, with_intervals
+from propreg.families.rounding import missed_by_rounding
 from propreg.families.supports import INTERIOR, Response
 from propreg.inference.estimated import Estimated
 from propreg.predict.predictive import Predictive, over_predictives
@@ -45,6 +46,9 @@ def observed_in(rows: Rows, newdata: Data) -> np.ndarray:
         with np.errstate(invalid="ignore"):
             y = y[:, 0] / y.sum(axis=1)
     low, high = (-math.inf, math.inf) if model.unbounded else model.bounds or (0, 1)
+    for end in model.family.masses:
+        bound = high if end == "one" else low
+        y = np.where(missed_by_rounding(y, bound, low, high), bound, y)
     if (outside := (y < low) | (y > high)).any():
         raise PropregError(
             f"In newdata, the response {model.endog_names} lies outside {low:g} to {high:g} in rows "
