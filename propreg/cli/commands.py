@@ -126,6 +126,8 @@ def _facts(result: Any) -> dict[str, Any]:
         "converged": result.converged,
         "notes": [*result.estimate.problems, *notes(result)],
     }
+    if result.estimate.smooths:
+        facts["smooths"] = records(result.smooths.reset_index(names="name"))
     if result.bayesian:
         return facts | {"priors": dict(result.estimate.priors)}
     return facts | {name: plain(getattr(result, name)) for name in ("llf", "aic", "bic") if hasattr(result, name)}
