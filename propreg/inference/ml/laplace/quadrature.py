@@ -5,6 +5,7 @@ law that is a closed function of x, u = m(x) + R(x) w with w fixed. So the value
 and a level that the data fix tightly keeps its nodes around it.
 """
 
+import functools
 import math
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,15 +17,44 @@ from propreg.inference.ml.laplace.approximation import Integral
 from propreg.inference.ml.laplace.cholesky import Cholesky
 from propreg.inference.ml.laplace.effects import Factor, Loadings
 from propreg.inference.ml.laplace.rows import ShiftedRows
-from propreg.model.group_laws import GroupLaw
+from propreg.model.group_laws import NORMAL, GroupLaw
 
-#: For each number of effects that a level may have, ever finer rules: the points along each axis.
-RULES = {1: (15, 31, 63, 127), 2: (7, 11, 17, 27), 3: (5, 7, 11)}
+# For each number of effects that a level may have, ever finer Gauss-Hermite rules: the points along each axis.
+_POINTS = {1: (15, 31), 2: (7, 11, 17, 27), 3: (5, 7, 11)}
+# The finest rule for one effect has this many nodes. They are even within the second number of sds, and reach the third.
+_WIDE_NODES, _WIDE_CORE, _WIDE_REACH = 151, 3.0, 60.0
+# A node with less than this share of its level's integral is left out of the gradient.
+_NO_SHARE = 1e-16
+# In |z|^2 / df. Nodes beyond it, 30,000 sds out, have no weight and must only stay finite.
+_FARTHEST = 20.0
 _MOST_PLACINGS = 8
 # Nodes are well placed once no level's mean, or its variance, would move by this share of its sd, or its variance.
 _WELL_PLACED = 0.2
 # A placing keeps this share of the earlier covariance, so that nodes cannot collapse onto the best of them.
 _KEPT = 0.03
+
+
+class Rule(NamedTuple):
+    """Nodes, shaped (node, rank), and the logs of their weights, for the integral of a function near a standard normal."""
+
+    nodes: np.ndarray
+    log_weights: np.ndarray
+
+
+@functools.cache
+def rules(rank: int) -> tuple[Rule, ...]:
+    """Ever finer rules for so many effects a level; none if they are too many.
+
+    A level with two rows that disagree has a second mode far from the first, which only a wide rule can find. That is
+    the trapezoid rule in t, with nodes at c sinh(t / c).
+    """
+    found = []
+    for nodes, weights in (stacks.hermite_rule(rank, points) for points in _POINTS.get(rank, ())):
+        found.append(Rule(nodes, np.log(weights) - NORMAL.log_density((nodes * nodes).sum(axis=1), rank)))
+    if rank == 1:
+        t = np.linspace(-1, 1, _WIDE_NODES) * math.asinh(_WIDE_REACH / _WIDE_CORE)
+        found.append(Rule(_WIDE_CORE * np.sinh(t)[:, None], np.log(_WIDE_CORE * np.cosh(t) * (t[1] - t[0]))))
+    return tuple(found)
 
 
 class _Reference(NamedTuple):
@@ -38,7 +68,7 @@ class _Reference(NamedTuple):
 
 
 class Quadrature:
-    """A rule of `points` along each axis, with its nodes placed at the x of an integral found before.
+    """A rule with its nodes placed at the x of an integral found before.
 
     Nodes are shaped (rank, node, level) here, and their weights (node, level).
     """
@@ -46,10 +76,10 @@ class Quadrature:
     #: As in `Approximation`.
     name, step = "adaptive quadrature", 1e-3
 
-    def __init__(self, rows: ShiftedRows, around: Integral, points: int) -> None:
+    def __init__(self, rows: ShiftedRows, around: Integral, rule: Rule) -> None:
         self.effects, self.rows, loadings = around.expansion.loadings.effects, rows, around.expansion.loadings
         (self._factor,) = self.effects.factors
-        self._rule = stacks.hermite_rule(self._factor.rank, points)
+        self.rule = rule
         concave, unit = around.expansion.concave(), [stacks.identity(self._factor.rank)]
         #: The reference law's log-density. Its peak is at the given effects for as long as x is the given one.
         self._expansion = replace(concave, pull=-loadings.pull_back(concave.scores), priors=unit)
@@ -84,6 +114,8 @@ class Quadrature:
             squares = (own * own).sum(axis=0)
             terms += law.log_density(squares, len(own))
             own *= -law.weight(squares, len(own))
+        # Far out, where a node has no weight, a family's arithmetic may overflow.
+        terms[np.isnan(terms)] = -np.inf
         highest = terms.max(axis=0)
         shares = np.exp(terms - highest)
         sums = shares.sum(axis=0)
@@ -94,12 +126,10 @@ class Quadrature:
 
         They are placed in coordinates z in which the effects' law is nearly normal, so that they reach its tails.
         """
-        factor, (nodes, weights) = self._factor, self._rule
+        factor, (nodes, plain) = self._factor, self.rule
         centres = factor.by_level(reference.u)
         means, rates = _to_normal(factor, centres)
         covariances = stacks.product(stacks.product(rates, covariances), rates)
-        # The rule is for a mean over a standard normal, whose density is divided out.
-        plain = np.log(weights) + 0.5 * ((nodes * nodes).sum(axis=1) + factor.rank * math.log(2 * math.pi))
         for _ in range(_MOST_PLACINGS):
             roots = stacks.cholesky(covariances)
             u, log_jacobians = _from_normal(factor, means[:, None] + nodes @ roots)
@@ -130,6 +160,7 @@ class Quadrature:
         value, shares, pulls = self._posterior(reference, deviations, log_weights)
         if not np.isfinite(value):
             return None
+        deviations *= shares > _NO_SHARE
         coefficients = np.concatenate([shares[None], shares * deviations])
         sums = self.rows.over_nodes(loadings.theta(reference.u), self._scales(loadings), deviations.T, coefficients.T)
         scores, own = sums[0, 1:], sums[:, 1 + effects.slots[effects.owner]].swapaxes(0, 1)
@@ -153,8 +184,7 @@ class Quadrature:
 
         shift, covariances = _moments(deviations, shares)
         # Far from where they were placed, one node may take all of a level's weight.
-        inverses = stacks.inverse_lower(stacks.cholesky(covariances + 1e-9 * reference.covariances))
-        precisions = [stacks.product(inverses.swapaxes(0, 1), inverses)]
+        precisions = [stacks.inverse(covariances + 1e-9 * reference.covariances)]
         precision = effects.precision(loadings.values, np.zeros_like(fixed.weights), precisions)
         expansion = replace(fixed, loadings=loadings, u=reference.u + shift.T.ravel(), scores=linear)
         return precision and Integral(value, loadings.gradient(scores, by_loading), expansion, precision)
@@ -199,7 +229,6 @@ def _to_normal(factor: Factor, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _stretches(law: GroupLaw, a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """At a = |z|^2 / df: |u| / |z|, and how many times that the derivative along the radius is."""
-    # Nodes beyond this have no weight, and must only stay finite.
-    a = np.clip(a, 1e-300, 100.0)
+    a = np.clip(a, 1e-300, _FARTHEST)
     growth = np.expm1(a) / a
     return np.sqrt((law.df - 2) / law.df * growth), np.exp(a) / growth

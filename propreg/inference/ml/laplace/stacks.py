@@ -49,6 +49,14 @@ def inverse_lower(roots: np.ndarray) -> np.ndarray:
     return inverses
 
 
+def inverse(matrices: np.ndarray) -> np.ndarray:
+    """Of positive definite matrices."""
+    if len(matrices) == 1:
+        return 1 / matrices
+    roots = inverse_lower(cholesky(matrices))
+    return product(roots.swapaxes(0, 1), roots)
+
+
 def log_determinant(roots: np.ndarray) -> np.ndarray:
     """Of triangular matrices with a positive diagonal."""
     return np.log(roots.diagonal()).sum(axis=-1)

@@ -8,9 +8,9 @@ from propreg.inference.ml.laplace.approximation import Approximation, Integral
 from propreg.inference.ml.laplace.effects import Effects
 from propreg.inference.ml.laplace.marginal import Curvature, Marginal
 from propreg.inference.ml.laplace.modal import Laplace
-from propreg.inference.ml.laplace.quadrature import RULES, Quadrature
+from propreg.inference.ml.laplace.quadrature import Quadrature, rules
 from propreg.inference.ml.laplace.rows import ShiftedRows
-from propreg.inference.ml.laplace.starts import start_from
+from propreg.inference.ml.laplace.starts import Start, start_from
 from propreg.inference.ml.laplace.variational import Variational
 from propreg.inference.ml.optima import CONVERGED
 from propreg.inference.ml.smoothing import maximise_smoothly
@@ -21,9 +21,11 @@ from propreg.model.model import Model
 FEW_TRIALS = 10
 # Squared distances from the optimum, in standard errors: where the first, loose search stops, and where any does.
 _ROUGH, _FINEST = 1e-3, 1e-7
+# Two rough optima are one if they are this near in log-likelihood, and in squared standard errors.
+_SAME_HEIGHT, _SAME_PLACE = 3e-3, 1e-2
 # With a good Hessian a search takes under ten steps, and along a mixture's ridge some twenty.
 _MOST_STEPS = 60
-# A rule is fine enough once the next changes the log-likelihood by less than this, times the root of the levels' count.
+# A rule is fine enough if it is this near the finest in log-likelihood, times the root of the number of levels.
 _RULE_TOLERANCE = 5e-4
 # A diagonal entry of L is 0 if that costs less than this in twice the log-likelihood.
 _ON_BOUNDARY = 1e-4
@@ -43,8 +45,12 @@ class MarginalSurface:
         first, *others = self.effects.factors
         poor = not log_concave or self.has_few_trials
         #: The quadrature's ever finer rules, or none if `method` has the last word.
-        self._rules = RULES.get(first.rank, ()) if poor and not others else ()
+        self._rules = rules(first.rank) if poor and not others else ()
+        #: The objective by the x at which a search on it ended; each climb by its arguments; and rough optima with
+        #: the fine ones that they led to.
         self._searches: dict[bytes, Marginal] = {}
+        self._climbs: dict[tuple[bytes, float], Optimum] = {}
+        self._finished: list[tuple[Optimum, Optimum]] = []
 
     @property
     def has_few_trials(self) -> bool:
@@ -63,18 +69,35 @@ class MarginalSurface:
         return Box(effects.units, low, high, np.r_[np.broadcast_to(box.steep, fixed), np.ones(len(low) - fixed, bool)])
 
     def climb(self, start: np.ndarray, box: Box, tolerance: float) -> Optimum:
-        box, (x, expansion) = self.widened(box), start_from(self.effects, start[: self.effects.n_fixed])
+        """A rough search under `method`, and then a fine one, unless an earlier climb has been to the same place."""
+        start = np.clip(start[: self.effects.n_fixed], box.low, box.high)
+        key = np.array([start, *np.broadcast_arrays(box.low, box.high, start)]).tobytes(), tolerance
+        if key not in self._climbs:
+            self._climbs[key] = self._climb(start_from(self.effects, start), self.widened(box), tolerance)
+        return self._climbs[key]
+
+    def _climb(self, start: Start, box: Box, tolerance: float) -> Optimum:
         # The choice of smoothness differentiates the Hessian, which secant updates would make rough.
         curvature = Curvature.APPROXIMATE if self.model.penalty.smooths else Curvature.SECANT
-        marginal = Marginal(self.method, expansion, curvature)
-        optimum = self._maximise(marginal, x, box, max(tolerance, _ROUGH))
-        if tolerance < _ROUGH and np.isfinite(optimum.value):
-            marginal.tighten()
-            if self._rules and (around := marginal.at(optimum.x)):
-                marginal.approximate_maximum = around.value + optimum.gain / 2
-                marginal.use(Quadrature(self._rows, around, self._rules[0]))
-            optimum = self._maximise(marginal, optimum.x, box, _FINEST)
-        return optimum
+        marginal = Marginal(self.method, start.expansion, curvature)
+        rough = self._maximise(marginal, start.x, box, max(tolerance, _ROUGH))
+        if tolerance >= _ROUGH or not np.isfinite(rough.value):
+            return rough
+        for earlier, fine in self._finished:
+            if abs(rough.value - earlier.value) < _SAME_HEIGHT and self._apart(rough, earlier) < _SAME_PLACE:
+                return fine
+        marginal.tighten()
+        if self._rules and (around := marginal.at(rough.x)):
+            marginal.approximate_maximum = around.value + rough.gain / 2
+            marginal.use(Quadrature(self._rows, around, self._rules[0]))
+        self._finished.append((rough, fine := self._maximise(marginal, rough.x, box, _FINEST)))
+        return fine
+
+    def _apart(self, one: Optimum, other: Optimum) -> float:
+        """The squared distance between the mean's coefficients, in standard errors."""
+        mean = self.model.predictors[0].span
+        gap = (one.x - other.x)[mean]
+        return float(abs(gap @ one.hessian[mean, mean] @ gap))
 
     def _maximise(self, marginal: Marginal, x: np.ndarray, box: Box, tolerance: float) -> Optimum:
         optimum = maximise_smoothly(self.model, marginal, x, box, tolerance, _MOST_STEPS)
@@ -121,14 +144,13 @@ class MarginalSurface:
         return optimum
 
     def _refined(self, marginal: Marginal, optimum: Optimum, box: Box) -> Optimum:
-        """The optimum under the first rule that agrees with the next one."""
-        for points in self._rules[1:]:
-            around, coarse = marginal.normal_at(optimum.x), marginal.at(optimum.x)
-            if around is None or coarse is None:
-                break
-            finer = Quadrature(self._rows, around, points)
-            if abs(finer.placed_value - coarse.value) < _RULE_TOLERANCE * np.sqrt(self.effects.factors[0].n_levels):
-                break
-            marginal.use(finer)
-            optimum = self._maximise(marginal, optimum.x, box, _FINEST)
-        return optimum
+        """The optimum under the first rule that agrees with the finest."""
+        if not self._rules or (around := marginal.normal_at(optimum.x)) is None:
+            return optimum
+        finest, coarse = Quadrature(self._rows, around, self._rules[-1]), marginal.at(optimum.x)
+        tolerance = _RULE_TOLERANCE * np.sqrt(self.effects.factors[0].n_levels)
+        if coarse is None or not abs(coarse.value - finest.placed_value) > tolerance:
+            return optimum
+        finer = (Quadrature(self._rows, around, rule) for rule in self._rules[1:-1])
+        marginal.use(next((each for each in finer if abs(each.placed_value - finest.placed_value) < tolerance), finest))
+        return self._maximise(marginal, optimum.x, box, _FINEST)

@@ -24,9 +24,12 @@ from propreg.model.group_laws import GroupLaw
 _POINTS = (7, 4, 3)
 # A row's predictors are spread by at least this many units, so that their curvature is defined at an sd of 0.
 _LEAST_SPREAD = 1e-5
-_MOST_STEPS, _MOST_HALVINGS = 300, 12
+_MOST_STEPS, _MOST_HALVINGS = 300, 20
+# A level with under this share of the greatest slope is not blamed for a failed step. One that is grows more cautious
+# by at most the second number.
+_BYSTANDER, _MOST_CAUTION = 1e-2, 4.0
 # How many earlier steps Anderson's acceleration mixes.
-_MEMORY = 5
+_MEMORY = 12
 # Rounding may lower a sum of log-densities by this share of its size.
 _ROUNDING = 1e-14
 
@@ -62,6 +65,13 @@ class _Point(NamedTuple):
     with_predictors: np.ndarray
     among_predictors: np.ndarray
     within_levels: list[np.ndarray]
+
+
+class _Slope(NamedTuple):
+    """The bound's gradient in the mean; and for each factor, by what share its levels' precisions should change."""
+
+    means: np.ndarray
+    changes: list[np.ndarray]
 
 
 class Variational(Approximation):
@@ -101,28 +111,32 @@ class Variational(Approximation):
         expansion = Expansion(loadings, law.u, scores[effects.slots], weights, pull, priors)
         return _Point(law, value, expansion, precision, scores, curvatures, crossed, variances, blocks)
 
-    def _target(self, point: _Point) -> tuple[_Normal, float]:
+    def _slope(self, point: _Point) -> _Slope:
+        effects, law, averaged = self.effects, point.law, point.expansion
+        means, finest = averaged.loadings.pull_back(averaged.scores) + averaged.pull, effects.factors[0]
+        changes = [
+            stacks.trace_of_product(block, new - old)
+            for block, old, new in zip(point.within_levels, law.priors, averaged.priors, strict=True)
+        ]
+        by_row = stacks.trace_of_product(point.among_predictors, averaged.weights - law.weights)
+        changes[0] += np.bincount(finest.index, by_row)
+        return _Slope(means, changes)
+
+    def _target(self, point: _Point, slope: _Slope, caution: np.ndarray) -> tuple[_Normal, float]:
         """The law that the averaged derivatives call for, and about twice what the bound would gain there.
 
         That is a step of natural gradient ascent. Where it would lower a level's precision by the share d, it is
-        shortened by 1 + d, which keeps the precision positive.
+        shortened by 1 + d, which keeps the precision positive. The finest levels' are also divided by `caution`.
         """
-        effects, law, averaged, loadings = self.effects, point.law, point.expansion, point.expansion.loadings
-        weights, priors, gain = averaged.weights - law.weights, [], 0.0
-        for factor, block, old, new in zip(
-            effects.factors, point.within_levels, law.priors, averaged.priors, strict=True
-        ):
-            change = stacks.trace_of_product(block, new - old)
-            if factor is effects.factors[0]:
-                change += np.bincount(factor.index, stacks.trace_of_product(point.among_predictors, weights))
-            length = 1 / (1 - np.minimum(change, 0))
-            if factor is effects.factors[0]:
-                weights = law.weights + weights * length.take(factor.index)
-            priors.append(old + (new - old) * length)
-            gain += 0.5 * change @ change
-        slope = loadings.pull_back(averaged.scores) + averaged.pull
-        step = (effects.precision(loadings.values, weights, priors) or point.precision).solve(slope)
-        return _Normal(law.u + step, weights, priors), gain + slope @ step
+        effects, law, averaged = self.effects, point.law, point.expansion
+        lengths = [1 / (1 - np.minimum(change, 0)) for change in slope.changes]
+        lengths[0] /= caution
+        weights = law.weights + (averaged.weights - law.weights) * lengths[0].take(effects.factors[0].index)
+        priors = [old + (new - old) * own for old, new, own in zip(law.priors, averaged.priors, lengths, strict=True)]
+        stiffened = [priors[0] + (caution - 1) * stacks.inverse(point.within_levels[0]), *priors[1:]]
+        step = (effects.precision(averaged.loadings.values, weights, stiffened) or point.precision).solve(slope.means)
+        gain = slope.means @ step + 0.5 * sum(change @ change for change in slope.changes)
+        return _Normal(law.u + step, weights, priors), gain
 
     def integrate(self, x: np.ndarray, near: Expansion, tolerance: float) -> NormalIntegral | None:
         loadings = Loadings(self.effects, x)
@@ -130,31 +144,48 @@ class Variational(Approximation):
         point = start and self._at(loadings, _Normal(start[0], near.weights, near.priors), start[1])
         if not point:
             return None
-        mixer = _Anderson(_metric(point))
+        mixer, caution = _Anderson(_metric(point)), np.ones(self.effects.factors[0].n_levels)
         for _ in range(_MOST_STEPS):
-            target, gain = self._target(point)
-            if gain < tolerance or (reached := self._ascend(point, target, mixer)) is None:
+            if (reached := self._ascend(point, mixer, caution, tolerance)) is None:
                 break
             point = reached
         return self._integral(point)
 
-    def _ascend(self, point: _Point, target: _Normal, mixer: "_Anderson") -> _Point | None:
-        """A law whose bound is no lower: the accelerated step if it is one, or else part of the plain step."""
-        here, there = point.law.flat(), target.flat()
+    def _ascend(self, point: _Point, mixer: "_Anderson", caution: np.ndarray, tolerance: float) -> _Point | None:
+        """A law whose bound is no lower, unless there is too little left to gain. `caution` is updated.
+
+        It is the accelerated step if that will do. If the plain step will not either, the levels that overshot grow
+        more cautious, so that one on rough ground does not hold back the rest; failing that, all steps are halved.
+        """
+        loadings, slope, here = point.expansion.loadings, self._slope(point), point.law.flat()
+        target, gain = self._target(point, slope, caution)
+        if gain < tolerance:
+            return None
         enough = point.value - _ROUNDING * (abs(point.value) + self.effects.model.total_weight)
-
-        def reach(flat: np.ndarray) -> _Point | None:
-            reached = self._at(point.expansion.loadings, target.like(flat))
-            return reached if reached and reached.value >= enough else None
-
-        if (mixed := mixer.mix(here, there)) is not None:
-            if reached := reach(mixed):
+        if (mixed := mixer.mix(here, target.flat())) is not None:
+            if (reached := self._at(loadings, target.like(mixed))) and reached.value >= enough:
                 return reached
-            mixer.forget()
-        for halvings in range(_MOST_HALVINGS):
-            if reached := reach(here + (there - here) / 2**halvings):
+            mixer.forget(keep=1)
+        length = 1.0
+        for _ in range(_MOST_HALVINGS):
+            reached = self._at(loadings, target.like(here + length * (target.flat() - here)))
+            if reached and reached.value >= enough:
                 return reached
+            mixer.forget(keep=0)
+            if reached and (overshoots := self._overshoots(point, slope, self._slope(reached))).max() > 1:
+                caution *= overshoots
+                target = self._target(point, slope, caution)[0]
+            else:
+                length /= 2
         return None
+
+    def _overshoots(self, point: _Point, before: _Slope, after: _Slope) -> np.ndarray:
+        """For each of the finest levels, how many times too long a step was, if its slope has turned and grown."""
+        old, new = (self.effects.factors[0].by_level(each.means) for each in (before, after))
+        direction, change = stacks.times(point.within_levels[0], old), before.changes[0]
+        rise = (direction * old).sum(axis=0) + 0.5 * change * change
+        ratios = 1 - ((direction * new).sum(axis=0) + 0.5 * change * after.changes[0]) / rise
+        return np.where((ratios > 2) & (rise > _BYSTANDER * rise.max()), np.minimum(ratios, _MOST_CAUTION), 1.0)
 
     def _integral(self, point: _Point) -> NormalIntegral:
         effects, averaged = self.effects, point.expansion
@@ -189,8 +220,8 @@ class _Anderson:
         self._targets: list[np.ndarray] = []
         self._residuals: list[np.ndarray] = []
 
-    def forget(self) -> None:
-        del self._targets[:-1], self._residuals[:-1]
+    def forget(self, keep: int) -> None:
+        del self._targets[: len(self._targets) - keep], self._residuals[: len(self._residuals) - keep]
 
     def mix(self, here: np.ndarray, target: np.ndarray) -> np.ndarray | None:
         """Note a step, and give the next point if there is an earlier step to mix it with."""
