@@ -1,7 +1,8 @@
 """What the normal approximations to the group effects' conditional law have in common."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,16 @@ from propreg.inference.ml.laplace.rows import ShiftedRows
 
 # Where the curvatures are made positive, an effect keeps at least this precision from its law.
 _LEAST_PRIOR = 0.05
+
+
+class Narrowing(NamedTuple):
+    """A part of the rows' weights that holds some levels' laws narrow, and what that has cost: see `variational`."""
+
+    weights: np.ndarray | float = 0.0
+    refund: float = 0.0
+
+
+NO_NARROWING = Narrowing()
 
 
 @dataclass(frozen=True)
@@ -32,12 +43,13 @@ class Expansion:
     weights: np.ndarray
     pull: np.ndarray
     priors: list[np.ndarray]
+    narrowing: Narrowing = NO_NARROWING
 
     def concave(self) -> "Expansion":
         """With curvatures that give a positive definite precision at any x."""
         weights = np.maximum(self.weights, 0) * stacks.identity(len(self.weights))
         priors = [np.maximum(each, _LEAST_PRIOR) * stacks.identity(len(each)) for each in self.priors]
-        return Expansion(self.loadings, self.u, self.scores, weights, self.pull, priors)
+        return replace(self, weights=weights, priors=priors)
 
     def peak_at(self, loadings: Loadings) -> tuple[np.ndarray, Cholesky] | None:
         """The u at which the quadratic is highest at another x, and its precision there, if it has a peak."""

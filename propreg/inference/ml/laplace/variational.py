@@ -9,12 +9,13 @@ is then stationary, so the gradient in x holds q fixed.
 
 import functools
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from propreg.inference.ml.laplace import stacks
-from propreg.inference.ml.laplace.approximation import Approximation, Expansion, NormalIntegral
+from propreg.inference.ml.laplace.approximation import Approximation, Expansion, Narrowing, NormalIntegral
 from propreg.inference.ml.laplace.cholesky import Cholesky
 from propreg.inference.ml.laplace.effects import Effects, Loadings
 from propreg.inference.ml.laplace.rows import ShiftedRows
@@ -24,10 +25,11 @@ from propreg.model.group_laws import GroupLaw
 _POINTS = (7, 4, 3)
 # A row's predictors are spread by at least this many units, so that their curvature is defined at an sd of 0.
 _LEAST_SPREAD = 1e-5
-_MOST_STEPS, _MOST_HALVINGS = 300, 20
-# A level with under this share of the greatest slope is not blamed for a failed step. One that is grows more cautious
-# by at most the second number.
-_BYSTANDER, _MOST_CAUTION = 1e-2, 4.0
+_MOST_STEPS, _MOST_HALVINGS = 300, 12
+# A level with under this share of the greatest slope is not blamed for a failed step.
+_BYSTANDER = 1e-2
+# The core's curvature is this quantile of the rows'. A level is wide if its variance is this many times the core's.
+_CORE_QUANTILE, _WIDE = 0.75, 2.0
 # How many earlier steps Anderson's acceleration mixes.
 _MEMORY = 12
 # Rounding may lower a sum of log-densities by this share of its size.
@@ -83,7 +85,9 @@ class Variational(Approximation):
         self._coefficients = weights[:, None] * np.column_stack([np.ones(len(weights)), self._nodes])
         self._floor = np.diag((_LEAST_SPREAD * np.array(effects.model.units)[effects.slots]) ** 2)[:, :, None]
 
-    def _at(self, loadings: Loadings, law: _Normal, precision: Cholesky | None = None) -> _Point | None:
+    def _at(
+        self, loadings: Loadings, law: _Normal, narrowing: Narrowing, precision: Cholesky | None = None
+    ) -> _Point | None:
         effects = self.effects
         precision = precision or effects.precision(loadings.values, law.weights, law.priors)
         if precision is None:
@@ -99,6 +103,10 @@ class Variational(Approximation):
         weights = -2 * stacks.covariance_gradient(roots, by_root[effects.slots])
 
         value = sums[0, 0].sum() + 0.5 * (effects.size * math.log(2 * math.pi * math.e) - precision.log_determinant)
+        if np.ndim(narrowing.weights):
+            value += narrowing.refund - 0.5 * stacks.trace_of_product(variances, narrowing.weights).sum()
+            weights += narrowing.weights
+            curvatures[effects.slots] += narrowing.weights
         pull, priors = np.empty(effects.size), [np.zeros_like(block) for block in blocks]
         for factor, block, prior in zip(effects.factors, blocks, priors, strict=True):
             for member in factor.members:
@@ -108,7 +116,7 @@ class Variational(Approximation):
                 factor.by_level(pull)[own], prior[own, own] = mean.pull, mean.precision
         if not np.isfinite(value + weights.sum()):
             return None
-        expansion = Expansion(loadings, law.u, scores[effects.slots], weights, pull, priors)
+        expansion = Expansion(loadings, law.u, scores[effects.slots], weights, pull, priors, narrowing)
         return _Point(law, value, expansion, precision, scores, curvatures, crossed, variances, blocks)
 
     def _slope(self, point: _Point) -> _Slope:
@@ -122,70 +130,82 @@ class Variational(Approximation):
         changes[0] += np.bincount(finest.index, by_row)
         return _Slope(means, changes)
 
-    def _target(self, point: _Point, slope: _Slope, caution: np.ndarray) -> tuple[_Normal, float]:
+    def _target(self, point: _Point, slope: _Slope) -> tuple[_Normal, float]:
         """The law that the averaged derivatives call for, and about twice what the bound would gain there.
 
         That is a step of natural gradient ascent. Where it would lower a level's precision by the share d, it is
-        shortened by 1 + d, which keeps the precision positive. The finest levels' are also divided by `caution`.
+        shortened by 1 + d, which keeps the precision positive.
         """
         effects, law, averaged = self.effects, point.law, point.expansion
         lengths = [1 / (1 - np.minimum(change, 0)) for change in slope.changes]
-        lengths[0] /= caution
         weights = law.weights + (averaged.weights - law.weights) * lengths[0].take(effects.factors[0].index)
         priors = [old + (new - old) * own for old, new, own in zip(law.priors, averaged.priors, lengths, strict=True)]
-        stiffened = [priors[0] + (caution - 1) * stacks.inverse(point.within_levels[0]), *priors[1:]]
-        step = (effects.precision(averaged.loadings.values, weights, stiffened) or point.precision).solve(slope.means)
+        step = (effects.precision(averaged.loadings.values, weights, priors) or point.precision).solve(slope.means)
         gain = slope.means @ step + 0.5 * sum(change @ change for change in slope.changes)
         return _Normal(law.u + step, weights, priors), gain
 
     def integrate(self, x: np.ndarray, near: Expansion, tolerance: float) -> NormalIntegral | None:
         loadings = Loadings(self.effects, x)
         start = near.peak_at(loadings) or (near := near.concave()).peak_at(loadings)
-        point = start and self._at(loadings, _Normal(start[0], near.weights, near.priors), start[1])
+        point = start and self._at(loadings, _Normal(start[0], near.weights, near.priors), near.narrowing, start[1])
         if not point:
             return None
-        mixer, caution = _Anderson(_metric(point)), np.ones(self.effects.factors[0].n_levels)
+        mixer, highest = _Anderson(_metric(point)), point.value
         for _ in range(_MOST_STEPS):
-            if (reached := self._ascend(point, mixer, caution, tolerance)) is None:
+            if (reached := self._ascend(point, mixer, tolerance)) is None:
                 break
-            point = reached
-        return self._integral(point)
+            point, highest = reached, max(highest, reached.value)
+        # A narrowing lowers the bound at a stroke. That is given back, or the search in x would meet a cliff.
+        narrowing = point.expansion.narrowing
+        narrowing = narrowing._replace(refund=narrowing.refund + highest - point.value)
+        return self._integral(point._replace(value=highest, expansion=replace(point.expansion, narrowing=narrowing)))
 
-    def _ascend(self, point: _Point, mixer: "_Anderson", caution: np.ndarray, tolerance: float) -> _Point | None:
-        """A law whose bound is no lower, unless there is too little left to gain. `caution` is updated.
+    def _ascend(self, point: _Point, mixer: "_Anderson", tolerance: float) -> _Point | None:
+        """The next law, unless there is too little left to gain.
 
-        It is the accelerated step if that will do. If the plain step will not either, the levels that overshot grow
-        more cautious, so that one on rough ground does not hold back the rest; failing that, all steps are halved.
+        It is the first of these that does not lower the bound: the accelerated step, the plain one, and its halves.
+        But if the plain step fails through levels on rough ground, those are narrowed instead.
         """
-        loadings, slope, here = point.expansion.loadings, self._slope(point), point.law.flat()
-        target, gain = self._target(point, slope, caution)
+        loadings, narrowing, slope = point.expansion.loadings, point.expansion.narrowing, self._slope(point)
+        target, gain = self._target(point, slope)
         if gain < tolerance:
             return None
+        here, there = point.law.flat(), target.flat()
         enough = point.value - _ROUNDING * (abs(point.value) + self.effects.model.total_weight)
-        if (mixed := mixer.mix(here, target.flat())) is not None:
-            if (reached := self._at(loadings, target.like(mixed))) and reached.value >= enough:
+        if (mixed := mixer.mix(here, there)) is not None:
+            if (reached := self._at(loadings, target.like(mixed), narrowing)) and reached.value >= enough:
                 return reached
             mixer.forget(keep=1)
-        length = 1.0
-        for _ in range(_MOST_HALVINGS):
-            reached = self._at(loadings, target.like(here + length * (target.flat() - here)))
+        for halvings in range(_MOST_HALVINGS):
+            reached = self._at(loadings, target.like(here + (there - here) / 2**halvings), narrowing)
             if reached and reached.value >= enough:
                 return reached
-            mixer.forget(keep=0)
-            if reached and (overshoots := self._overshoots(point, slope, self._slope(reached))).max() > 1:
-                caution *= overshoots
-                target = self._target(point, slope, caution)[0]
-            else:
-                length /= 2
+            if reached and halvings and (narrowed := self._narrowed(point, slope, self._slope(reached))):
+                mixer.forget(keep=0)
+                return narrowed
         return None
 
-    def _overshoots(self, point: _Point, before: _Slope, after: _Slope) -> np.ndarray:
-        """For each of the finest levels, how many times too long a step was, if its slope has turned and grown."""
-        old, new = (self.effects.factors[0].by_level(each.means) for each in (before, after))
+    def _narrowed(self, point: _Point, before: _Slope, after: _Slope) -> _Point | None:
+        """The point with those of the finest levels narrowed that are on rough ground, if there are any.
+
+        A level whose rows are all taken for outliers has a wide law. The family's core is then a spike between its
+        nodes, and its slope turns and grows over the shortest step. A penalty on its rows' variances makes it about as
+        narrow as the core, from where it climbs smoothly to one of its rows.
+        """
+        finest, narrowing = self.effects.factors[0], point.expansion.narrowing
+        old, new = (finest.by_level(each.means) for each in (before, after))
         direction, change = stacks.times(point.within_levels[0], old), before.changes[0]
-        rise = (direction * old).sum(axis=0) + 0.5 * change * change
-        ratios = 1 - ((direction * new).sum(axis=0) + 0.5 * change * after.changes[0]) / rise
-        return np.where((ratios > 2) & (rise > _BYSTANDER * rise.max()), np.minimum(ratios, _MOST_CAUTION), 1.0)
+        rises = (direction * old).sum(axis=0) + 0.5 * change * change
+        turned = (direction * new).sum(axis=0) + 0.5 * change * after.changes[0] < -rises
+        core = np.maximum(np.quantile(point.law.weights, _CORE_QUANTILE, axis=2), 0)[:, :, None]
+        core, counts = core * stacks.identity(len(core)), np.bincount(finest.index)
+        widths = np.bincount(finest.index, stacks.trace_of_product(point.among_predictors, core)) / counts
+        rough = turned & (rises > _BYSTANDER * rises.max()) & (widths > _WIDE)
+        if not rough.any():
+            return None
+        added = core * (rough / (_WIDE * counts)).take(finest.index)
+        law = point.law._replace(weights=point.law.weights + added)
+        return self._at(point.expansion.loadings, law, narrowing._replace(weights=narrowing.weights + added))
 
     def _integral(self, point: _Point) -> NormalIntegral:
         effects, averaged = self.effects, point.expansion
