@@ -9,6 +9,8 @@ NAMES = [
     "likelihood",
     "startup",
     "sweep",
+    "large_factor",
+    "sampled_groups",
     "results",
     "tables",
     "formulas",

@@ -33,7 +33,7 @@ class Estimated:
     """
 
     def __init__(self, model: Model, options: Options, estimate: Samples | Maximum) -> None:
-        frozen([vars(model), estimate])
+        _freeze(model, estimate)
         self.model, self.options, self.estimate = as_fitted(model), options, estimate
         self.theta = _theta_estimate(self.model, estimate)
 
@@ -149,6 +149,12 @@ class Estimated:
         summaries, columns = self.estimate.smooths, ("edf", "max_edf", "statistic", "df", "pvalue")
         table = {column: np.array([getattr(each, column) for each in summaries]) for column in columns}
         return pd.DataFrame(table, [each.name for each in summaries])
+
+
+def _freeze(model: Model, estimate: Samples | Maximum) -> None:
+    """Make the rows, the bases and the estimate read-only. A search through all the model would slow a small fit."""
+    own = [each for part in (model, model.frame) for each in vars(part).values() if isinstance(each, np.ndarray)]
+    frozen([own, model.frame.designs, model.response, [each.basis for each in model.predictors], estimate])
 
 
 def _theta_estimate(model: Model, estimate: Samples | Maximum) -> ThetaEstimate:

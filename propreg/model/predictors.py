@@ -179,7 +179,9 @@ def build_predictors(
         levels = len(factor["names"]) + (factor["base"] is not None)
         terms = (*predictors[0].terms, FactorTerm(slice(start, start + levels), factor))
         predictors[0] = replace(predictors[0], terms=terms)
-    return _place_effects(_place_variances(_without_collisions(predictors), law))
+    predictors = _without_collisions(predictors)
+    grouped = any(design.groups for design in designs.values())
+    return _place_effects(_place_variances(predictors, law)) if grouped else tuple(predictors)
 
 
 def layout_of(predictors: Sequence[Predictor]) -> Layout:

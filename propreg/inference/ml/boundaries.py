@@ -70,6 +70,8 @@ def find_boundaries(model: Model, choice: Choice) -> Boundaries:
         undetermined.append(flat if separated else flat[:, :0])
         infinite.append(limits)
     all_regular, all_infinite = np.concatenate(regular), np.concatenate(infinite)
+    if all(each.shape[0] == each.shape[1] for each in free):
+        return Boundaries.none(model, theta)
     if (on_boundary := ~all_regular & (all_infinite == 0)).any():
         notes.append(_boundary_note(model, on_boundary, choice.reduced))
     return Boundaries(
