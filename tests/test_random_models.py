@@ -88,13 +88,13 @@ def test_an_overflowed_phi_gives_the_binomial():
     assert law.var() == pytest.approx(20 * 0.3 * 0.7)
 
 
-def test_the_simpler_family_inside_a_mixture_does_not_collapse_onto_ties():
+def test_a_spread_that_can_shrink_onto_ties_is_refused_with_a_remedy_that_works():
     case = stored("rounded")
     assert (case.flaws, case.options["family"], "phi_formula" in case.options) == (["rounded"], "vib", True)
-    fit = case.fit()
-    assert fit.converged
-    assert "rests on a guard: phi" in " ".join(str(fit).split())
-    assert fit.predict().mean() == pytest.approx(case.data.y.mean(), rel=0.1)
+    with pytest.raises(pr.PropregError, match=r"exactly.*interval\(low, high\)"):
+        case.fit()
+    fit = pr.propreg(case.formula.replace("y", "interval(y - 0.05, y + 0.05)", 1), case.data, **case.options)
+    assert fit.predict().mean() == pytest.approx(case.data.y.mean(), abs=0.05)
 
 
 def test_counts_are_never_called_an_exact_fit():

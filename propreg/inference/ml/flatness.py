@@ -60,7 +60,8 @@ def refuse_exact_fit(model: Model, theta: np.ndarray, hessian: np.ndarray, conve
         rows = describe_rows(model, model.predictors[1], curvature > _EXACT_SHARE * curvature.max())
         raise PropregError(
             f"The model fits the responses of {rows} exactly, so their spread shrinks to 0 and the likelihood has no "
-            "peak. Remove a term that repeats the response, or merge levels that have a single row or value."
+            "peak. Remove a term that repeats the response, merge levels that have a single row or value, or give "
+            "rounded responses as interval(low, high)."
         )
 
 
