@@ -25,6 +25,8 @@ class Compressed:
         size = len(self.starts) - 1
         matrix = sparse.csc_array((self.values, self.rows, self.starts), shape=(size, size), copy=True)
         matrix.check_format()
+        # Older releases of SciPy solve only with 32-bit indices.
+        matrix.indices, matrix.indptr = sparse.safely_cast_index_arrays(matrix)
         return matrix
 
 
