@@ -18,6 +18,7 @@ from scipy import stats
 from propreg import PropregError
 from propreg.families import FAMILIES, find_family
 from propreg.families.base import Pilot
+from propreg.families.numerical_kernel import NumericalKernel
 from propreg.formula import build_frame
 from propreg.inference.options import Options
 from propreg.inference.run import estimate
@@ -62,6 +63,9 @@ class Setting:
     @property
     def defaults(self):
         defaults = self.chosen.defaults(PILOT)
+        if isinstance(self.chosen.kernel, NumericalKernel):
+            # A plain formula may overflow at the far ends of a wide prior.
+            defaults = {name: replace(each, sd=min(each.sd, 1.0)) for name, each in defaults.items()}
         return {name: replace(each, guard=PHI_RANGE) if name == "phi" else each for name, each in defaults.items()}
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from propreg import distributions
 from propreg.families import FAMILIES, INFLATABLE, Pilot, find_family
+from propreg.families.numerical_law import Formulas
 
 TRIALS = 25
 ENDS, CUTS = (0.05, 0.05), {"cut0": -1.7, "cut1": 1.3}
@@ -24,6 +25,11 @@ every_family = pytest.mark.parametrize("family", VARIANTS, ids=label)
 
 def continuous_on_line(family):
     return not family.support.bounded
+
+
+def has_fallbacks(family):
+    """Whether it is made from a plain formula, which need not keep its digits at the extremes."""
+    return isinstance(getattr((family.interior or family).law, "__self__", None), Formulas)
 
 
 def typical_etas(family, rng, size=None):
@@ -48,7 +54,7 @@ def natural(family, etas):
 
 
 def frozen(family, values):
-    return getattr(distributions, family.name)(**values)
+    return distributions.distribution_of(FAMILIES.get(family.name, family))(**values)
 
 
 def typical(family, seed, size=None):

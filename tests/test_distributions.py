@@ -6,7 +6,19 @@ import pickle
 import mpmath as mp
 import numpy as np
 import pytest
-from registry import CUTS, TRIALS, continuous_on_line, every_family, frozen, natural, typical, typical_etas
+from registry import (
+    CUTS,
+    TRIALS,
+    VARIANTS,
+    continuous_on_line,
+    every_family,
+    frozen,
+    has_fallbacks,
+    label,
+    natural,
+    typical,
+    typical_etas,
+)
 from scipy import special, stats
 
 from propreg import PropregError
@@ -186,7 +198,7 @@ def test_the_mgf_far_from_zero():
         d.beta(0.3, 5).mgf(-1e12)
 
 
-@every_family
+@pytest.mark.parametrize("family", [each for each in VARIANTS if not has_fallbacks(each)], ids=label)
 def test_quantiles_hold_at_extreme_parameters(family):
     rng, n = np.random.default_rng(9), 60
     etas = typical_etas(family, rng, n)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import test_families
 from scipy import special, stats
 from test_intervals import cover
 
@@ -86,6 +87,12 @@ def test_the_fallbacks_give_the_closed_forms(family, values, exact):
     found = [law.mean(), law.var(), law.skew(), law.kurtosis() - 3]
     np.testing.assert_allclose(found, exact.stats("mvsk"), rtol=1e-5, atol=1e-6)
     assert abs(law.rvs(2000, random_state=1).mean() - exact.mean()) < 0.1 * exact.std()
+
+
+@pytest.mark.parametrize("family", [BETA, COUNTS, STUDENT], ids=repr)
+def test_a_plain_density_passes_the_registrys_tests(family):
+    test_families.test_the_model_has_the_distributions_density(family)
+    test_families.test_each_rows_scores_match_finite_differences(family, family.support.links[0])
 
 
 def test_a_moment_that_does_not_exist_is_not_finite():

@@ -47,7 +47,7 @@ class NumericalKernel:
         return type(self), (self.function, self.parameters, self.support, self.on_intervals)
 
     def _run(self, address: int, count: int, _context: int) -> float:
-        block, size = np.frombuffer((ctypes.c_double * INNER).from_address(address)), len(self.parameters)
+        block, size = np.ctypeslib.as_array((ctypes.c_double * INNER).from_address(address)), len(self.parameters)
 
         def strips(first: int, number: int = 1) -> np.ndarray:
             return block[first : first + number * STRIP].reshape(number, STRIP)[:, :count]
@@ -66,8 +66,9 @@ class NumericalKernel:
                 moved[1 + j * len(_MOVES) :][: len(_MOVES)] += _MOVES[:, None] * steps[j]
             logp = self.function(*known, **values, **extras)
             slopes = _WEIGHTS @ logp[1:].reshape(size, len(_MOVES), count) / steps
-        # A row that is impossible at or beside these values has no slope to give.
-        strips(LOGP)[:], strips(SLOPE, size)[:] = logp[0], np.where(np.isfinite(slopes), slopes, 0.0)
+        # A formula that overflows must not pass for a perfect fit. A row that is impossible nearby has no slope.
+        strips(LOGP)[:] = np.where(logp[0] == np.inf, np.nan, logp[0])
+        strips(SLOPE, size)[:] = np.where(np.isfinite(slopes), slopes, 0.0)
         return 0.0
 
 

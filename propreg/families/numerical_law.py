@@ -27,6 +27,7 @@ _LOGITS = (-700.0, 36.0)
 _WIDEST = 1.0
 # An expectation does not exist if the outermost panels give more than this share of it.
 _DIVERGES = 1e-2
+_OVERFLOWED = 700.0
 _QUADRATURE_ERROR = 1e-7
 # Newton's error is about the square of its last step.
 _MOST_STEPS, _LAST_STEP = 60, 1e-6
@@ -66,9 +67,9 @@ class NumericalLaw(Law):
             return function(np.asarray(argument, dtype=float), **self.values)
 
     def _density(self, y: Any) -> Any:
-        """Where the formula has overflowed to NaN, far out in a tail, the density is 0."""
-        with np.errstate(all="ignore"):
-            return np.exp(np.fmax(self._call(self.formulas.log_density, y), -np.inf))
+        """Where the formula has overflowed, far out in a tail, the density is 0."""
+        logp = self._call(self.formulas.log_density, y)
+        return np.exp(np.where(logp < _OVERFLOWED, logp, -np.inf))
 
     @abstractmethod
     def total(self) -> Any:

@@ -37,7 +37,7 @@ def default_family(frame: ModelFrame, bounds: Bounds, masses: Collection[str]) -
         exact, missed = response == bound, missed_by_rounding(response, bound, low, high)
         on_bound |= exact | missed
         # Among rows that truly come that near, one within rounding of the bound is just the nearest of them.
-        reached |= exact.any() or (missed.any() and not comes_near(response, bound, low, high))
+        reached |= bool(exact.any() or (missed.any() and not comes_near(response, bound, low, high)))
     if on_bound.all() and (low, high) == (0, 1):
         return "binomial"
     return "ordvib" if reached and not masses else "vib"
