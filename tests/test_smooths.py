@@ -280,3 +280,11 @@ def test_one_wild_covariate_leaves_the_curve_on_the_others(family):
     data = wave()
     fit = pr.propreg("y ~ s(x)", data.assign(x=data.x.mask(data.index == 0, 9999)), family, method="ml")
     assert error(fit, data[1:]) < 0.08 and fit.smooths.pvalue["s(x)"] < 1e-6
+
+
+def test_large_group_effects_do_not_hide_a_curve():
+    data, rng = wave(height=0.3), np.random.default_rng(2)
+    data["g"] = np.arange(300) % 15
+    data["y"] = beta_draws(rng, data.eta + rng.normal(size=15)[data.g], 500)
+    ml, nuts = (pr.propreg("y ~ s(x) + (1 | g)", data, "beta", method=each, seed=1) for each in ("ml", "nuts"))
+    assert ml.smooths.edf["s(x)"] > 6 and abs(nuts.smooths.edf["s(x)"] - ml.smooths.edf["s(x)"]) < 0.5

@@ -72,10 +72,12 @@ class SmoothBasis:
     def from_state(cls, state: Mapping[str, Any]) -> "SmoothBasis":
         splines = tuple(
             Spline(
-                each["low"],
-                each["high"],
-                *(np.array(each[name], dtype=np.float64) for name in ("knots", "values", "roughness")),
-                each["cyclic"],
+                low=each["low"],
+                high=each["high"],
+                knots=np.array(each["knots"], dtype=np.float64),
+                values=np.array(each["values"], dtype=np.float64),
+                roughness=np.array(each["roughness"], dtype=np.float64),
+                cyclic=each["cyclic"],
             )
             for each in state["splines"]
         )
@@ -94,14 +96,16 @@ class _Curve:
 
     def write(self, matrix: np.ndarray, columns: np.ndarray, functions: np.ndarray) -> None:
         """Put these functions of the basis in these columns, which hold zeros."""
-        active = None if self.multiplier is None else np.flatnonzero(self.multiplier)
-        for start in range(0, len(matrix) if active is None else len(active), _CHUNK):
-            rows = slice(start, start + _CHUNK) if active is None else active[start : start + _CHUNK]
+        if self.multiplier is None:
+            for start in range(0, len(matrix), _CHUNK):
+                run = slice(start, start + _CHUNK)
+                matrix[run, columns] = self.basis(self.covariates[run])[:, functions]
+            return
+        active = np.flatnonzero(self.multiplier)
+        for start in range(0, len(active), _CHUNK):
+            rows = active[start : start + _CHUNK]
             block = self.basis(self.covariates[rows])[:, functions]
-            if self.multiplier is None:
-                matrix[rows, columns] = block
-            else:
-                matrix[np.ix_(rows, columns)] = block * (self.multiplier[rows, None] / self.basis.unit)
+            matrix[np.ix_(rows, columns)] = block * (self.multiplier[rows, None] / self.basis.unit)
 
 
 @dataclass(frozen=True)

@@ -116,7 +116,7 @@ def _leaves_pattern(term: SmoothTerm, scores: np.ndarray) -> bool:
         ordered = np.sort(evenly_spaced(x, _MOST_ROWS))
         edges = np.unique(evenly_spaced(ordered, finer * k))
         cells = cells * (len(edges) + 1) + edges.searchsorted(x, side="right")
-        can_grow |= np.count_nonzero(np.diff(ordered)) >= k
+        can_grow = can_grow or len(np.unique(ordered)) > k
     if not (can_grow and (largest := np.abs(scores).max()) > 0):
         return False
     scores = scores / largest

@@ -21,9 +21,8 @@ def posterior_of(model: Model, threads: int) -> AnyPosterior:
     posterior, penalty = Posterior(model), model.penalty
     if not penalty.smooths:
         return posterior
-    searched = model.without_groups().with_allowance(model.allowance, model.starts) if model.groupings else model
     with ThreadPoolExecutor(threads) as pool:
-        optimum = rough_optimum(searched, model.starts[:1], pool)
+        optimum = rough_optimum(model, model.starts[:1], pool)
     units, count = np.array([model.units[owner.slot] for owner in penalty.owners]), len(penalty.positions)
     if not isinstance(optimum, SmoothedOptimum):
         # The likelihood was not finite at that start, which the search for modes will report if it holds at all.

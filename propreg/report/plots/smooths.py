@@ -17,6 +17,7 @@ from propreg.report.plots import canvas
 from propreg.report.plots.canvas import COLOURS, DASHES, GREY, MARKERS
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
     from propreg.arguments import Names
@@ -80,7 +81,8 @@ def _draw(fit: Estimated, ax: "Axes", smooth: Smooth, level: float) -> None:
     def columns(x: np.ndarray, cut: np.ndarray) -> np.ndarray:
         return encoder.smooth_columns(term, np.column_stack([x, np.tile(cut[1:], (len(x), 1))]))
 
-    coefficients, legend, extent = fit.theta.evaluate(smooth.coefficients), [], []
+    coefficients, extent = fit.theta.evaluate(smooth.coefficients), []
+    legend: list[tuple[Artist | None, str]] = []
     for i, cut in enumerate(cuts):
         curve = coefficients.apply(partial(np.dot, b=columns(grid, cut).T))
         lower, upper = curve.interval(level)

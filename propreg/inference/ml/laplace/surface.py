@@ -51,6 +51,8 @@ class MarginalSurface:
         self._searches: dict[bytes, Marginal] = {}
         self._climbs: dict[tuple[bytes, float], Optimum] = {}
         self._finished: list[tuple[Optimum, Optimum]] = []
+        #: The last optimum on each objective, from whose smoothness the next search goes on.
+        self._latest: dict[Marginal, Optimum] = {}
 
     @property
     def has_few_trials(self) -> bool:
@@ -100,8 +102,8 @@ class MarginalSurface:
         return float(abs(gap @ one.hessian[mean, mean] @ gap))
 
     def _maximise(self, marginal: Marginal, x: np.ndarray, box: Box, tolerance: float) -> Optimum:
-        optimum = maximise_smoothly(self.model, marginal, x, box, tolerance, _MOST_STEPS)
-        self._searches[optimum.x.tobytes()] = marginal
+        optimum = maximise_smoothly(self.model, marginal, x, box, tolerance, _MOST_STEPS, self._latest.get(marginal))
+        self._searches[optimum.x.tobytes()], self._latest[marginal] = marginal, optimum
         return optimum
 
     def marginal(self, optimum: Optimum) -> Marginal:
