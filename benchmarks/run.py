@@ -7,6 +7,7 @@ from pathlib import Path
 NAMES = [
     "sampling",
     "likelihood",
+    "smooths",
     "startup",
     "sweep",
     "large_factor",
