@@ -10,6 +10,7 @@ import pytest
 from simulated import line
 
 import propreg as pr
+from propreg import many
 from propreg.errors import ResourceError
 from propreg.robustness import replicate, simulation
 from propreg.workers import in_parallel
@@ -32,6 +33,22 @@ def test_a_killed_worker_costs_only_a_task_that_kills_it_again(tmp_path):
     results = dict(results)
     assert isinstance(results.pop(20), ResourceError)
     assert results == {task: task**2 for task in results}
+
+
+def test_a_lost_fit_is_among_the_errors_and_the_rest_are_kept(monkeypatch):
+    def first_is_lost(function, tasks, total, n_jobs, progress, if_lost):
+        first, *others = tasks
+        return [if_lost(first, ResourceError("killed")), *(function(*task) for task in others)]
+
+    monkeypatch.setattr(many, "in_parallel", first_is_lost)
+    with pytest.warns(pr.DataWarning, match="1 of 2 fits failed"):
+        result = pr.fit_many(["y ~ x", "y ~ 1"], line(30), "beta", method="ml")
+    assert (list(result.errors), list(result.fits)) == (["y ~ x"], ["y ~ 1"])
+
+
+def test_the_published_g_is_not_ignored_where_no_parameter_takes_it():
+    with pytest.warns(pr.ArgumentWarning, match="`g` has no effect"):
+        pr.propreg("y ~ x | x", line(30), "beta", priors=pr.priors.published(g=0.1), seed=1)
 
 
 def test_a_backend_that_cannot_serve_is_named():
