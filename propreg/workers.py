@@ -44,11 +44,13 @@ def in_parallel(
     n_jobs: int | None,
     progress: bool | None,
     if_lost: Callable[[tuple, ResourceError], _Result],
+    threads: bool = False,
 ) -> Iterator[_Result]:
     """The function's result on each tuple of arguments, as they finish. Only a few tasks are held at a time.
 
     When a worker dies, joblib drops every task that it has handed out. Each of those is then run alone, and one that
-    kills its worker again gets the result of `if_lost`.
+    kills its worker again gets the result of `if_lost`. With `threads` the workers are threads of this process, unless
+    `joblib.parallel_config` names a backend.
     """
     waiting, held = enumerate(tasks), dict[int, tuple]()
     finished, lost, all_handed_out = 0, 0, False
@@ -58,12 +60,11 @@ def in_parallel(
             held[number] = task
             yield joblib.delayed(_numbered)(number, function, task)
 
-    hidden = not shows_progress(progress)
-    with tqdm(total=total, desc="Fitting", disable=hidden, delay=0 if progress else 1, smoothing=0) as bar:
+    with progress_bar(total, progress) as bar:
         while held or not all_handed_out:
             alone = list(held.items())[:1]
             try:
-                for number, result in _parallel(n_jobs)(handed_out(alone or waiting)):
+                for number, result in _parallel(n_jobs, threads)(handed_out(alone or waiting)):
                     del held[number]
                     finished += 1
                     bar.update()
@@ -80,13 +81,20 @@ def in_parallel(
                     yield if_lost(held.pop(number), ResourceError(f"{_KILLED} {_REMEDY}"))
 
 
+def progress_bar(total: int, progress: bool | None) -> tqdm:
+    hidden = not shows_progress(progress)
+    return tqdm(total=total, desc="Fitting", disable=hidden, delay=0 if progress else 1, smoothing=0)
+
+
 def _numbered(number: int, function: Callable[..., _Result], task: tuple) -> tuple[int, _Result]:
     return number, function(*task)
 
 
-def _parallel(n_jobs: int | None) -> joblib.Parallel:
+def _parallel(n_jobs: int | None, threads: bool) -> joblib.Parallel:
     try:
-        return joblib.Parallel(n_jobs, return_as="generator_unordered", max_nbytes=None)
+        return joblib.Parallel(
+            n_jobs, return_as="generator_unordered", max_nbytes=None, prefer="threads" if threads else None
+        )
     except ValueError as error:
         raise PropregError(
             f"The backend of joblib.parallel_config cannot hand back fits as they finish ({error}). Use the backend "

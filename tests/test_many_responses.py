@@ -1,0 +1,156 @@
+"""`fit_many(responses=)`: each row of its table is that of the single fit."""
+
+import warnings
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+import propreg as pr
+
+NUMBERS = ["estimate", "se", "lower", "upper", "pvalue"]
+
+
+def sites(count, rows=60, seed=0, counts=False, missing=0.0, wild=0.0):
+    """Covariates, responses and trials. Some cells are missing, and in every other response some are wild."""
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({"case": rng.choice(["no", "yes"], rows), "age": rng.normal(50, 10, rows)})
+    slopes = rng.normal(0, [[1.5], [0.3], [0.01]], (3, count))
+    mu = special.expit(np.c_[np.ones(rows), data.case == "yes", data.age - 50] @ slopes)
+    phi = np.exp(rng.uniform(3, 6, count))
+    y = rng.beta(mu * phi, (1 - mu) * phi).clip(1e-9, 1 - 1e-9)
+    y = np.where(rng.random(y.shape) < wild * (np.arange(count) % 2), rng.uniform(0.01, 0.99, y.shape), y)
+    trials = rng.poisson(rng.choice([4, 40], count), y.shape) if counts else None
+    y = np.where(rng.random(y.shape) < missing, np.nan, rng.binomial(trials, y) if counts else y)
+    return data, pd.DataFrame(y, columns=[f"cg{j}" for j in range(count)]), trials
+
+
+def assert_single_fits(many, formula, data, responses, trials=None, family=None, **options):
+    for j, name in enumerate(responses):
+        frame = data.assign(y=responses[name], n=0 if trials is None else trials[:, j])
+        left = "y" if trials is None else "cbind(y, n - y)"
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                fit = pr.propreg(f"{left} {formula}", frame, family, method="ml", **options)
+        except pr.PropregError:
+            assert name in many.errors
+            continue
+        rows = many.table[many.table.response == name].set_index("term")
+        assert list(rows.index) == list(fit.params.index)
+        np.testing.assert_allclose(rows[NUMBERS], fit.tidy(), rtol=1e-4, atol=1e-7, err_msg=name)
+        assert (set(rows.nobs), set(rows.converged)) == ({fit.nobs}, {fit.converged})
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("family", "counts", "formula", "options"),
+    [
+        ("beta", False, "~ case + age", {}),
+        ("beta", False, "~ case + scale(age) + offset(age / 100) | case", {"link": "probit"}),
+        (None, False, "~ case + age", {}),
+        ("vib", False, "~ 0 + case", {"max_outliers": 0.05}),
+        ("fb", False, "~ case", {}),
+        ("betabinomial", True, "~ case + age", {}),
+        ("binomial", True, "~ case + age", {}),
+        (None, True, "~ case + age", {}),
+        ("beta", False, "~ case", {"weights": "age", "cov_type": "HC0"}),
+    ],
+)
+def test_each_row_is_the_single_fit(family, counts, formula, options):
+    data, responses, trials = sites(40, counts=counts, missing=0.01, wild=0.08)
+    data.loc[3, "age"] = np.nan if "weights" not in options else 0
+    many = pr.fit_many(formula, data, family, responses=responses, trials=trials, n_jobs=1, **options)
+    assert_single_fits(many, formula, data, responses, trials, family, **options)
+
+
+@pytest.mark.parametrize("family", [None, "beta"])
+def test_odd_responses_are_reported_or_fitted_as_alone(family):
+    data, responses, _ = sites(12)
+    responses["cg0"], responses["cg1"], responses["cg2"] = np.nan, 0.5, responses.cg2 + 1
+    responses.loc[data.case == "yes", "cg3"] = np.nan
+    responses.loc[:4, "cg4"], responses.loc[0, "cg5"], responses.loc[0, "cg6"] = 0.0, np.inf, 1 - 0.7 - 0.3
+    responses["cg7"], responses["cg8"] = responses.cg7.round(1).clip(0.1, 0.9), special.expit(data.age / 50)
+    responses.loc[3:, "cg9"] = np.nan
+    with pytest.warns(pr.DataWarning, match="failed"):
+        many = pr.fit_many("~ case + age", data, family, responses=responses, n_jobs=1)
+    assert {"cg0", "cg1", "cg2", "cg3", "cg5", "cg8", "cg9"} <= set(many.errors)
+    assert_single_fits(many, "~ case + age", data, responses, family=family)
+    assert list(many.fits) == list(many.table.response.unique())
+
+
+def test_qvalues_are_within_each_term_and_model():
+    data, responses, _ = sites(20)
+    table = pr.fit_many("~ age", data, "beta", responses=responses, by="case", n_jobs=1).table
+    assert list(table.columns) == ["case", "response", "term", *NUMBERS, "qvalue", "nobs", "converged"]
+    for _, rows in table.query("term != 'phi'").groupby(["case", "term"]):
+        np.testing.assert_allclose(rows.qvalue, stats.false_discovery_control(rows.pvalue))
+    assert table.query("term == 'phi'").qvalue.isna().all()
+
+
+def test_a_fit_is_made_when_looked_up_unless_its_response_has_changed():
+    data, responses, _ = sites(3)
+    matrix = responses.to_numpy(copy=True)
+    many = pr.fit_many("~ case", data, "beta", responses=matrix, n_jobs=1)
+    np.testing.assert_allclose(many.fits[1].params, many.table.query("response == 1").estimate)
+    matrix[0, 1] = 0.5
+    with pytest.raises(pr.PropregError, match="changed"):
+        many.fits[1]
+    assert (len(many.fits), 2 in many.fits, 3 in many.fits) == (3, True, False)
+    assert not pr.fit_many("~ case", data, "beta", responses=matrix, keep_fits=False, n_jobs=1).fits
+
+
+def test_the_forms_of_the_matrices_agree(capsys):
+    data, responses, trials = sites(4, counts=True)
+    data["depth"] = trials.max(axis=1)
+    expected = pr.fit_many("~ age", data, "binomial", responses=responses, trials="depth", progress=True).table
+    assert "4/4" in capsys.readouterr().err
+    for given, totals in [
+        (list(responses), data.depth),
+        (responses.astype("Int32"), np.tile(data.depth, (4, 1)).T),
+        (responses.to_dict("list"), list(data.depth)),
+    ]:
+        many = pr.fit_many("~ age", data.join(responses), "binomial", responses=given, trials=totals)
+        pd.testing.assert_frame_equal(many.table, expected)
+
+
+def test_nuts_keeps_its_fits():
+    data, responses, _ = sites(2)
+    many = pr.fit_many("~ case", data, "beta", responses=responses, method="nuts", seed=1, n_jobs=1)
+    np.testing.assert_array_equal(many.fits["cg1"].params, many.table.query("response == 'cg1'").estimate)
+    assert many.table.query("term != 'phi'")[["probability", "qvalue"]].notna().all(axis=None)
+
+
+def test_on_dask():
+    distributed = pytest.importorskip("dask.distributed")
+    data, responses, _ = sites(6)
+    responses.loc[0, "cg0"] = 0.0
+    cluster = distributed.LocalCluster(host="127.0.0.1", processes=False, n_workers=1, dashboard_address=None)
+    with cluster, distributed.Client(cluster), joblib.parallel_config(backend="dask"):
+        many = pr.fit_many("~ case", data, responses=responses)
+        assert cluster.workers[0].state.executed_count
+    pd.testing.assert_frame_equal(many.table, pr.fit_many("~ case", data, responses=responses, n_jobs=1).table)
+
+
+@pytest.mark.parametrize(
+    ("formula", "change", "message"),
+    [
+        ("y ~ age", lambda y: {"responses": y}, "no left side"),
+        ("~ agee", lambda y: {"responses": y}, "agee"),
+        ("~ age", lambda y: {"responses": y.T}, "transposing"),
+        ("~ age", lambda y: {"responses": y.sample(frac=1, random_state=0)}, "another order"),
+        ("~ age", lambda y: {"responses": y[::-1]}, "another order"),
+        ("~ age", lambda y: {"responses": y.assign(id="a")}, "only numbers"),
+        ("~ age", lambda y: {"responses": y[["cg0", "cg0"]]}, "several columns"),
+        ("~ age", lambda y: {"responses": ["cg0"]}, "lacks"),
+        ("~ age", lambda y: {"responses": 3}, "a frame or a matrix"),
+        ("~ age", lambda y: {"responses": y, "trials": y[["cg0", "cg1"]]}, "has 2 columns"),
+        ("~ age", lambda y: {"responses": y, "trials": y.iloc[:, ::-1]}, "another order"),
+        ("~ age", lambda y: {"trials": y}, "goes with"),
+    ],
+)
+def test_bad_calls_are_refused(formula, change, message):
+    data, responses, _ = sites(3)
+    with pytest.raises(pr.PropregError, match=message):
+        pr.fit_many(formula, data, **change(responses))
