@@ -21,7 +21,7 @@ from propreg.model.group_laws import NORMAL, GroupLaw
 
 # For each number of effects that a level may have, ever finer Gauss-Hermite rules: the points along each axis.
 _POINTS = {1: (15, 31), 2: (7, 11, 17, 27), 3: (5, 7, 11)}
-# The finest rule for one effect has this many nodes. They are even within the second number of sds, and reach the third.
+# The finest rule for one effect: its number of nodes, the sds within which they are even, and the sds that they reach.
 _WIDE_NODES, _WIDE_CORE, _WIDE_REACH = 151, 3.0, 60.0
 # A node with less than this share of its level's integral is left out of the gradient.
 _NO_SHARE = 1e-16
@@ -35,7 +35,7 @@ _KEPT = 0.03
 
 
 class Rule(NamedTuple):
-    """Nodes, shaped (node, rank), and the logs of their weights, for the integral of a function near a standard normal."""
+    """Nodes, shaped (node, rank), and log-weights, for the integral of a function near a standard normal density."""
 
     nodes: np.ndarray
     log_weights: np.ndarray
