@@ -111,6 +111,17 @@ def test_a_typical_group_has_no_effects_and_needs_no_column():
         fit.predict(rows)
 
 
+def test_a_population_with_student_effects_matches_its_own_simulation():
+    fit = quick("nested ~ x + (1 | g)", data(), "beta", method="ml", group_law="student")
+    law = fit.predictive(NEW, population=True)
+    drawn = law.rvs(40_000, random_state=0)
+    assert_allclose(drawn.mean(axis=0), fit.predict(NEW, population=True), atol=3e-3)
+    assert_allclose((drawn <= law.ppf(0.95).to_numpy()).mean(axis=0), 0.95, atol=6e-3)
+    spread = quick("nested ~ x", data(), "beta", phi_formula="~ (1 | g)", group_law="student")
+    with pytest.raises(pr.PropregError, match="infinite"):
+        spread.predict(type="phi", population=True)
+
+
 def test_under_ml_a_new_group_is_the_population():
     fit = quick("nested ~ x + (1 | g)", data(), "beta", method="ml")
     with pytest.warns(pr.DataWarning, match="g: new"):
