@@ -57,8 +57,8 @@ def _cooks_distances(names: Names, fit: Fit) -> np.ndarray:
 
 
 @action
-def _weighted_residuals(names: Names, fit: Fit, kind: str) -> np.ndarray:
-    """The kinds that R multiplies by the root of a row's weight."""
+def _weighted_residuals(names: Names, fit: Fit, kind: str, weights: np.ndarray | None = None) -> np.ndarray:
+    """The kinds that R multiplies by the root of a row's weight. Given `weights` are on the user's own scale."""
     model, theta = fit.model, fit.theta.point
     if kind == "pearson":
         values = fit.residuals("pearson").to_numpy()
@@ -72,7 +72,7 @@ def _weighted_residuals(names: Names, fit: Fit, kind: str) -> np.ndarray:
             values = values * np.sqrt(enlargement(_hat_values(names, fit)))
         elif kind == "weighted":
             values = values / np.sqrt(fit.predict(type="phi").to_numpy())
-    return values * np.sqrt(model.copies)
+    return values * np.sqrt(model.copies if weights is None else weights)
 
 
 def _deviance_residuals(fit: Fit) -> np.ndarray:

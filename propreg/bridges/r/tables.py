@@ -1,5 +1,6 @@
 """Results that are tables, as plain columns under R's names."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -25,12 +26,26 @@ def _beside(fit: Fit, by_row: Table | None) -> dict[str, Any]:
     return {} if by_row is None else dict(unpack(by_row).set_axis(fit.model.frame.index).items())
 
 
+def _true_is_logical(fit: Fit) -> bool:
+    """Whether a True or False in a label is a logical's value, and not the user's own name for a variable or level."""
+    encoder = fit.model.frame.encoder
+    texts = [
+        *encoder.kinds,
+        *(level for levels in encoder.levels.values() for level in levels if isinstance(level, str)),
+    ]
+    return "logical" in encoder.kinds.values() and not any("True" in text or "False" in text for text in texts)
+
+
 @action
 def _table(names: Names, fit: Fit, name: str, options: Keywords, by_row: Table | None = None) -> dict[str, object]:
     """A member's table with its index as columns."""
     table = pd.DataFrame(called(fit, name, {**options, **_beside(fit, by_row)}))
     if table.index.names[0] == "effect":
         table = table.rename(index=names.label, level=0)
+    if table.index.names[0] in ("effect", "contrast") and _true_is_logical(fit):
+        table = table.rename(
+            index=lambda label: re.sub(r"(True|False)\b", lambda word: word[0].upper(), label), level=0
+        )
     return pack(_flat(table))
 
 

@@ -11,7 +11,6 @@ lay_out <- function(frame, variables, formula, family, contrasts) {
   counts <- !is.null(family) && family_facts(family)$counts
   layout <- list(
     response = names[1],
-    all_groupings = variables$roles$grouping,
     groupings = setdiff(variables$roles$grouping, unlist(variables$roles[c("term", "offset", "smooth")])),
     failure = if (is.factor(y) && (counts || (is.null(family) && nlevels(y) == 2))) levels(y)[1],
     trials_in_weights = counts &&
@@ -35,35 +34,32 @@ lay_out <- function(frame, variables, formula, family, contrasts) {
   if (is_call_to(formula[[2]], "interval")) {
     layout$plain[[1]] <- as.call(c(quote(interval), lapply(layout$columns[[1]], as.name)))
   }
-  layout$coded <- layout$plain
+  with_contrasts(layout, frame, variables$roles$term, contrasts)
+}
 
-  factors <- Filter(function(name) is_categorical(frame[[name]]), variables$roles$term)
+# A factor's contrasts are those of the call, or else its own, or else those of options().
+with_contrasts <- function(layout, frame, terms, contrasts) {
+  factors <- Filter(function(name) is_categorical(frame[[name]]), terms)
   if (length(contrasts) && (!is.list(contrasts) || is.null(names(contrasts)))) {
     refuse("`contrasts` must be a list by factor, such as list(g = \"contr.sum\").")
   }
   for (name in setdiff(names(contrasts), factors)) {
     refuse_unknown("factor in `contrasts`", name, factors)
   }
+  layout$coded <- layout$plain
   for (name in factors) {
     x <- frame[[name]]
-    chosen <- contrasts[[name]] %or% attr(x, "contrasts") %or% as.character(getOption("contrasts"))[1 + is.ordered(x)]
+    kind <- 1 + is.ordered(x)
+    chosen <- contrasts[[name]] %or% attr(x, "contrasts") %or% as.character(getOption("contrasts"))[kind]
     layout$contrasts[[name]] <- chosen
-    if (
-      identical(
-        chosen,
-        if (is.ordered(x) && nlevels(x) <= most_polynomial) {
-          "contr.poly"
-        } else if (!is.ordered(x)) {
-          "contr.treatment"
-        }
-      )
-    ) {
+    is_pythons_default <- identical(chosen, c("contr.treatment", "contr.poly")[kind])
+    if (is_pythons_default && !(is.ordered(x) && nlevels(x) > most_polynomial)) {
       next
     }
     if (is.logical(x)) {
       layout$as_factors <- c(layout$as_factors, name)
     }
-    layout$coded[[name]] <- contrast_call(factor(x, exclude = NULL), chosen, layout$plain[[name]])
+    layout$coded[[name]] <- contrast_call(as.factor(x), chosen, layout$plain[[name]])
   }
   layout
 }
@@ -85,10 +81,9 @@ contrast_call <- function(x, chosen, variable) {
   if (n < 2) {
     return(variable)
   }
+  width <- if (is.matrix(chosen)) ncol(chosen) else n - 1
   given <- tryCatch(
-    as.matrix(stats::contrasts(
-      if (is.matrix(chosen)) stats::`contrasts<-`(x, ncol(chosen), chosen) else stats::`contrasts<-`(x, value = chosen)
-    )),
+    as.matrix(stats::contrasts(stats::`contrasts<-`(x, width, chosen))),
     error = function(error) {
       refuse("The contrasts of `", variable_name(variable), "` are wrong: ", conditionMessage(error), ".")
     }

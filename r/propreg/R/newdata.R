@@ -62,44 +62,6 @@ evaluate_new <- function(object, name, newdata) {
   take_rows(value, length(anchors) + seq_len(nrow(newdata)))
 }
 
-# Whether a variable is computed from plain columns of the user's, which effects and means can set.
-is_settable <- function(object, name) {
-  sources <- object$sources[[name]]
-  length(sources) > 0 &&
-    all(vapply(sources, function(each) !is.null(object$data[[each]]) && is_plain(object$data[[each]]), TRUE))
-}
-
-# The terms, such as rank(x), whose value in a row depends on the other rows. They show it when the rows at either
-# end of their range are evaluated alone.
-entangled_terms <- function(object) {
-  is_entangled <- function(name) {
-    fitted <- object$model[[name]]
-    comparable <- function(x) if (is_categorical(x)) as.character(x) else as_numbers(x)
-    ranked <- order(comparable(fitted)[seq_len(NROW(fitted))])
-    !all(vapply(
-      list(utils::head(ranked, 3), utils::tail(ranked, 3)),
-      function(rows) {
-        alone <- tryCatch(
-          suppressWarnings(evaluate_new(object, name, object$data[rows, , drop = FALSE])),
-          propreg_error = function(error) NULL
-        )
-        isTRUE(all.equal(comparable(alone), comparable(take_rows(fitted, rows))))
-      },
-      TRUE
-    ))
-  }
-  if (is.null(object$live$entangled)) {
-    computed <- Filter(
-      function(name) is.call(object$predvars[[name]]) && is_settable(object, name),
-      names(object$predvars)[-1]
-    )
-    object$live$entangled <- Filter(is_entangled, as.character(computed))
-  }
-  object$live$entangled
-}
-
-entangled_text <- function(terms) paste0("The value of ", toString(terms), " in a row depends on the other rows")
-
 has_sources <- function(object, name, newdata) {
   length(object$sources[[name]]) > 0 && all(object$sources[[name]] %in% names(newdata))
 }
@@ -126,11 +88,11 @@ new_rows <- function(object, newdata, response = TRUE) {
     # In a fit that the first release stored, Python evaluates the terms.
     return(list(names = rows, table = pack_table(unclass(newdata)[intersect(object$variables, names(newdata))], rows)))
   }
+  layout <- object$layout
+  values <- new_variables(object, newdata, layout$groupings)
   if (length(terms <- entangled_terms(object))) {
     caution(entangled_text(terms), ", so it is not on the fitted scale in `newdata`. Make it a column of the data.")
   }
-  layout <- object$layout
-  values <- new_variables(object, newdata, layout$groupings)
   if (response) {
     values <- c(values, new_response(object, newdata))
   }
@@ -166,51 +128,30 @@ by_row <- function(object, values, rows, fitted = TRUE) {
   if (fitted) stats::naresid(object$na.action, values) else values
 }
 
-# The Python fit as a function of the user's variables: whenever it is given rows, R evaluates the terms.
-in_user_variables <- function(object, check = TRUE) {
-  settable <- Filter(function(name) is_settable(object, name), as.character(names(object$predvars)))
-  if (!any(vapply(object$predvars[settable], is.call, TRUE))) {
-    return(live_fit(object))
+# Values of the rows that Python fitted, spread over the model frame's rows. The rest, such as those of weight 0, get
+# `others`.
+on_frame_rows <- function(object, values, others = 0) {
+  rows <- attr(object$model, "row.names") %or% object$rows
+  used <- object$used %or% seq_along(rows)
+  whole <- matrix(NA_real_, length(rows), NCOL(values), dimnames = list(NULL, colnames(values)))
+  whole[used, ] <- as_missing(values)
+  if (length(used) < length(rows)) {
+    whole[-used, ] <- others
   }
-  if (check && length(terms <- entangled_terms(object))) {
-    refuse(entangled_text(terms), ", so its variables cannot be set. Make it a column of the data, and refit.")
-  }
-  if (object$layout$trials_in_weights) {
-    settable <- setdiff(settable, object$layout$response)
-  }
-  evaluate <- function(table) {
-    tryCatch(
-      {
-        newdata <- unpack_table(table)
-        present <- Filter(function(name) has_sources(object, name, newdata), settable)
-        values <- suppressWarnings(sapply(
-          present,
-          function(name) evaluate_new(object, name, newdata),
-          simplify = FALSE
-        ))
-        list(table = pack_table(python_columns(values, object$layout), seq_len(nrow(newdata))))
-      },
-      propreg_error = function(error) list(error = conditionMessage(error))
-    )
-  }
-  sources <- lapply(settable, function(name) {
-    list(as.list(object$layout$columns[[name]]), as.list(object$sources[[name]]))
-  })
-  columns <- lapply(unclass(object$data)[unique(unlist(object$sources[settable]))], take_rows, object$used)
-  ask(object, "in_user_variables", table = pack_table(columns, object$rows), sources = sources, evaluate = evaluate)
+  by_row(object, if (is.matrix(values)) whole else whole[, 1], list(names = rows))
 }
 
-as_python <- function(object) {
-  fit <- in_user_variables(checked_fit(object), check = FALSE)
-  if (identical(fit, live_fit(object))) {
-    return(fit)
+# compute(table) for `newdata`, or for the model frame. Its rows that were not fitted count as new ones, and are NA if
+# they have no such value, as when they have no trials.
+for_rows <- function(object, newdata, compute) {
+  if (!is.null(newdata)) {
+    rows <- new_rows(object, newdata)
+    return(by_row(object, compute(rows$table), rows, fitted = FALSE))
   }
-  texts <- lapply(object$formulas, function(formula) {
-    as_written <- function(variable, role) {
-      coded <- object$layout$coded[[variable_name(variable)]]
-      if (role == "term" && is_call_to(coded, "C")) replace(coded, 2, list(variable)) else variable
-    }
-    python_text(as.call(as.list(map_formula(formula, as_written))))
-  })
-  ask(object, "portable", texts = texts, .fit = fit)
+  not_fitted <- function() {
+    frame <- object$model[-object$used, , drop = FALSE]
+    table <- pack_table(python_columns(frame, object$layout), attr(frame, "row.names"))
+    tryCatch(of_any_levels(compute(table)), propreg_error = function(error) NA)
+  }
+  on_frame_rows(object, compute(NULL), not_fitted())
 }

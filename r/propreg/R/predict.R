@@ -55,7 +55,8 @@ predict.propreg <- function(
     interval = switch(interval, none = NULL, confidence = "mean", interval),
     level = level,
     population = population_of(population, re.form),
-    unseen = if (!missing(unseen)) unseen,
+    # A row of weight 0 may have a level of its own.
+    unseen = if (is.null(newdata) && missing(unseen)) "nan" else unseen,
     draws = if (flag(draws, "draws")) TRUE
   ))
   predicted <- function(...) {
@@ -154,38 +155,16 @@ at_points <- function(object, rows, type, at, elementwise, options, predicted) {
 
 fitted.propreg <- function(object, ...) predict(object, ...)
 
-# The rows with each level of each grouping under a label that the fit has not seen.
-in_new_groups <- function(object, table) {
-  groupings <- unlist(object$layout$columns[object$layout$all_groupings])
-  if (length(setdiff(object$layout$all_groupings, object$layout$groupings))) {
-    refuse("New group effects cannot be drawn when a grouping is also a term. Leave `re.form` out.")
-  }
-  for (i in which(unlist(table$names) %in% groupings)) {
-    column <- table$columns[[i]]
-    if (column$kind == "logical") {
-      refuse("New group effects cannot be drawn for a logical grouping. Make it a factor.")
-    }
-    if (column$kind == "number") {
-      column$values <- as.array(-sqrt(2) * match(column$values, unique(column$values), NA, NA))
-    } else {
-      column$levels <- lapply(column$levels, paste, "(new)")
-    }
-    table$columns[[i]] <- column
-  }
-  table
-}
-
 simulate.propreg <- function(object, nsim = 1, seed = NULL, newdata = NULL, re.form = NULL, ...) {
   no_more_arguments(...)
-  rows <- new_rows(object, newdata)
   seed <- seed_or_drawn(seed)
-  draw <- function(table) member(object, "simulate", n = nsim, seed = seed, table = table)
-  values <- if (isFALSE(population_of(FALSE, re.form)) || !"groups" %in% object$blocks) {
-    draw(rows$table)
-  } else {
-    of_any_levels(draw(in_new_groups(with_frame(object), rows$table %or% request_of(object)$table)))
-  }
-  values <- by_row(object, values, rows, is.null(newdata))
+  keeps_groups <- isFALSE(population_of(FALSE, re.form))
+  values <- for_rows(object, newdata, function(table) {
+    if (keeps_groups) {
+      return(member(object, "simulate", n = nsim, seed = seed, table = table))
+    }
+    as_missing(ask(object, "in_new_groups", table = table, n = nsim, seed = seed))
+  })
   colnames(values) <- paste0("sim_", seq_len(nsim))
   structure(as.data.frame(values), seed = seed)
 }

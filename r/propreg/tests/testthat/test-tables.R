@@ -21,6 +21,11 @@ test_that("effects and means are in the user's variables, whatever the terms", {
   expect_equal(table$estimate, unname(predict(fit, grid)))
   expect_identical(contrasts(fit, "dose")$contrast, c("5 - 0", "10 - 0", "10 - 5"))
   expect_equal(contrasts(fit, "dose", compare = list(top = c(-1, 0, 1)))$estimate, contrasts(fit, "dose")$estimate[2])
+  flagged <- beta_ml(y ~ high, transform(data, high = z > 0))
+  expect_identical(
+    c(marginal_effects(flagged)$effect, contrasts(flagged, "high")$contrast),
+    c("highTRUE", "TRUE - FALSE")
+  )
   expect_identical(contrasts(data$arm), stats::contrasts(data$arm))
   mistake(means(fit, "arm"), "x, sex, dose, z, day")
   pdf(NULL)

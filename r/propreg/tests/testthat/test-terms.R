@@ -122,6 +122,14 @@ test_that("weights enter residuals and influence as in betareg, and rows of weig
   expect_equal(cooks.distance(ours), cooks.distance(theirs), tolerance = 1e-5)
   expect_equal(weights(ours), unname(weights(theirs)))
   expect_identical(nobs(ours), nobs(theirs))
+  pearson <- function(fit) residuals(update(fit, weights = w / 7), "pearson")
+  expect_equal(pearson(propreg(y ~ x + g, data, "beta", weights = w, method = "ml")), pearson(theirs), tolerance = 1e-5)
+
+  data$text[1] <- "alone"
+  expect_identical(which(is.na(fitted(beta_ml(y ~ text, data, weights = w)))), c(r1 = 1L))
+  counts <- propreg(cbind(count * (w > 0), w) ~ x, data, binomial, method = "ml")
+  expect_identical(unname(which(is.na(residuals(counts)))), 1:5)
+  expect_identical(dim(simulate(counts, 2)), c(120L, 2L))
 })
 
 test_that("the model frame, the terms and the design are those of lm", {
