@@ -27,9 +27,8 @@ with tempfile.TemporaryDirectory() as library:
     subprocess.run(
         ["R", "CMD", "INSTALL", "-l", library, HERE.parent / "r" / "propreg"], check=True, capture_output=True
     )
-    command = ["Rscript", HERE / "from_r.R", *(sys.argv[1:] or CASES)]
-    for line in subprocess.check_output(command, env=environment, text=True).splitlines():
-        case, *numbers = line.split()
+    for case in sys.argv[1:] or CASES:
+        numbers = subprocess.check_output(["Rscript", HERE / "from_r.R", case], env=environment, text=True).split()[1:]
         (label, peer, target), (ours, theirs, distance) = CASES[case], map(float, numbers)
         detail = f"{ours:.4f} s, {peer} {theirs:.3f} s; {distance:.1g} se apart"
         report(label, detail, theirs / ours, at_least=target)

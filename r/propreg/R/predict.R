@@ -56,7 +56,7 @@ predict.propreg <- function(
     level = level,
     population = population_of(population, re.form),
     # A row of weight 0 may have a level of its own.
-    unseen = if (is.null(newdata) && missing(unseen)) "nan" else unseen,
+    unseen = if (is.null(newdata) && !is.null(rows$table) && missing(unseen)) "nan" else unseen,
     draws = if (flag(draws, "draws")) TRUE
   ))
   predicted <- function(...) {
