@@ -238,9 +238,7 @@ def against_truth(fit, case):
     found = {"error": errors.max(), "worst": errors.idxmax()}
     if not model.groupings:
         parts = [(each, truth[list(each.names)].to_numpy()) for each in model.predictors]
-        theta = np.concatenate(
-            [each.link(own) if each.design is None else each.basis.root @ own for each, own in parts]
-        )
+        theta = np.concatenate([each.link(own) if each.constant else each.basis.root @ own for each, own in parts])
         totals = model.likelihood.each_row(np.vstack([theta, fit.theta.points[::40]]), "logp") @ weights
         found["shortfall"] = totals[0] - totals[1:].max()
     return found

@@ -101,7 +101,7 @@ def test_the_summed_gradient_and_hessian_match_finite_differences(family, regres
     model = Model(frame, family, {"mu": formula})
     theta = np.concatenate([[etas[each.name], 0.1][: each.width] for each in model.predictors])
     with ThreadPoolExecutor(1) as pool:
-        summed = model.likelihood.summer(model.likelihood.guarded({}), pool)
+        summed = model.likelihood.objective(model.likelihood.guarded({}), pool)
         value, gradient, hessian = summed(theta, True)
         assert value == pytest.approx(model.likelihood.each_row(theta, "logp")[0] @ frame.weights, rel=1e-12)
         np.testing.assert_allclose(gradient, differences(lambda at: summed(at, False)[0], theta, 1e-6), 1e-6, 1e-5)

@@ -218,7 +218,7 @@ def test_the_observed_variable_draws_and_scores_as_the_fit_does(case):
     estimates = {}
     for name, value in zip(fit.model.names, fit.params, strict=True):
         estimates |= {name: value} if built[name] in built.free_RVs else {}
-    for predictor in (each for each in fit.model.predictors if each.design is not None):
+    for predictor in (each for each in fit.model.predictors if not each.constant):
         estimates[f"{predictor.name}_orthonormal"] = orthonormal(fit, predictor)
     (observed,) = (fixed := pm.do(built, estimates)).observed_RVs
 

@@ -98,7 +98,7 @@ def test_nuts_agrees_with_ml():
 @pytest.mark.parametrize(("name", "method"), CASES)
 def test_means_average_the_predictions(name, method):
     fit, rows = fitted(name, method), data()
-    copies = fit.model.copies
+    copies = fit.model.row_weights
     grid = pd.DataFrame({"f": list("abc"), "x": np.average(rows.x, 0, copies), "o": np.average(rows.o, 0, copies)})
     for kind in (None, *fit.model.family.masses):
         assert_allclose(fit.means("f", type=kind).estimate, fit.predict(grid, kind, population="typical"))

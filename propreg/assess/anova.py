@@ -95,7 +95,7 @@ def _tests(fit: Estimated, predictor: Predictor, design: Design, third: bool) ->
             continue
         containing = [] if third else [other for other, theirs in variables.items() if parts < theirs]
         with_term, without = dropping([term, *containing]), dropping(containing)
-        own_errors = errors[predictor.design_in(None).terms.get(term, slice(0))]
+        own_errors = errors[predictor.design.terms.get(term, slice(0))]
         regular = not np.isnan(own_errors).any() and with_term.df > without.df
         if third and any(parts < theirs for theirs in variables.values()):
             # With an empty cell, the average over the other factors that type III tests has no estimate.

@@ -143,7 +143,7 @@ def _terms(model: Model) -> list[tuple[str, np.ndarray]]:
     names, terms = np.array(all_names(model)), []
     for slot, predictor in enumerate(model.predictors):
         if not predictor.constant:
-            design = predictor.design_in(None)
+            design = predictor.design
             for term, columns in design.terms.items():
                 name = f"{predictor.name}_{term}" if slot else term
                 name = predictor.names[columns][0] if design.names[columns] == (term,) else name
@@ -232,10 +232,10 @@ def lr_test(fit: Estimated, smaller: Estimated) -> LikelihoodRatio:
     """See `Fit.lr_test`."""
     if not isinstance(smaller, Estimated):
         raise PropregError(f"`smaller` must be a fit from `propreg`, not a {type(smaller).__name__}.")
-    peaks = fit.theta.maximum("`lr_test`"), smaller.theta.maximum("`lr_test`")
+    maxima = fit.theta.maximum("`lr_test`"), smaller.theta.maximum("`lr_test`")
     statistic = 2 * (highest_likelihood(fit, "`lr_test`") - highest_likelihood(smaller, "`lr_test`"))
     _check_alike(fit.model, smaller.model)
-    statistic -= 2 * _unshared_correction(*peaks)
+    statistic -= 2 * _unshared_correction(*maxima)
     if outside := _not_nested(fit.model, smaller.model):
         if not _not_nested(smaller.model, fit.model):
             raise PropregError("`smaller` is the larger of the two nested fits. Call larger.lr_test(smaller).")
@@ -251,11 +251,11 @@ def lr_test(fit: Estimated, smaller: Estimated) -> LikelihoodRatio:
         df = max(df - _penalised_away(fit) + _penalised_away(smaller), 1.0)
     elif statistic < -(_INTEGRAL_ERROR if fit.model.groupings else _OPTIMISER_ERROR):
         warn(
-            f"The larger fit's log-likelihood is {-statistic / 2:.3g} below the smaller's, so it is at a lesser peak "
-            "or on a guard, and the test means nothing. See its summary.",
+            f"The larger fit's log-likelihood is {-statistic / 2:.3g} below the smaller's, so it is at a lesser "
+            "optimum or on a guard, and the test means nothing. See its summary.",
             ConvergenceWarning,
         )
-    if any(peak.cov_type not in MODEL_BASED for peak in peaks):
+    if any(each.cov_type not in MODEL_BASED for each in maxima):
         warn("The likelihood ratio takes no account of `cov_type`. Use `wald_test` for a robust test.", DataWarning)
     for big, small in zip(fit.model.predictors, smaller.model.predictors, strict=True):
         if big.width > small.width and (_on_boundary(fit, big) or _on_boundary(smaller, small)):
@@ -322,7 +322,7 @@ def _not_nested(large: Model, small: Model) -> list[str]:
         if little.factor is not None:
             # Effects at random lie in another design's span only if all effects do.
             effects = np.random.default_rng(0).standard_normal(little.factor.width)
-            columns = np.column_stack([columns, effects[little.factor.levels(little.design_in(None))]])
+            columns = np.column_stack([columns, effects[little.factor.levels(little.design)]])
         columns = np.column_stack([columns, other_offset - offset])
         basis, left = _within_levels(big, basis), _within_levels(big, columns)
         left = left - basis @ np.linalg.lstsq(basis, left)[0]
@@ -343,6 +343,6 @@ def _within_levels(predictor: Predictor, columns: np.ndarray) -> np.ndarray:
     """What the predictor's large factor, if it has one, cannot fit of the columns."""
     if (factor := predictor.factor) is None:
         return columns
-    design = predictor.design_in(None)
+    design = predictor.design
     levels = factor.levels(design)
     return columns - factor.cross(design, 1 / np.bincount(levels)[levels], columns)[levels]

@@ -34,7 +34,7 @@ def bread(fit: Estimated) -> np.ndarray:
 def scores(fit: Estimated) -> np.ndarray:
     """Each row's gradient in `model.names`, times its weight, shaped (row, name). It is 0 for a name on a boundary."""
     model, rates = fit.model, _rates(fit)
-    in_theta = np.vstack([part for _, part in row_scores(model, fit.theta.point)]) * model.copies[:, None]
+    in_theta = np.vstack([part for _, part in row_scores(model, fit.theta.point)]) * model.row_weights[:, None]
     moving, result = rates.any(axis=1), np.zeros_like(in_theta)
     # The rates are upper triangular, as each basis is.
     result[:, moving] = linalg.solve_triangular(rates[moving][:, moving], in_theta[:, moving].T, trans="T").T
@@ -50,7 +50,7 @@ def cooks_distances(fit: Estimated) -> np.ndarray:
     """The squared length, in standard errors and for each parameter, of one Newton step to the fit without each row."""
     model, theta, inverse = fit.model, _maximum(fit, "Cook's distance"), theta_bread(fit)
     squares = np.concatenate([((part @ inverse) * part).sum(axis=1) for _, part in row_scores(model, theta)])
-    return squares * (model.copies * enlargement(hat_values(fit))) ** 2 / (len(theta) * dispersion(model, theta))
+    return squares * (model.row_weights * enlargement(hat_values(fit))) ** 2 / (len(theta) * dispersion(model, theta))
 
 
 def _maximum(fit: Estimated, what: str) -> np.ndarray:

@@ -102,7 +102,7 @@ def _held_out(model: Model, k: int, codes: np.ndarray | None, rng: np.random.Gen
     The groups, or else the rows' copies, are shuffled and dealt to the folds in turn. The folds depend on nothing but
     the rows and the generator, so that two models of the same rows get the same ones.
     """
-    copies = model.copies
+    copies = model.row_weights
     if codes is not None:
         folds = rng.permutation(codes.max() + 1)[codes] % k
         return (copies * (folds == fold) for fold in range(k))
@@ -119,7 +119,7 @@ def _score(model: Model, options: Options, number: int, held: np.ndarray) -> _Sc
     # The whole fit has given its warnings already, and a fold's own convergence is reported apart.
     with isolated():
         try:
-            refit = _refitted(model, options, model.copies - held)
+            refit = _refitted(model, options, model.row_weights - held)
             rows = Rows.of(refit.model, model.frame.data.iloc[places], trials=True, announce=False)
         except PropregError as error:
             raise PropregError(
@@ -169,7 +169,7 @@ def _criterion(fit: Estimated, scores: list[_Scored], codes: np.ndarray | None) 
     terms = None if strays is None else np.array(stray_terms(strays, model.family.support, model.response))
     for _, places, weights, logp, _ in scores:
         mixed = logp if terms is None else np.logaddexp(terms[0, places] + logp, terms[1, places])
-        elpd[places] += weights / model.copies[places] * mixed
+        elpd[places] += weights / model.row_weights[places] * mixed
     within_sample = over_rows(fit, lambda logp, _: [log_mean_exp(logp)], fit.theta.points_with_effects)[0]
     result = criterion(fit, f"{len(scores)}-fold CV", elpd, within_sample - elpd)
     # The rows of a group are not independent, and the groups are.

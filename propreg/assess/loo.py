@@ -82,7 +82,7 @@ def relative_efficiency(fit: Estimated) -> float:
 def left_out(fit: Estimated, rows: slice | np.ndarray) -> np.ndarray | float:
     """How much of each row is left out: one of its copies; or all of it, under one copy or a sampling weight."""
     if fit.options.weight_type == "sampling":
-        return fit.model.copies[rows]
+        return fit.model.row_weights[rows]
     return 1.0 if fit.model.weights is None else np.minimum(fit.model.weights[rows], 1)
 
 

@@ -97,7 +97,7 @@ def _level_variances(fit: Estimated) -> np.ndarray:
     if model.factor is None:
         return np.zeros(model.nobs)
     curvature = model.likelihood.each_row(fit.theta.point, "curvature")[0]
-    information = -model.factor.pull_back(design, model.copies * curvature)[model.factor.levels(design)]
+    information = -model.factor.pull_back(design, model.row_weights * curvature)[model.factor.levels(design)]
     return np.divide(1.0, information, out=np.zeros(model.nobs), where=information > 0)
 
 

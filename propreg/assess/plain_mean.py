@@ -85,7 +85,7 @@ def _suspects(fit: Estimated) -> list[str]:
     fitted = np.concatenate([quantity(rows, fit.theta.point[None], chunk, "mean")[0] for chunk in rows.chunks(1)])
     y, weights, width = (
         observed(fit),
-        model.copies,
+        model.row_weights,
         min((smooth.penalised.start for smooth in design.smooths), default=design.matrix.shape[1]),
     )
     columns = model.predictors[0].matrix()[:, :width]
@@ -113,7 +113,7 @@ def _suspects(fit: Estimated) -> list[str]:
 def _fractional(fit: Estimated) -> Estimated:
     """The fractional fit of the same rows and mean. Any group effects are held at this fit's estimates."""
     model, mean, point = fit.model, fit.model.predictors[0], fit.theta.point
-    design, frame = mean.design_in(None), model.frame
+    design, frame = mean.design, model.frame
     cov_type = None if frame.clusters is None else fit.options.cov_type
     options = Options("ml", cov_type=cov_type, weight_type=fit.options.weight_type, cores=fit.options.cores)
     plain = Model(frame, FRACTIONAL, model.formulas, model.link.name, model.bounds, group_law=model.group_law)

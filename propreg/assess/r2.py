@@ -12,7 +12,7 @@ from propreg.predict.rows import Rows, in_parallel
 
 def r2(fit: Estimated) -> float:
     """See `Fit.r2`."""
-    weights = fit.model.copies
+    weights = fit.model.row_weights
     if fit.model.allowance.strays is not None:
         # The fit makes no claim to explain these rows, and one of them can hold nearly all the variation.
         weights = weights * ~discounted(fit).set_aside

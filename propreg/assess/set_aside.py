@@ -49,12 +49,12 @@ def discounted(fit: Estimated, core: np.ndarray | None = None, probability: np.n
     if model.family.mixture and (beyond & ~stray).any():
         outer = outlier_probability(fit) if probability is None else probability
         beyond = beyond & (outer > DISCOUNTED)
-    ordinary = np.average(outer[~stray], weights=model.copies[~stray]) > _ORDINARY
+    ordinary = np.average(outer[~stray], weights=model.row_weights[~stray]) > _ORDINARY
     found = np.flatnonzero(stray if ordinary else beyond | stray)
     found = found[np.lexsort((core[found], ~stray[found]))]
     room = max(model.allowance.max_outliers * model.total_weight + 1e-9, _ALWAYS_ROOM_FOR)
     set_aside = none.copy()
-    set_aside[found[model.copies[found].cumsum() <= room]] = True
+    set_aside[found[model.row_weights[found].cumsum() <= room]] = True
     return Discounted(set_aside, (beyond | stray) & ~set_aside)
 
 

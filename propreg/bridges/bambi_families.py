@@ -37,7 +37,7 @@ def bambi_family(name: str = "vib", link: str | None = None) -> Any:
     links = {mean.name: Link(link or family.support.links[0])} | {each.name: each.link for each in others}
     likelihood = bambi.Likelihood(distribution.__name__, list(family.names), mean.name, distribution)
     # Bambi scales its priors to the response only for a Gaussian, and any location and scale need the same.
-    kind = Gaussian if links[mean.name].name == "identity" else bambi.Family
+    kind = bambi.Family if family.support.bounded else Gaussian
     result = kind(name, likelihood, {parameter: _link(each) for parameter, each in links.items()})
     defaults = family.defaults(_ORDINARY)
     result.set_default_priors({each.name: _prior(each, defaults[each.name]) for each in others})

@@ -58,7 +58,7 @@ def with_plain_tails(model: Model, theta: np.ndarray) -> np.ndarray:
 
 def objection(model: Model, theta: np.ndarray) -> str:
     """Why this estimate discounts more than it may, as a sentence for the summary; or nothing."""
-    doubt, weights = doubts(model, theta), model.copies
+    doubt, weights = doubts(model, theta), model.row_weights
     strays = np.average(doubt.stray > SURELY_STRAY, weights=weights)
     discounted = np.average(doubt.outlier > DISCOUNTED, weights=weights)
     most = model.allowance.max_outliers + 1e-12
@@ -79,7 +79,7 @@ def objection(model: Model, theta: np.ndarray) -> str:
 
 def _is_outer_part(model: Model, theta: np.ndarray, doubt: Doubts) -> bool:
     """Whether the discounted rows are what the family provides for: a minority that agrees with the fit on average."""
-    minority = np.average(doubt.outlier > DISCOUNTED, weights=model.copies) <= 0.5
+    minority = np.average(doubt.outlier > DISCOUNTED, weights=model.row_weights) <= 0.5
     return bool(minority) and _agrees_on_average(model, theta, doubt.stray)
 
 
@@ -95,8 +95,8 @@ def _agrees_on_average(model: Model, theta: np.ndarray, stray: np.ndarray) -> bo
     gaps = y - model.link.inverse(model.likelihood.each_row(theta, "eta")[0])
     gaps *= interior * (1 - stray)
     columns = np.column_stack([np.ones(model.nobs), mean.matrix()])
-    score = (model.copies * gaps) @ columns
-    inverse, rank = linalg.pinvh((columns.T * (model.copies * gaps**2)) @ columns, rtol=1e-10, return_rank=True)
+    score = (model.row_weights * gaps) @ columns
+    inverse, rank = linalg.pinvh((columns.T * (model.row_weights * gaps**2)) @ columns, rtol=1e-10, return_rank=True)
     return bool(special.chdtrc(rank, score @ inverse @ score) > _AGREEMENT_LEVEL)
 
 
@@ -106,7 +106,7 @@ def _rests_on_guard(model: Model, theta: np.ndarray) -> bool:
         floor = predictor.linked(model.defaults[predictor.name].guard)[0]
         if predictor.parameter.positive and np.isfinite(floor):
             eta = model.likelihood.each_row(theta, "eta", slot=slot)[0]
-            if np.average(eta < floor + _AT_GUARD, weights=model.copies) > model.allowance.max_outliers:
+            if np.average(eta < floor + _AT_GUARD, weights=model.row_weights) > model.allowance.max_outliers:
                 return True
     return False
 
@@ -119,7 +119,7 @@ def _threads_ties(model: Model, theta: np.ndarray, core: np.ndarray) -> bool:
     values = np.unique(y[interior])
     if len(values) < 2 or (len(values) == interior.sum() and model.weights is None):
         return False
-    position, weights = values.searchsorted(y[interior]), model.copies[interior]
+    position, weights = values.searchsorted(y[interior]), model.row_weights[interior]
     steps = np.diff(values)
     gaps = np.minimum(np.r_[np.inf, steps], np.r_[steps, np.inf])
     if not model.unbounded:

@@ -54,7 +54,7 @@ class Estimated:
 
     @property
     def converged(self) -> bool:
-        """Under "nuts": R-hat under 1.01, a bulk ESS of 100 a chain and no divergences. Under "ml": a true peak."""
+        """Under "nuts": R-hat under 1.01, a bulk ESS of 100 a chain and no divergences. Under "ml": a true maximum."""
         return not self.estimate.problems
 
     @property

@@ -199,6 +199,3 @@ def _line_search(reach: Callable[[float], _Point], value: float, step: np.ndarra
         length, reached = 2 * length, further
     met_kink = length < _KINK_LENGTH and np.isfinite(rejected.gradient).all()
     return _SearchResult(reached if reached.value >= enough else None, rejected.gradient if met_kink else None)
-
-
-climb, Peak = maximise, Optimum

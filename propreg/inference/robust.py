@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from propreg.inference.discounting import SURELY_STRAY, objection, with_plain_tails
-from propreg.inference.ml.optima import CONVERGED, Choice, best_peak, distinct_starts
+from propreg.inference.ml.optima import CONVERGED, Choice, best_optimum, distinct_starts
 from propreg.inference.ml.surfaces import rough_optimum
 from propreg.model.model import Model
 from propreg.model.strays import StrayLaw, Strays
@@ -51,7 +51,7 @@ class _Trial(NamedTuple):
 
 def settle(model: Model, pool: ThreadPoolExecutor) -> Settled:
     """The family as it stands if there is no objection to its fit, and otherwise the plain family inside it."""
-    law = StrayLaw.around(model.family.support, model.response, model.copies)
+    law = StrayLaw.around(model.family.support, model.response, model.row_weights)
     strays = Strays(law, _LEAST_SHARE, tuple(np.flatnonzero(model.remoteness > 1).tolist()))
     if not model.allowance.max_outliers:
         strays = Strays(law, _NEVER)
@@ -60,12 +60,12 @@ def settle(model: Model, pool: ThreadPoolExecutor) -> Settled:
     if model.groupings or model.factor:
         return Settled(_with_latent_effects(model, pool), None)
     free = _with_best_share(model, pool)
-    if not (reason := objection(free.model, free.choice.peak.x)):
+    if not (reason := objection(free.model, free.choice.optimum.x)):
         return Settled(*free)
     for held in _held(model.with_allowance(replace(allowance, held=reason)), _sure_strays(free), pool):
-        if held.choice.peak.gain < CONVERGED and not objection(held.model, held.choice.peak.x):
+        if held.choice.optimum.gain < CONVERGED and not objection(held.model, held.choice.optimum.x):
             break
-    start = held.choice.peak.x if held.choice.peak.gain < CONVERGED else model.plain_start
+    start = held.choice.optimum.x if held.choice.optimum.gain < CONVERGED else model.plain_start
     return Settled(held.model.with_allowance(held.model.allowance, [start]), held.choice)
 
 
@@ -84,8 +84,8 @@ def narrower(model: Model, theta: np.ndarray) -> Model | None:
 def _sure_strays(free: _Candidate) -> tuple[int, ...]:
     """The rows that lie beyond even the family's own tails, if they are few enough to be set aside."""
     model = free.model
-    sure = model.likelihood.each_row(free.choice.peak.x, "stray")[0] > SURELY_STRAY
-    few = np.average(sure, weights=model.copies) <= model.allowance.max_outliers
+    sure = model.likelihood.each_row(free.choice.optimum.x, "stray")[0] > SURELY_STRAY
+    few = np.average(sure, weights=model.row_weights) <= model.allowance.max_outliers
     return tuple(np.flatnonzero(sure & few).tolist())
 
 
@@ -97,7 +97,7 @@ def _held(model: Model, sure: tuple[int, ...], pool: ThreadPoolExecutor) -> Iter
         ignoring = _with_strays(model, replace(strays, share=_NEVER, remote=doubted, remote_share=_CERTAIN))
         start = rough_optimum(ignoring, [model.plain_start], pool).x
         candidate = _with_strays(model, replace(strays, share=share, remote=doubted), [start])
-        yield _Candidate(candidate, best_peak(candidate, pool))
+        yield _Candidate(candidate, best_optimum(candidate, pool))
 
 
 def _strays(model: Model) -> Strays:
@@ -120,11 +120,11 @@ def _with_best_share(model: Model, pool: ThreadPoolExecutor) -> _Candidate:
     """The strays' share is the least, or that which a high-breakdown fit sets aside if that fits clearly better."""
     trial = _high_breakdown_fit(model, pool) if _strays(model).remote else None
     model = trial.model if trial else model
-    least = _Candidate(model, best_peak(model, pool))
+    least = _Candidate(model, best_optimum(model, pool))
     if trial is None and len(distinct_starts(model)) == 1 and not _hints_at_strays(least):
         return least
     raised = _raised(trial or _high_breakdown_fit(model, pool), least.choice.highest, pool)
-    return least if raised is None else _Candidate(raised, best_peak(raised, pool))
+    return least if raised is None else _Candidate(raised, best_optimum(raised, pool))
 
 
 def _hints_at_strays(fit: _Candidate) -> bool:
@@ -132,7 +132,7 @@ def _hints_at_strays(fit: _Candidate) -> bool:
 
     This look spares most data the search for a better share.
     """
-    model, theta = fit.model, fit.choice.peak.x
+    model, theta = fit.model, fit.choice.optimum.x
     own, plain = model.regular_likelihood.each_row(np.array([theta, with_plain_tails(model, theta)]), "logp")
     stray = _strays(model).law.log_density(model.family.support, model.response)
     shares = np.array([1 / model.total_weight, *_SHARES_TO_TRY]).clip(max=_TRIAL_SHARE)[:, None]
@@ -140,9 +140,9 @@ def _hints_at_strays(fit: _Candidate) -> bool:
     def best_with_strays(logp: np.ndarray) -> float:
         # log((1 - e) f + e g) = log g + log(e + (1 - e) f / g)
         ratios = np.exp(np.minimum(logp - stray, 700))
-        return float(model.copies @ stray + (np.log(shares + (1 - shares) * ratios) @ model.copies).max())
+        return float(model.row_weights @ stray + (np.log(shares + (1 - shares) * ratios) @ model.row_weights).max())
 
-    baseline = model.copies @ own
+    baseline = model.row_weights @ own
     if not best_with_strays(own) < baseline + _HINT:
         return True
     return not fit.choice.reduced and best_with_strays(plain) > baseline - _NEAR_ENOUGH
@@ -167,7 +167,7 @@ def _high_breakdown_fit(model: Model, pool: ThreadPoolExecutor) -> _Trial:
     theta = rough_optimum(doubtful, distinct_starts(model), pool).x
     set_aside = doubtful.likelihood.each_row(theta, "stray")[0] > 0.5
     set_aside[list(strays.remote)] = False
-    share = min(float(np.average(set_aside, weights=model.copies)), model.allowance.max_outliers)
+    share = min(float(np.average(set_aside, weights=model.row_weights)), model.allowance.max_outliers)
     coefficients = theta[model.layout.fixed]
     if strays.remote:
         # Only a fit that has ignored the remote rows can tell whether they belong.

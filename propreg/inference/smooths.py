@@ -38,7 +38,7 @@ def summarise_smooths(
         [(1 - each.diagonal(), 1 - (each * each).sum(axis=1)) for each in shrinkages], axis=0
     )
     scores, curvatures = (
-        {slot: model.copies * model.likelihood.each_row(theta, what, slot=slot)[0] for slot in slots}
+        {slot: model.row_weights * model.likelihood.each_row(theta, what, slot=slot)[0] for slot in slots}
         for what in ("score", "curvature")
     )
     summaries = []
@@ -91,7 +91,7 @@ def _wald(
     """
     predictor, columns = smooth.predictor, smooth.term.columns
     rows = evenly_spaced(smooth.term.rows, _MOST_ROWS)
-    values = predictor.design_in(None).matrix[np.ix_(rows, columns)] * np.sqrt(weights[rows, None])
+    values = predictor.design.matrix[np.ix_(rows, columns)] * np.sqrt(weights[rows, None])
     to_curve = np.linalg.qr(values, mode="r") @ predictor.basis.inverse[columns]
     variances, axes = np.linalg.eigh(to_curve @ covariance[predictor.span, predictor.span] @ to_curve.T)
     kept = np.flatnonzero(variances > _NO_VARIANCE * variances[-1])[::-1]

@@ -148,7 +148,7 @@ class PosteriorEstimate(ThetaEstimate):
     def point(self) -> np.ndarray:
         theta = self.draws.mean(axis=0)
         for predictor in self.model.predictors:
-            if predictor.design is None:
+            if predictor.constant:
                 theta[predictor.span] = predictor.link(predictor.reported(self.draws).mean())
         return frozen(theta)
 

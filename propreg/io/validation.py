@@ -74,7 +74,7 @@ def _check_design(design: Design, n: int, numbers_estimated: int) -> None:
 def check_estimate(estimate: Samples | Maximum, model: Model) -> None:
     """That the estimate and the bases are this model's."""
     for predictor in model.predictors:
-        basis, width = predictor.basis, predictor.design_in(None).matrix.shape[1]
+        basis, width = predictor.basis, predictor.design.matrix.shape[1]
         for array, shape in ((basis.root, (width, width)), (basis.inverse, (width, width)), (basis.level, (width,))):
             _require_array(array, shape, "a basis")
     if model.factor is not None:

@@ -67,11 +67,11 @@ class DesignTable:
             for grouping in predictor.groupings
         ]
         if (factor := predictors[0].factor) is not None:
-            terms.append(self._add_indexed(0, factor.levels(predictors[0].design_in(None)), ones, factor.span))
+            terms.append(self._add_indexed(0, factor.levels(predictors[0].design), ones, factor.span))
         self.term_records = np.array(terms, rows.TERM)
 
     def _add_predictor(self, predictor: Predictor) -> tuple[float, ...]:
-        matrix, offset, link = predictor.design_in(None).matrix, predictor.offset, predictor.link
+        matrix, offset, link = predictor.design.matrix, predictor.offset, predictor.link
         return record(
             rows.PREDICTOR,
             link=link.kernel.address,

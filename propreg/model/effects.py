@@ -49,7 +49,7 @@ def approximate_effects(model: Model, prior: JointPrior, thetas: np.ndarray) -> 
         if predictor.groupings:
             _add_likelihood(result, model, prior, predictor, _working_rows(model, slot, thetas), thetas)
         elif (factor := predictor.factor) is not None:
-            own = _shifted(factor.matrix(predictor.design_in(None)), factor.span.start, model.size)
+            own = _shifted(factor.matrix(predictor.design), factor.span.start, model.size)
             _add_term(result, prior, predictor, own, own, _working_rows(model, slot, thetas))
     return result
 
@@ -60,8 +60,8 @@ def _working_rows(model: Model, slot: int, thetas: np.ndarray) -> _WorkingRows:
         np.nan_to_num(model.likelihood.each_row(thetas, what, slot=slot).mean(axis=0), posinf=0, neginf=0)
         for what in ("eta", "score", "curvature")
     )
-    offset, weight = model.predictors[slot].offset, np.maximum(-curvature, 0) * model.copies
-    return _WorkingRows(weight, score * model.copies + weight * (eta if offset is None else eta - offset))
+    offset, weight = model.predictors[slot].offset, np.maximum(-curvature, 0) * model.row_weights
+    return _WorkingRows(weight, score * model.row_weights + weight * (eta if offset is None else eta - offset))
 
 
 def _add_likelihood(

@@ -21,10 +21,10 @@ def level_medians(model: Model, theta: np.ndarray) -> np.ndarray:
     for grouping in sorted(mean.groupings, key=lambda each: each.span.start):
         if grouping.term.r_columns[0] == "(Intercept)":
             levels = grouping.term.index[continuous]
-            medians = weighted_medians(residuals, model.copies[continuous], levels, len(grouping.term.levels))
+            medians = weighted_medians(residuals, model.row_weights[continuous], levels, len(grouping.term.levels))
             theta[grouping.span][:: grouping.rank] = medians
             residuals -= medians[levels]
     if (factor := mean.factor) is not None:
-        levels = factor.levels(mean.design_in(None))[continuous]
-        theta[factor.span] += weighted_medians(residuals, model.copies[continuous], levels, factor.width)
+        levels = factor.levels(mean.design)[continuous]
+        theta[factor.span] += weighted_medians(residuals, model.row_weights[continuous], levels, factor.width)
     return theta

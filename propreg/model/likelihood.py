@@ -125,8 +125,6 @@ class Likelihood:
 
         return evaluate
 
-    summer = objective
-
     def chunks(self, draws: int, most: int = 2**21) -> Iterator[slice]:
         """Runs of rows, for `each_row`, that hold about `most` numbers over this many draws."""
         length = max(1, most // (draws * ROWS)) * ROWS

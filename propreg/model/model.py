@@ -99,7 +99,7 @@ class Model:
     def _find_bases(self) -> dict[str, Basis]:
         self.remoteness = remoteness(self.frame) if self.protected else np.broadcast_to(1.0, self.nobs)
         # A remote row counts as if it were only just remote, so it sets the scale of neither the basis nor the priors.
-        tamed = self.copies / self.remoteness**2 if self.remoteness.max() > 1 else self.weights
+        tamed = self.row_weights / self.remoteness**2 if self.remoteness.max() > 1 else self.weights
         return find_bases(self.family, self.frame.designs, tamed)
 
     def _take(self, findings: Findings) -> dict[str, Basis]:
@@ -129,9 +129,11 @@ class Model:
             self.response = family.support.check(frame.response, frame.response_name, frame.index, self.bounds)
 
     @property
-    def copies(self) -> np.ndarray:
+    def row_weights(self) -> np.ndarray:
         """How many times each row counts: its weight, or 1."""
         return np.ones(self.nobs) if self.weights is None else self.weights
+
+    copies = row_weights
 
     @property
     def protected(self) -> bool:
@@ -141,7 +143,7 @@ class Model:
     @property
     def unbounded(self) -> bool:
         """Whether the response may be any real number, so that the mean's predictor has the response's units."""
-        return math.isinf(self.family.parameters[0].low)
+        return not self.family.support.bounded
 
     @property
     def empty_masses(self) -> list[str]:
@@ -150,7 +152,7 @@ class Model:
 
     @cached_property
     def _piloted(self) -> PilotFit:
-        mean, weights = self.frame.designs["mu"], self.copies / self.remoteness**2
+        mean, weights = self.frame.designs["mu"], self.row_weights / self.remoteness**2
         return run_pilot(self.family, self.link, self.response, mean, self.predictors[0].basis, weights)
 
     @cached_property

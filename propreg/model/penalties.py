@@ -62,7 +62,7 @@ class Penalty:
             tuple(
                 Smooth(term, predictor, slot)
                 for slot, predictor in enumerate(predictors)
-                for term in predictor.design_in(None).smooths
+                for term in predictor.design.smooths
             )
         )
 

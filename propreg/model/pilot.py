@@ -86,7 +86,7 @@ class _Sample:
     least_scale: float
 
     def residuals(self, coefficients: np.ndarray) -> np.ndarray:
-        mu = _mean(self.link, self.columns @ coefficients + self.offset)
+        mu = _mean(self.support, self.link, self.columns @ coefficients + self.offset)
         return (self.y - mu) / self.support.unit_sd(mu)
 
     def scale(self, residuals: np.ndarray) -> float:
@@ -114,11 +114,11 @@ def run_pilot(
     if response.trials is not None:
         centre, extent = _pooled(link, response, design, weights)
     mean_square, worst = np.average(sample.residuals(coefficients) ** 2, weights=sample.weights), 1.0
-    if family.robust or link.name == "identity":
+    if family.robust or not support.bounded:
         eta = design.matrix @ (basis.inverse @ coefficients) + (0.0 if design.offset is None else design.offset)
-        deviance = support.deviance(every_y[interior], _mean(link, eta[interior]))
+        deviance = support.deviance(every_y[interior], _mean(support, link, eta[interior]))
         worst = float(np.clip(deviance.max() / scale**2, 1.0, _WORST))
-        if link.name == "identity":
+        if not support.bounded:
             # One unbounded response outside the sample can outweigh all that are in it.
             mean_square = np.average(deviance, weights=weights)
     ends = [0.0 if interior.all() else float(np.average(every_y == bound, weights=weights)) for bound in (0, 1)]
@@ -145,9 +145,9 @@ def _pooled(link: Link, response: Response, design: Design, weights: np.ndarray)
     return float(link(share) - offset), float(share * (1 - share) / link.rate(link(share)))
 
 
-def _mean(link: Link, eta: np.ndarray) -> np.ndarray:
+def _mean(support: Support, link: Link, eta: np.ndarray) -> np.ndarray:
     mu = link.inverse(eta)
-    return mu if link.name == "identity" else np.clip(mu, 1e-100, 1 - 1e-16)
+    return np.clip(mu, 1e-100, 1 - 1e-16) if support.bounded else mu
 
 
 def _sample(
@@ -172,7 +172,7 @@ def _sample(
     precision = np.clip(precision / weighted_quantile(precision, weights, 0.75), 1e-12, 1.0)
     middle = weighted_quantile(target, weights * precision, 0.5)
     breadth = _SD_PER_MAD * weighted_quantile(np.abs(target - middle), untied * precision, 0.5) or float(target.std())
-    if link.name != "identity":
+    if support.bounded:
         target = np.clip(target, middle - _FARTHEST_TARGET * breadth, middle + _FARTHEST_TARGET * breadth)
     least_scale = max(1e-15 * np.abs(y).max(), _EXACT * min(breadth, np.ptp(y)))
     ridge, origin = _ridge(design, columns), middle * basis.level

@@ -28,7 +28,7 @@ class Predictor:
     Attributes
     ----------
     design
-        The fitted rows of its formula, or None if it has no formula.
+        The fitted rows of its formula; or, if it has none, a column of ones.
     span, basis
         Its fixed coefficients are `theta[span]`, in this basis of the design's columns.
     names
@@ -39,7 +39,7 @@ class Predictor:
 
     parameter: Parameter
     link: Link
-    design: Design | None
+    design: Design
     basis: Basis
     span: slice
     names: tuple[str, ...]
@@ -57,7 +57,7 @@ class Predictor:
     @property
     def n_unpenalised(self) -> int:
         """How many of the fixed coefficients come before the penalised ones of smooths."""
-        return self.width - self.design_in(None).n_penalised
+        return self.width - self.design.n_penalised
 
     @property
     def fixed_terms(self) -> tuple[Term, ...]:
@@ -85,21 +85,19 @@ class Predictor:
     @property
     def offset(self) -> np.ndarray | None:
         """The summed offsets of the fitted rows, if it has any."""
-        return self.design_in(None).offset
+        return self.design.offset
 
     @property
     def uniform(self) -> bool:
         """Whether it has the same value in every row."""
-        design = self.design_in(None)
+        design = self.design
         return design.r_names == ("(Intercept)",) and design.offset is None and len(self.terms) == 1
 
     def design_in(self, designs: Designs | None) -> Design:
-        """Its design among those of new rows, or given None, of the fitted rows. A constant's is a column of ones."""
-        if isinstance(term := self.terms[0], ConstantTerm):
-            rows = term.rows if designs is None else next(iter(designs.values())).matrix.shape[0]
-            return Design(np.broadcast_to(1.0, (rows, 1)), ("Intercept",), ("(Intercept)",), {"Intercept": slice(0, 1)})
-        assert self.design is not None
-        return self.design if designs is None else designs[self.name]
+        """Its design among those of new rows, or given None, of the fitted rows."""
+        if designs is None:
+            return self.design
+        return _ones_like(next(iter(designs.values()))) if self.constant else designs[self.name]
 
     def matrix(self, designs: Designs | None = None, rows: RowIndex = EVERY_ROW) -> np.ndarray:
         """The derivative of these rows' linear predictor in `theta[span]`."""
@@ -168,9 +166,10 @@ def build_predictors(
         if parameter.name in designs:
             predictor = _regressed(parameter, designs[parameter.name], bases[parameter.name], start, is_mean=slot == 0)
         else:
-            span = slice(start, start + 1)
-            term = ConstantTerm(span, designs["mu"].matrix.shape[0])
-            predictor = Predictor(parameter, parameter.link, None, CONSTANT, span, (parameter.name,), (term,))
+            span, ones = slice(start, start + 1), _ones_like(designs["mu"])
+            predictor = Predictor(
+                parameter, parameter.link, ones, CONSTANT, span, (parameter.name,), (ConstantTerm(span),)
+            )
         predictors.append(predictor if slot else replace(predictor, link=link))
         start = predictor.span.stop
     if start == 0:
@@ -197,6 +196,12 @@ def layout_of(predictors: Sequence[Predictor]) -> Layout:
     effects, base = np.arange(factor.span.start, factor.span.stop), factor.coding["base"]
     reported = factor.interleaved(reported, effects if base is None else np.delete(effects, base))
     return Layout(fixed, variance, factor.span, reported, factor.width - 1)
+
+
+def _ones_like(design: Design) -> Design:
+    """A constant's design on the same rows."""
+    ones = np.broadcast_to(1.0, (len(design.matrix), 1))
+    return Design(ones, ("Intercept",), ("(Intercept)",), {"Intercept": slice(0, 1)})
 
 
 def _regressed(parameter: Parameter, design: Design, basis: Basis, start: int, is_mean: bool) -> Predictor:
@@ -239,7 +244,7 @@ def _place_variances(predictors: list[Predictor], law: GroupLaw) -> list[Predict
     placed, start, unplaced = [], predictors[-1].span.stop, slice(0, 0)
     for slot, predictor in enumerate(predictors):
         terms = list(predictor.terms)
-        for position, term in enumerate(predictor.design_in(None).groups):
+        for position, term in enumerate(predictor.design.groups):
             columns = _prefixed(predictor.name if slot else "", term.columns)
             grouping = Grouping(unplaced, term, position, columns, unplaced, law)
             terms.append(replace(grouping, hyper=slice(start, start + len(grouping.names))))

@@ -38,7 +38,7 @@ def row_counts(model: Model) -> np.ndarray:
 
     A row with a remote covariate counts as if it were only just remote, so that it cannot narrow the prior.
     """
-    counts, trials = model.copies / model.remoteness**2, model.response.trials
+    counts, trials = model.row_weights / model.remoteness**2, model.response.trials
     return counts if trials is None else counts * trials
 
 
@@ -48,7 +48,7 @@ def prior_basis(model: Model, predictor: Predictor) -> Basis:
     shares = counts / counts.sum()
     mean = shares @ columns
     parts = [np.sqrt(shares)[:, None] * columns]
-    for cells in _cells(predictor.design_in(None)):
+    for cells in _cells(predictor.design):
         level_shares = np.bincount(cells.index, shares)
         lacking = np.maximum(LEAST_SHARE - level_shares, 0)
         if cells.has_slopes:

@@ -56,7 +56,7 @@ class StrayLaw:
             # The counts from 0 to n divide the unit interval into n + 1 equal cells.
             ends = special.logit(np.array([y, y + 1]) / (response.trials + 1))
             return self.log_probability(*ends)
-        if _unbounded(support):
+        if not support.bounded:
             return self._log_cauchy(y)
         rest = 1 - y if response.rest is None else response.rest
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -73,7 +73,7 @@ class StrayLaw:
 
     def _log_within(self, support: Support, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """The log-probability of an interval, which takes in a bound's if its end there is infinite."""
-        if _unbounded(support):
+        if not support.bounded:
             return self.log_probability(low, high)
         interior = np.exp(self.log_probability(*special.logit(np.clip([low, high], 0, 1))))
         return np.log((1 - self.zero - self.one) * interior + self.zero * (low < 0) + self.one * (high > 1))
@@ -113,9 +113,5 @@ def stray_terms(strays: Strays, support: Support, response: Response) -> tuple[n
     return np.log1p(-shares), np.log(shares) + strays.law.log_density(support, response)
 
 
-def _unbounded(support: Support) -> bool:
-    return not support.bounded
-
-
 def _on_line(support: Support, y: np.ndarray) -> np.ndarray:
-    return y if _unbounded(support) else special.logit(y)
+    return special.logit(y) if support.bounded else y

@@ -53,9 +53,7 @@ class Term(ABC):
 
 @dataclass(frozen=True)
 class ConstantTerm(Term):
-    """The one value, on its link's scale, of a parameter without a formula. `rows` counts the fitted rows."""
-
-    rows: int
+    """The one value, on its link's scale, of a parameter without a formula."""
 
     def matrix(self, design: Design, rows: RowIndex = EVERY_ROW) -> np.ndarray:
         return design.matrix[rows]

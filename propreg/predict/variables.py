@@ -112,13 +112,13 @@ def reference_values(model: Model, name: str) -> list[Any]:
         return _plain(model.frame.data[name].dropna().drop_duplicates().sort_values() if relevelled else levels)
     x = model.frame.data[name].to_numpy(float)
     known = ~np.isnan(x)
-    x, copies = x[known], model.copies[known]
+    x, weights = x[known], model.row_weights[known]
     if name not in covariates(model, offsets=True):
         return _plain(np.unique(x).tolist())
     low, high = float(x.min()), float(x.max())
     if name in covariates(model) and ((x == low) | (x == high)).all():
         return _plain(sorted({low, high}))
-    return [float(np.clip(x @ copies / copies.sum(), low, high))]
+    return [float(np.clip(x @ weights / weights.sum(), low, high))]
 
 
 def _plain(levels: Iterable[Any]) -> list[Any]:

@@ -22,7 +22,7 @@ def criteria(fit: Estimated) -> dict[str, float]:
     """`waic1`, `waic2`, `dic`, `eaic` and `ebic`: the values of the fit's methods, from one pass over its draws."""
     check_fits(fit=fit)
     model, (lppd, means, variances) = fit.model, moments(fit, "`criteria`")
-    weights = model.copies
+    weights = model.row_weights
     logs = np.vstack([lppd, means, model.likelihood.each_row(fit.theta.point, "logp")]) + model.log_jacobian
     pointwise, mean, central = (-2 * logs @ weights).tolist()
     return {

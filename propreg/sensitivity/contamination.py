@@ -122,7 +122,7 @@ def perturbed_responses(model: Model, positions: np.ndarray, delta: float) -> np
         trials = response.trials[positions]
         successes = np.round(trials * perturb(response.y[positions] / trials, delta))
         return successes if model.endog.ndim == 1 else np.column_stack([successes, trials - successes])
-    if model.link.name == "identity":
+    if model.unbounded:
         raise PropregError(
             f"`delta` moves a proportion, and the {model.family.name} family's response has no bounds. "
             "Give the rows' new responses as `values`."

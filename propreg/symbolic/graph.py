@@ -161,7 +161,7 @@ class Graph:
                 own = effects[grouping.term.index]
                 eta = eta + (own if (column == 1).all() else own * column)
         if (factor := predictor.factor) is not None:
-            eta = eta + self._levels_of(predictor, factor)[factor.levels(predictor.design_in(None))]
+            eta = eta + self._levels_of(predictor, factor)[factor.levels(predictor.design)]
         return eta
 
     def _levels_of(self, predictor: Predictor, factor: FactorTerm) -> Tensor:

@@ -23,7 +23,7 @@ class _Coefficients:
     def __init__(self, fit: Fit) -> None:
         self.model = model = fit.model
         self.regular = np.flatnonzero(np.isfinite(fit.theta.reported_se()) & np.isfinite(fit.theta.reported[0]))
-        self.smoothed = [each for each in model.predictors if each.design_in(None).smooths]
+        self.smoothed = [each for each in model.predictors if each.design.smooths]
         hidden = [np.arange(each.span.start + len(each.names), each.span.stop) for each in self.smoothed]
         self.positions = np.concatenate([model.layout.reported[self.regular], *hidden])
 

@@ -72,7 +72,7 @@ def _weighted_residuals(names: Names, fit: Fit, kind: str, weights: np.ndarray |
             values = values * np.sqrt(enlargement(_hat_values(names, fit)))
         elif kind == "weighted":
             values = values / np.sqrt(fit.predict(type="phi").to_numpy())
-    return values * np.sqrt(model.copies if weights is None else weights)
+    return values * np.sqrt(model.row_weights if weights is None else weights)
 
 
 def _deviance_residuals(fit: Fit) -> np.ndarray:

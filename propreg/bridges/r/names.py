@@ -49,7 +49,7 @@ class Names:
         """By Python's name. As in betareg, a constant is (phi), and a coefficient of its formula (phi)_z."""
         found = {}
         for predictor in model.predictors:
-            own, columns = predictor.name, list(predictor.design_in(None).r_names)
+            own, columns = predictor.name, list(predictor.design.r_names)
             for alias in stored_aliases(model.frame.encoder.state, own):
                 columns.insert(alias["position"], alias["r_name"])
             if predictor.factor is not None:

@@ -118,14 +118,14 @@ def _sampler(_: Names, fit: Fit) -> dict[str, object]:
 def _pointwise(_: Names, fit: Fit) -> np.ndarray:
     """The log-likelihood, shaped (draw, chain, row), with w copies of a row of weight w."""
     shape, model = fit.theta.samples("WAIC or LOO").thetas.shape[:2], fit.model
-    copies = model.copies
-    if (copies % 1).any() or copies.sum() * len(fit.theta.draws) > MOST_NUMBERS_DRAWN:
+    weights = model.row_weights
+    if (weights % 1).any() or weights.sum() * len(fit.theta.draws) > MOST_NUMBERS_DRAWN:
         raise PropregError(
             f"The loo package needs whole weights, and at most {MOST_NUMBERS_DRAWN:,} draws times rows. "
             "Use as_python(fit)$waic() or as_python(fit)$loo(), which have neither limit."
         )
     logp = over_rows(fit, lambda logp, _: list(logp)) + model.log_jacobian
-    return np.repeat(logp, copies.astype(int), axis=1).reshape(*shape, -1).swapaxes(0, 1).copy("F")
+    return np.repeat(logp, weights.astype(int), axis=1).reshape(*shape, -1).swapaxes(0, 1).copy("F")
 
 
 @action

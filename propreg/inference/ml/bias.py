@@ -58,7 +58,9 @@ def adjustment(model: Model, theta: np.ndarray) -> Adjustment:
         covariance = np.einsum("rik,sik->rsi", halves, halves)
         by_row = np.einsum("rsi,rsti->ti", covariance * rate * rate[:, None], skew[..., rows])
         by_row += np.einsum("rri,ri,rti->ti", covariance, bends[:, rows], information.expected[..., rows])
-        for predictor, matrix, own in zip(predictors, matrices, by_row * rate * model.copies[rows] / 2, strict=True):
+        for predictor, matrix, own in zip(
+            predictors, matrices, by_row * rate * model.row_weights[rows] / 2, strict=True
+        ):
             vector[predictor.span] += own @ matrix
     return Adjustment(vector, root @ root.T)
 

@@ -48,7 +48,7 @@ class Boundaries:
 
 def find_boundaries(model: Model, choice: Choice) -> Boundaries:
     """Examine an optimum, whose x and Hessian begin with the fixed coefficients."""
-    optimum = choice.peak
+    optimum = choice.optimum
     theta, converged = optimum.x.copy(), optimum.gain < CONVERGED
     low, high = (np.broadcast_to(ends, theta.shape) for ends in (choice.box.low, choice.box.high))
     free, regular, undetermined, infinite, notes = [], [], [], [], []

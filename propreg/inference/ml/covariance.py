@@ -102,4 +102,4 @@ def dispersion(model: Model, theta: np.ndarray) -> float:
         return 1.0
     scores, information = model.likelihood.each_row(theta, "score")[0], row_information(model, theta)[0, 0]
     squares = np.divide(scores**2, information, out=np.zeros(model.nobs), where=information > 0)
-    return float(model.copies @ squares) / max(model.total_weight - model.layout.n_estimated, 1)
+    return float(model.row_weights @ squares) / max(model.total_weight - model.layout.n_estimated, 1)

@@ -48,7 +48,7 @@ def row_information(model: Model, theta: np.ndarray) -> np.ndarray:
 
 def summed_information(model: Model, by_row: np.ndarray) -> np.ndarray:
     """The information about the fixed coefficients. Its block for the parameters r and s is X_r' diag(w I_rs) X_s."""
-    total, weighted = np.zeros((model.layout.fixed.stop,) * 2), by_row * model.copies
+    total, weighted = np.zeros((model.layout.fixed.stop,) * 2), by_row * model.row_weights
     for rows in model.likelihood.chunks(len(total)):
         designs = [(each.span, each.matrix(rows=rows)) for each in model.predictors]
         for r, (own, left) in enumerate(designs):

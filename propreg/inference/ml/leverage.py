@@ -55,14 +55,14 @@ class Leverage:
     @classmethod
     def of(cls, model: Model, theta: np.ndarray, slot: int = 0, penalty: np.ndarray | None = None) -> "Leverage":
         """For the mean, a row weighs what it tells about the mean. For another parameter, all rows weigh alike."""
-        weights = model.copies * (_mean_information(model, theta) if slot == 0 else 1.0)
+        weights = model.row_weights * (_mean_information(model, theta) if slot == 0 else 1.0)
         predictor, in_levels = model.predictors[slot], None
         matrix = predictor.matrix()
         if (factor := predictor.factor) is not None:
-            design = predictor.design_in(None)
+            design = predictor.design
             levels = factor.levels(design)
             totals = np.maximum(factor.pull_back(design, weights), np.finfo(float).tiny)[levels]
-            scores = model.copies * model.likelihood.each_row(theta, "score")[0]
+            scores = model.row_weights * model.likelihood.each_row(theta, "score")[0]
             in_levels = _InLevels(levels, weights / totals, scores / np.sqrt(totals))
             matrix = matrix - factor.cross(design, in_levels.shares, matrix)[levels]
         weighted = matrix * np.sqrt(weights)[:, None]

@@ -16,7 +16,7 @@ from propreg.inference.ml.covariance import (
     inverse_information,
 )
 from propreg.inference.ml.flatness import involved, refuse_exact_fit
-from propreg.inference.ml.optima import CONVERGED, Choice, best_peak
+from propreg.inference.ml.optima import CONVERGED, Choice, best_optimum
 from propreg.inference.ml.smoothing import SmoothedOptimum
 from propreg.inference.optimise import Box, Optimum
 from propreg.inference.options import Options
@@ -32,11 +32,11 @@ def maximise(model: Model, options: Options, choice: Choice | None = None) -> Ma
     check_size(model)
     cov_type = chosen_cov_type(model, options)
     with ThreadPoolExecutor(options.threads) as pool:
-        choice = choice or best_peak(model, pool)
+        choice = choice or best_optimum(model, pool)
         boundaries = examined(model, choice)
         if options.bias is not None:
             choice = _less_biased(model, boundaries, options.bias, pool)
-            boundaries = Boundaries.none(model, choice.peak.x)
+            boundaries = Boundaries.none(model, choice.optimum.x)
     return finished(model, choice, boundaries, cov_type, options.weight_type == "sampling")
 
 
@@ -51,7 +51,7 @@ def check_size(model: Model) -> None:
 
 def examined(model: Model, choice: Choice) -> Boundaries:
     """The boundaries of an optimum, or an error if it is no estimate at all."""
-    optimum = choice.peak
+    optimum = choice.optimum
     refuse_exact_fit(model, optimum.x, optimum.hessian, optimum.gain < CONVERGED)
     if not np.isfinite(optimum.value):
         raise PropregError("The likelihood is zero or not finite at every starting point. Check for an extreme offset.")
@@ -67,10 +67,10 @@ def finished(
     profiled: Profiled | None = None,
 ) -> Maximum:
     """The record of an optimum: its covariance, and what the summary must say of it."""
-    optimum, theta, regular = choice.peak, boundaries.theta, boundaries.regular
+    optimum, theta, regular = choice.optimum, boundaries.theta, boundaries.regular
     problems, notes = [], [*choice.notes, *boundaries.notes]
     if not optimum.gain < (_NEAR_SUPREMUM if boundaries.infinite.any() else CONVERGED):
-        problems.append(f"the optimiser stopped about {np.sqrt(optimum.gain):.2g} standard errors short of a peak")
+        problems.append(f"the optimiser stopped about {np.sqrt(optimum.gain):.2g} standard errors short of a maximum")
     smoothed = optimum if isinstance(optimum, SmoothedOptimum) else None
     if smoothed and not smoothed.settled:
         problems.append("the smoothness of the smooths did not settle")

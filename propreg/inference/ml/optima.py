@@ -43,7 +43,7 @@ class Choice:
         Whether it is that of the plain family inside the model's.
     """
 
-    peak: Optimum
+    optimum: Optimum
     box: Box
     highest: float
     reduced: bool = False
@@ -53,7 +53,7 @@ class Choice:
 class Surface(Protocol):
     """A log-likelihood to search. Starts and boxes are of the fixed coefficients, which lead an optimum's x."""
 
-    def climb(self, start: np.ndarray, box: Box, tolerance: float) -> Optimum: ...
+    def maximise(self, start: np.ndarray, box: Box, tolerance: float) -> Optimum: ...
 
     def theta(self, optimum: Optimum) -> np.ndarray: ...
 
@@ -64,14 +64,14 @@ class DirectSurface:
     def __init__(self, model: Model, pool: ThreadPoolExecutor) -> None:
         self._model, self._objective = model, _objective(model, pool)
 
-    def climb(self, start: np.ndarray, box: Box, tolerance: float) -> Optimum:
+    def maximise(self, start: np.ndarray, box: Box, tolerance: float) -> Optimum:
         return maximise_smoothly(self._model, self._objective, start, box, tolerance)
 
     def theta(self, optimum: Optimum) -> np.ndarray:
         return optimum.x
 
 
-def best_peak(model: Model, pool: ThreadPoolExecutor) -> Choice:
+def best_optimum(model: Model, pool: ThreadPoolExecutor) -> Choice:
     """`best_on` the likelihood of a model without group effects."""
     return best_on(DirectSurface(model, pool), model)
 
@@ -81,11 +81,11 @@ def best_on(surface: Surface, model: Model) -> Choice:
     box = _guarded_box(model)
     pinned, simplest = _reduced_box(model, box), None
     if pinned is not None:
-        simplest = _highest([surface.climb(start, pinned, _TOLERANCE) for start in _plain_starts(model)])
+        simplest = _highest([surface.maximise(start, pinned, _TOLERANCE) for start in _plain_starts(model)])
         if model.allowance.held:
             return Choice(simplest, pinned, simplest.value, reduced=True)
     starts = [*model.starts, *_nested_optimum(model, surface, box)]
-    optima = [surface.climb(start, box, _TOLERANCE) for start in starts]
+    optima = [surface.maximise(start, box, _TOLERANCE) for start in starts]
     best = highest = _highest(optima)
     notes: tuple[str, ...] = ()
     if pinned is not None and simplest is not None:
@@ -111,7 +111,7 @@ def roughly_best_on(surface: Surface, model: Model, starts: Sequence[np.ndarray]
     box = _guarded_box(model)
     if model.allowance.held:
         box = _reduced_box(model, box) or box
-    best = _highest([surface.climb(start, box, _ROUGH) for start in starts])
+    best = _highest([surface.maximise(start, box, _ROUGH) for start in starts])
     return replace(best, x=surface.theta(best))
 
 
@@ -154,7 +154,7 @@ def _nested_optimum(model: Model, surface: Surface, box: Box) -> list[np.ndarray
     if np.array_equal(low, box.low):
         return []
     flat = replace(box, low=low, high=high)
-    return [_highest([surface.climb(start, flat, _ROUGH) for start in model.starts]).x]
+    return [_highest([surface.maximise(start, flat, _ROUGH) for start in model.starts]).x]
 
 
 def _guarded_box(model: Model) -> Box:
@@ -165,7 +165,7 @@ def _guarded_box(model: Model) -> Box:
         default, first = model.defaults[predictor.name], predictor.span.start
         if predictor.constant:
             low[first], high[first] = predictor.linked(default.span, default.guard)
-        elif predictor.design_in(None).r_names[:1] == ("(Intercept)",):
+        elif predictor.design.r_names[:1] == ("(Intercept)",):
             ends = np.clip(predictor.linked(default.span), -1e6, 1e6)
             low[first], high[first] = (model.levelled(predictor, eta)[0] for eta in ends)
     widths = [predictor.width for predictor in model.predictors]
@@ -194,7 +194,7 @@ def _handicap(model: Model, optimum: Optimum, simplest: Optimum, box: Box) -> fl
     if not model.family.mixture or not optimum.value > simplest.value:
         return 0.0
     mean = model.predictors[0]
-    unpenalised = slice(mean.span.start, mean.span.stop - mean.design_in(None).n_penalised)
+    unpenalised = slice(mean.span.start, mean.span.stop - mean.design.n_penalised)
     claim, plain = (-each.hessian.diagonal()[unpenalised].sum() for each in (optimum, simplest))
     width = optimum.edf[mean.span].sum() if isinstance(optimum, SmoothedOptimum) else mean.width
     width += model.layout.n_absorbed

@@ -186,7 +186,7 @@ def _marginal(model: Model) -> tuple[Objective, Box, np.ndarray, Effects]:
     """The marginal likelihood, its box and its maximum. A fit does not keep the integral, so it is found again."""
     surface = MarginalSurface(model)
     choice = best_on(surface, model)
-    optimum = surface.polished(choice.peak, choice.box)[0]
+    optimum = surface.polished(choice.optimum, choice.box)[0]
     marginal, box, x = surface.marginal(optimum), surface.widened(choice.box), optimum.x.copy()
     marginal.curvature, diagonal = Curvature.SECANT, surface.effects.diagonal
     x[diagonal] = np.where(x[diagonal] == 0, _BESIDE_ZERO * box.units[diagonal], x[diagonal])

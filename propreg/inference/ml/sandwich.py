@@ -59,7 +59,7 @@ def row_factors(
 
     A row of frequency weight w is w units with the score s. A row of sampling weight w is one unit with the score w s.
     """
-    weights, total, slots = model.copies, model.total_weight, range(len(model.predictors))
+    weights, total, slots = model.row_weights, model.total_weight, range(len(model.predictors))
     units, factor = (1.0, weights) if sampling else (weights, np.sqrt(weights))
     if cov_type == "HC3":
         return [factor * enlargement(Leverage.of(model, theta, slot, penalty).hat_values / units) for slot in slots]
@@ -77,7 +77,7 @@ def between_rows(
     slopes: np.ndarray | None = None,
 ) -> Covariance:
     """The sum of s s' over independent units."""
-    weights, factors = model.copies, row_factors(model, theta, cov_type, sampling, penalty)
+    weights, factors = model.row_weights, row_factors(model, theta, cov_type, sampling, penalty)
     total = np.asarray(sum(scores.T @ scores for _, scores in row_scores(model, theta, slopes, factors)))
     if cov_type == "HC3" and sampling:
         # Kish's effective number of rows: a few heavy rows make the variance as uncertain as a small sample does.
@@ -141,7 +141,7 @@ def _one_way(
     """The jackknife, given each formula's leverage; or else the plain sum."""
     count = int(clusters.max()) + 1
     correction = cluster_correction(model, count, jackknife=leverages is not None)
-    members = sparse.csc_array((model.copies, clusters, np.arange(model.nobs + 1)))
+    members = sparse.csc_array((model.row_weights, clusters, np.arange(model.nobs + 1)))
     sums = np.asarray(sum(members[:, rows] @ scores for rows, scores in row_scores(model, theta, slopes)))
     if leverages is None:
         return Covariance(sums.T @ sums * correction)

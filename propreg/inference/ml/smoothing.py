@@ -212,8 +212,8 @@ class _Smoothing:
             return 1.0
         score, curvature = (model.likelihood.each_row(x, what)[0] for what in ("score", "curvature"))
         residual_share = max(1 - edf.sum() / model.total_weight, 0.1)
-        variance = (model.copies**2 if model.frame.sampling else model.copies) @ score**2
-        return max(float(variance / abs(model.copies @ curvature) / residual_share), 1e-12)
+        variance = (model.row_weights**2 if model.frame.sampling else model.row_weights) @ score**2
+        return max(float(variance / abs(model.row_weights @ curvature) / residual_share), 1e-12)
 
     def _quadratic(self, x: np.ndarray, precision: np.ndarray, dispersion: float) -> Quadratic:
         """The approximation at x, which maximises the objective under these precisions."""

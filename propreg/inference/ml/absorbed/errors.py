@@ -45,11 +45,13 @@ def level_errors(model: Model, maximum: Maximum, levels: Levels, sampling: bool)
     ways, jackknife, roots = cluster_codes(model), maximum.cov_type == "cluster", []
     for clusters in ways:
         correction = cluster_correction(model, int(clusters.max()) + 1, jackknife)
-        members = sparse.csc_array((model.copies, clusters, np.arange(model.nobs + 1)))
-        root = sparse.csr_array((shares * model.copies * np.sqrt(correction), (index, clusters)))
+        members = sparse.csc_array((model.row_weights, clusters, np.arange(model.nobs + 1)))
+        root = sparse.csr_array((shares * model.row_weights * np.sqrt(correction), (index, clusters)))
         if jackknife:
             # Without a cluster, a level is left with the rest of its weight.
-            cells = sparse.csr_array((model.copies / np.bincount(index, model.copies)[index], (index, clusters)))
+            cells = sparse.csr_array(
+                (model.row_weights / np.bincount(index, model.row_weights)[index], (index, clusters))
+            )
             root.data *= enlargement(cells.data)
             lone |= np.diff(cells.indptr) == 1
         roots.append(root)

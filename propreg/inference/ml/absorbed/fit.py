@@ -28,9 +28,9 @@ def maximise(model: Model, options: Options) -> Maximum:
     with ThreadPoolExecutor(options.threads) as pool:
         surface = ProfileSurface(model, pool)
         choice = best_on(surface, model)
-    theta, levels, hessian = surface.theta(choice.peak), surface.levels(choice.peak), choice.peak.hessian
+    theta, levels, hessian = surface.theta(choice.optimum), surface.levels(choice.optimum), choice.optimum.hessian
     low, high = (np.pad(np.asarray(ends), (0, factor.width)) for ends in (choice.box.low, choice.box.high))
-    choice = replace(choice, peak=replace(choice.peak, x=theta), box=replace(choice.box, low=low, high=high))
+    choice = replace(choice, optimum=replace(choice.optimum, x=theta), box=replace(choice.box, low=low, high=high))
     boundaries = examined(model, choice)
     if takes_expected(model, cov_type, sampling):
         levels, hessian = _expected(model, factor, boundaries.theta)
@@ -55,7 +55,7 @@ def _expected(model: Model, factor: FactorTerm, theta: np.ndarray) -> tuple[Leve
     """The levels and the profile's Hessian by the expected information."""
     by_row, design = row_information(model, theta), model.frame.designs["mu"]
     blocks = [
-        factor.cross(design, model.copies * with_mean, predictor.matrix())
+        factor.cross(design, model.row_weights * with_mean, predictor.matrix())
         for predictor, with_mean in zip(model.predictors, by_row[0], strict=True)
     ]
     levels = Levels.of(model, -np.hstack(blocks))

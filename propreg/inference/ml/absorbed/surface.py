@@ -90,7 +90,7 @@ class ProfileSurface:
         self._best: _Solution | None = None
         self._found: dict[bytes, _Solution] = {}
 
-    def climb(self, start: np.ndarray, box: Box, tolerance: float) -> Optimum:
+    def maximise(self, start: np.ndarray, box: Box, tolerance: float) -> Optimum:
         self._best = None
         optimum = maximise(self.objective, start[self._fixed], box, tolerance)
         self._found[optimum.x.tobytes()] = self._solve(optimum.x)

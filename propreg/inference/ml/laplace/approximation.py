@@ -51,8 +51,8 @@ class Expansion:
         priors = [np.maximum(each, _LEAST_PRIOR) * stacks.identity(len(each)) for each in self.priors]
         return replace(self, weights=weights, priors=priors)
 
-    def peak_at(self, loadings: Loadings) -> tuple[np.ndarray, Cholesky] | None:
-        """The u at which the quadratic is highest at another x, and its precision there, if it has a peak."""
+    def mode_at(self, loadings: Loadings) -> tuple[np.ndarray, Cholesky] | None:
+        """The u at which the quadratic is highest at another x, and its precision there, if it has a mode."""
         precision = loadings.effects.precision(loadings.values, self.weights, self.priors)
         if precision is None:
             return None

@@ -26,10 +26,10 @@ def maximise(model: Model, options: Options) -> Maximum:
     _check_options(model, options)
     surface = MarginalSurface(model)
     choice = best_on(surface, model)
-    optimum, box = surface.polished(choice.peak, choice.box)
+    optimum, box = surface.polished(choice.optimum, choice.box)
     # The coefficients' boundaries are judged row by row, with the effects at their estimates.
     low, high = (np.pad(np.asarray(ends), (0, surface.effects.size)) for ends in (box.low, box.high))
-    choice = replace(choice, peak=replace(optimum, x=surface.theta(optimum)), box=replace(box, low=low, high=high))
+    choice = replace(choice, optimum=replace(optimum, x=surface.theta(optimum)), box=replace(box, low=low, high=high))
     boundaries = examined(model, choice)
 
     marginal, integral, variance = surface.marginal(optimum), surface.integral(optimum), model.layout.variance
@@ -51,7 +51,7 @@ def maximise(model: Model, options: Options) -> Maximum:
     return replace(
         maximum,
         covariance=rates @ maximum.covariance @ rates.T,
-        llf=float(integral.value + np.sum(model.copies * model.log_jacobian)),
+        llf=float(integral.value + np.sum(model.row_weights * model.log_jacobian)),
         limits=np.array([low, high])[:, : variance.stop],
         conditional=_conditional(marginal, integral, slopes),
     )

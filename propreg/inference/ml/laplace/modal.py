@@ -55,7 +55,7 @@ class Laplace(Approximation):
 
     def integrate(self, x: np.ndarray, near: Expansion, tolerance: float) -> NormalIntegral | None:
         effects, loadings = self.effects, Loadings(self.effects, x)
-        start = near.peak_at(loadings) or near.concave().peak_at(loadings)
+        start = near.mode_at(loadings) or near.concave().mode_at(loadings)
         if start is None:
             return None
         point = self._at(loadings, start[0])

@@ -81,7 +81,7 @@ class Quadrature:
         (self._factor,) = self.effects.factors
         self.rule = rule
         concave, unit = around.expansion.concave(), [stacks.identity(self._factor.rank)]
-        #: The reference law's log-density. Its peak is at the given effects for as long as x is the given one.
+        #: The reference law's log-density. Its mode is at the given effects for as long as x is the given one.
         self._expansion = replace(concave, pull=-loadings.pull_back(concave.scores), priors=unit)
         reference = self._reference(loadings.x)
         assert reference is not None
@@ -93,10 +93,10 @@ class Quadrature:
 
     def _reference(self, x: np.ndarray) -> _Reference | None:
         loadings = Loadings(self.effects, x)
-        if (peak := self._expansion.peak_at(loadings)) is None:
+        if (mode := self._expansion.mode_at(loadings)) is None:
             return None
-        (covariances,) = self.effects.level_covariances(peak[1].inverse())
-        return _Reference(loadings, peak[0], covariances, stacks.cholesky(covariances), peak[1])
+        (covariances,) = self.effects.level_covariances(mode[1].inverse())
+        return _Reference(loadings, mode[0], covariances, stacks.cholesky(covariances), mode[1])
 
     def _scales(self, loadings: Loadings) -> np.ndarray:
         """The rows of A, shaped (predictor, rank, row)."""

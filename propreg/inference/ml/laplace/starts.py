@@ -47,7 +47,7 @@ def start_from(effects: Effects, coefficients: np.ndarray) -> Start:
     weights = np.zeros((len(effects.slots), len(effects.slots), model.nobs))
     scores = np.zeros((len(effects.slots), model.nobs))
     for place, slot in enumerate(effects.slots):
-        weights[place, place] = model.copies / (1.0 if slot else within**2)
+        weights[place, place] = model.row_weights / (1.0 if slot else within**2)
         if slot == 0:
             scores[place, interior] = weights[place, place, interior] * (residuals - left)
     priors = [stacks.identity(factor.rank).repeat(factor.n_levels, axis=2) for factor in effects.factors]

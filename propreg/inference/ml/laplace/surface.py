@@ -1,4 +1,4 @@
-"""The search of the marginal likelihood: which integral is used, and the climb from a start to an optimum."""
+"""The search of the marginal likelihood: which integral is used, and the way from a start to an optimum."""
 
 from dataclasses import replace
 
@@ -46,7 +46,7 @@ class MarginalSurface:
         poor = not log_concave or self.has_few_trials
         #: The quadrature's ever finer rules, or none if `method` has the last word.
         self._rules = rules(first.rank) if poor and not others else ()
-        #: The objective by the x at which a search on it ended; each climb by its arguments; and rough optima with
+        #: The objective by the x at which a search on it ended; each search by its arguments; and rough optima with
         #: the fine ones that they led to.
         self._searches: dict[bytes, Marginal] = {}
         self._climbs: dict[tuple[bytes, float], Optimum] = {}
@@ -57,7 +57,7 @@ class MarginalSurface:
     @property
     def has_few_trials(self) -> bool:
         trials = self.model.response.trials
-        return trials is not None and self.model.copies @ trials < FEW_TRIALS * self.effects.factors[0].n_levels
+        return trials is not None and self.model.row_weights @ trials < FEW_TRIALS * self.effects.factors[0].n_levels
 
     def widened(self, box: Box) -> Box:
         """A box of the fixed coefficients, for all of x. A predictor that is pinned whole has no group effects."""
@@ -70,8 +70,8 @@ class MarginalSurface:
                 low[place] = high[place] = 0.0
         return Box(effects.units, low, high, np.r_[np.broadcast_to(box.steep, fixed), np.ones(len(low) - fixed, bool)])
 
-    def climb(self, start: np.ndarray, box: Box, tolerance: float) -> Optimum:
-        """A rough search under `method`, and then a fine one, unless an earlier climb has been to the same place."""
+    def maximise(self, start: np.ndarray, box: Box, tolerance: float) -> Optimum:
+        """A rough search under `method`, and then a fine one, unless an earlier one has been to the same place."""
         start = np.clip(start[: self.effects.n_fixed], box.low, box.high)
         key = np.array([start, *np.broadcast_arrays(box.low, box.high, start)]).tobytes(), tolerance
         if key not in self._climbs:

@@ -146,7 +146,7 @@ class Variational(Approximation):
 
     def integrate(self, x: np.ndarray, near: Expansion, tolerance: float) -> NormalIntegral | None:
         loadings = Loadings(self.effects, x)
-        start = near.peak_at(loadings) or (near := near.concave()).peak_at(loadings)
+        start = near.mode_at(loadings) or (near := near.concave()).mode_at(loadings)
         point = start and self._at(loadings, _Normal(start[0], near.weights, near.priors), near.narrowing, start[1])
         if not point:
             return None
