@@ -5,7 +5,6 @@ Its variance is the binomial's times (phi + trials) / (phi + 1).
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numba import types
@@ -18,6 +17,7 @@ from propreg.families.binomial import Binomial
 from propreg.families.kernel_tools import Routine, data, log_density, no_context, put, share, value
 from propreg.families.laws import Beta
 from propreg.families.supports import Counts, Response
+from propreg.numerics.arrays import Numbers
 from propreg.numerics.beta_density import Terms
 from propreg.numerics.block import KERNEL
 from propreg.numerics.compiled import compiled, inlined
@@ -125,24 +125,24 @@ def _lower_tail(y: np.ndarray, trials: np.ndarray, a: np.ndarray, b: np.ndarray)
 
 @dataclass(frozen=True)
 class BetaBinomial(Binomial):
-    phi: Any
+    phi: Numbers
 
     def __post_init__(self) -> None:
         # A regressed phi can overflow where the counts are binomial, as they are to every digit long before this.
         object.__setattr__(self, "phi", np.minimum(self.phi, 1e60))
 
-    def _tail(self, y: np.ndarray, upper: bool) -> Any:
+    def _tail(self, y: np.ndarray, upper: bool) -> np.ndarray:
         a, b = Beta(self.mu, self.phi).shapes
         parts = np.broadcast_arrays(*((self.trials - y - 1, self.trials, b, a) if upper else (y, self.trials, a, b)))
         return _lower_tail(*(part.astype(float).ravel() for part in parts)).reshape(parts[0].shape)
 
-    def _chance(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def _chance(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Numbers:
         return Beta(self.mu, self.phi).rvs(rng, shape)
 
-    def _chance_moment(self, order: int) -> Any:
+    def _chance_moment(self, order: int) -> Numbers:
         return Beta(self.mu, self.phi).moment(order)
 
-    def central(self, order: int) -> Any:
+    def central(self, order: int) -> Numbers:
         n, phi, both = self.trials, self.phi, self.mu * (1 - self.mu)
         variance = n * both * (phi + n) / (phi + 1)
         if order == 2:
@@ -152,7 +152,7 @@ class BetaBinomial(Binomial):
         inner = phi * (phi - 1 + 6 * n) + 6 * n**2 + 3 * both * (phi**2 * (n - 2) - phi * n * (6 - n) - 6 * n**2)
         return variance * inner / ((phi + 2) * (phi + 3))
 
-    def mgf(self, t: Any) -> Any:
+    def mgf(self, t: Numbers) -> Numbers:
         # scipy's hypergeometric function gives NaN from a few hundred trials on.
         if (most := int(np.max(self.trials))) > _LONGEST_SUM:
             raise PropregError(

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -13,6 +12,7 @@ from propreg.families.information import Information
 from propreg.families.kernel_tools import data, put, share
 from propreg.families.laws import Law, search_quantile, upper_beta_tail
 from propreg.families.supports import Counts, Response
+from propreg.numerics.arrays import Numbers
 from propreg.numerics.block import KERNEL
 from propreg.numerics.compiled import compiled
 from propreg.numerics.lanes import WIDTH, spread
@@ -31,60 +31,60 @@ def kernel(block: Pointer, count: int, context: int) -> float:
 
 @dataclass(frozen=True)
 class Binomial(Law):
-    trials: Any
-    mu: Any
+    trials: Numbers
+    mu: Numbers
     discrete = True
 
-    def _tail(self, y: np.ndarray, upper: bool) -> Any:
+    def _tail(self, y: np.ndarray, upper: bool) -> np.ndarray:
         """P(Y > y) or P(Y <= y), for whole y from 0 to one less than the trials."""
         if upper:
             return special.betainc(y + 1, self.trials - y, self.mu)
         return upper_beta_tail(y + 1, self.trials - y, self.mu)
 
-    def _anywhere(self, y: Any, upper: bool) -> Any:
+    def _anywhere(self, y: Numbers, upper: bool) -> np.ndarray:
         tail = self._tail(np.clip(np.floor(y), 0, self.trials - 1), upper)
         return np.where(y < 0, 1.0 * upper, np.where(y >= self.trials, 1.0 - upper, tail))
 
-    def cdf(self, y: Any) -> Any:
+    def cdf(self, y: Numbers) -> np.ndarray:
         return self._anywhere(y, upper=False)
 
-    def sf(self, y: Any) -> Any:
+    def sf(self, y: Numbers) -> np.ndarray:
         return self._anywhere(y, upper=True)
 
-    def mass(self, y: Any) -> Any:
+    def mass(self, y: Numbers) -> Numbers:
         below = np.ceil(y) - 1
         return np.where(y < self.mean(), self.cdf(y) - self.cdf(below), self.sf(below) - self.sf(y))
 
-    def rules_out(self, y: Any) -> Any:
+    def rules_out(self, y: Numbers) -> np.ndarray | bool:
         return ((self.mu == 0) | (self.mu == 1)) & (y != self.mean())
 
-    def ppf(self, q: Any) -> Any:
+    def ppf(self, q: Numbers) -> np.ndarray:
         return search_quantile(self.cdf, q, 0 * self.var(), self.trials, discrete=True)
 
-    def _chance(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def _chance(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Numbers:
         return self.mu
 
-    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return rng.binomial(np.asarray(self.trials, dtype=np.int64), self._chance(rng, shape), shape).astype(float)
 
-    def mean(self) -> Any:
+    def mean(self) -> Numbers:
         return self.trials * self.mu
 
-    def central(self, order: int) -> Any:
+    def central(self, order: int) -> Numbers:
         both = self.mu * (1 - self.mu)
         factor = {2: 1, 3: 1 - 2 * self.mu, 4: 1 + 3 * (self.trials - 2) * both}[order]
         return self.trials * both * factor
 
-    def _chance_moment(self, order: int) -> Any:
+    def _chance_moment(self, order: int) -> Numbers:
         return self.mu**order
 
-    def moment(self, order: int) -> Any:
+    def moment(self, order: int) -> Numbers:
         return sum(
             special.stirling2(order, j) * math.prod(self.trials - m for m in range(j)) * self._chance_moment(j)
             for j in range(order + 1)
         )
 
-    def mgf(self, t: Any) -> Any:
+    def mgf(self, t: Numbers) -> Numbers:
         return np.exp(special.xlog1py(self.trials, self.mu * np.expm1(t)))
 
 

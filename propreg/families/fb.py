@@ -4,8 +4,6 @@ The components share a precision and lie either side of the mean mu; w in (0, 1)
 the greatest possible. Migliorati, Di Brisco and Ongaro (2018).
 """
 
-from typing import Any
-
 import numpy as np
 
 from propreg.families.base import Default, Family, Parameter, Pilot, Values
@@ -13,6 +11,7 @@ from propreg.families.beta import MU, PHI, component, defaults, mean_terms, on_i
 from propreg.families.kernel_tools import below_kink, logs, put, share, value
 from propreg.families.laws import Beta, Mixture
 from propreg.families.supports import Proportion
+from propreg.numerics.arrays import Numbers
 from propreg.numerics.beta_density import Terms, precision_terms, refreshed
 from propreg.numerics.block import KERNEL, OUTLIER
 from propreg.numerics.compiled import compiled, inlined
@@ -66,7 +65,7 @@ def kernel(block: Pointer, count: int, context: int) -> float:
     return 0.0
 
 
-def component_means(values: Values) -> tuple[Any, Any]:
+def component_means(values: Values) -> tuple[Numbers, Numbers]:
     mu, p = values["mu"], np.clip(values["p"], TINY, np.nextafter(1.0, 0.0))
     d = values["w"] * np.minimum(mu / p, (1 - mu) / (1 - p))
     return np.minimum(mu + (1 - p) * d, 1.0), np.maximum(mu - p * d, 0.0)

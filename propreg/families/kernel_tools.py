@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numba import types
 
+from propreg.numerics.arrays import Numbers
 from propreg.numerics.block import DATA, DIRECT, ETA, LOGP, NUDGED, REST, ROWS, SCRATCH, SIDE, SIZE, SLOPE, STRIP, VALUE
 from propreg.numerics.compiled import compiled, inlined
 from propreg.numerics.lanes import WIDTH, Lanes, Mask, load, maximum, store, where
@@ -108,7 +109,7 @@ def strip_places(strips: int, parameters: int) -> np.ndarray:
     return np.array([first + j * STRIP for first, count in runs for j in range(count)], dtype=float)
 
 
-def kernel_lines(routine: Routine, places: np.ndarray, inputs: Sequence[Any], lines: int) -> np.ndarray:
+def kernel_lines(routine: Routine, places: np.ndarray, inputs: Sequence[Numbers], lines: int) -> np.ndarray:
     """The first `lines` outputs along a new first axis, at inputs that broadcast: see `strip_places`."""
     columns = np.empty((len(inputs), *np.broadcast(*inputs).shape))
     for j, each in enumerate(inputs):
@@ -118,7 +119,9 @@ def kernel_lines(routine: Routine, places: np.ndarray, inputs: Sequence[Any], li
     return out
 
 
-def log_density(routine: Routine, strips: Sequence[Any], values: Sequence[Any], eta: Any = 0.0) -> np.ndarray:
+def log_density(
+    routine: Routine, strips: Sequence[Numbers], values: Sequence[Numbers], eta: Numbers = 0.0
+) -> np.ndarray:
     """A kernel's log-density at the response's strips and the parameters' natural values, which all broadcast."""
     inputs = [*strips, eta, *values, *(1 - np.asarray(each) for each in values)]
     return kernel_lines(routine, strip_places(len(strips), len(values)), inputs, 1)[0, ...]

@@ -5,13 +5,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import special
 
 from propreg.errors import PropregError
 from propreg.families.supports import INTERIOR
+from propreg.numerics.arrays import Numbers
 
 _LARGEST_T = 1e8
 # The tanh-sinh rule on the unit interval, whose nodes crowd to within 1e-14 of the ends, where quantiles are steep.
@@ -30,38 +30,38 @@ class Law(ABC):
     discrete = False
 
     @abstractmethod
-    def cdf(self, y: Any) -> Any:
+    def cdf(self, y: Numbers) -> np.ndarray:
         """P(Y <= y)."""
 
     @abstractmethod
-    def ppf(self, q: Any) -> Any:
+    def ppf(self, q: Numbers) -> np.ndarray:
         """The least y with cdf(y) >= q."""
 
-    def sf(self, y: Any) -> Any:
+    def sf(self, y: Numbers) -> np.ndarray:
         """P(Y > y). A law's own should keep the digits in the upper tail."""
         return 1 - self.cdf(y)
 
-    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         """Draws, in a shape to which the parameters broadcast."""
         return self.ppf(rng.random(shape))
 
-    def expect(self, function: Callable[[Any], Any]) -> Any:
+    def expect(self, function: Callable[[Numbers], Numbers]) -> Numbers:
         """E(function(Y)), as an integral over the quantiles."""
         return sum(weight * function(self.ppf(q)) for q, weight in zip(_LEVELS, _LEVEL_WEIGHTS, strict=True))
 
-    def mean(self) -> Any:
+    def mean(self) -> Numbers:
         return self.expect(lambda y: y)
 
-    def central(self, order: int) -> Any:
+    def central(self, order: int) -> Numbers:
         """The central moment of order 2, 3 or 4."""
         mean = self.mean()
         return self.expect(lambda y: (y - mean) ** order)
 
-    def moment(self, order: int) -> Any:
+    def moment(self, order: int) -> Numbers:
         """E(Y ** order)."""
         return self.expect(lambda y: y**order)
 
-    def mgf(self, t: Any) -> Any:
+    def mgf(self, t: Numbers) -> Numbers:
         """E(exp(t Y))."""
         return self.expect(lambda y: np.exp(t * y))
 
@@ -70,7 +70,7 @@ class Law(ABC):
         """The law of a response that does not come from a mass."""
         return self
 
-    def split(self, low: Any, high: Any) -> tuple[Any, Any, Any]:
+    def split(self, low: Numbers, high: Numbers) -> tuple[Numbers, Numbers, Numbers]:
         """P(Y <= low), P(low < Y < high) and P(Y >= high) of a continuous law; or the like about low = high."""
         exact = low == high
         at_low, at_high = self.mass(low), self.mass(high)
@@ -79,54 +79,54 @@ class Law(ABC):
         within = np.where(below < above, self.cdf(high) - at_high - below, self.sf(low) - above)
         return below, np.where(exact, at_low, within), above
 
-    def mass(self, y: Any) -> Any:
+    def mass(self, y: Numbers) -> Numbers:
         """P(Y = y)."""
         return 0.0
 
-    def rules_out(self, y: Any) -> Any:
+    def rules_out(self, y: Numbers) -> np.ndarray | bool:
         """Where y is in the family's support, and yet impossible at these values of the parameters."""
         return False
 
-    def density_at_bound(self, y: Any) -> Any:
+    def density_at_bound(self, y: Numbers) -> Numbers:
         """The density's limit where y is an end of an open support, and 0 at any other y."""
         return 0.0
 
-    def var(self) -> Any:
+    def var(self) -> Numbers:
         return self.central(2)
 
 
 @dataclass(frozen=True)
 class Point(Law):
-    at: Any
+    at: Numbers
 
-    def cdf(self, y: Any) -> Any:
+    def cdf(self, y: Numbers) -> np.ndarray:
         return np.heaviside(y - self.at, 1.0)
 
-    def sf(self, y: Any) -> Any:
+    def sf(self, y: Numbers) -> np.ndarray:
         return np.heaviside(self.at - y, 0.0)
 
-    def mass(self, y: Any) -> Any:
+    def mass(self, y: Numbers) -> Numbers:
         return 1.0 * (y == self.at)
 
-    def rules_out(self, y: Any) -> Any:
+    def rules_out(self, y: Numbers) -> np.ndarray | bool:
         return y != self.at
 
-    def ppf(self, q: Any) -> Any:
-        return self.at
+    def ppf(self, q: Numbers) -> np.ndarray:
+        return np.asarray(self.at)
 
-    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return np.broadcast_to(self.at, shape)
 
-    def mean(self) -> Any:
+    def mean(self) -> Numbers:
         return self.at
 
-    def central(self, order: int) -> Any:
+    def central(self, order: int) -> Numbers:
         return 0.0
 
-    def moment(self, order: int) -> Any:
+    def moment(self, order: int) -> Numbers:
         return self.at**order
 
-    def mgf(self, t: Any) -> Any:
+    def mgf(self, t: Numbers) -> Numbers:
         return np.exp(np.where(self.at == 0, 0.0, t) * self.at)
 
 
@@ -134,35 +134,35 @@ class Point(Law):
 class Beta(Law):
     """The beta distribution by its mean and precision."""
 
-    mu: Any
-    phi: Any
+    mu: Numbers
+    phi: Numbers
 
     @property
-    def shapes(self) -> tuple[Any, Any]:
+    def shapes(self) -> tuple[Numbers, Numbers]:
         return np.maximum(self.mu * self.phi, 1e-300), np.maximum((1 - self.mu) * self.phi, 1e-300)
 
-    def cdf(self, y: Any) -> Any:
+    def cdf(self, y: Numbers) -> np.ndarray:
         return special.betainc(*self.shapes, np.clip(y, 0, 1))
 
-    def sf(self, y: Any) -> Any:
+    def sf(self, y: Numbers) -> np.ndarray:
         return upper_beta_tail(*self.shapes, np.clip(y, 0.0, 1.0))
 
-    def density_at_bound(self, y: Any) -> Any:
+    def density_at_bound(self, y: Numbers) -> Numbers:
         a, b = self.shapes
         near, far = np.where(y == 0, a, b), np.where(y == 0, b, a)
         return np.where(((y == 0) | (y == 1)) & (near <= 1), np.where(near < 1, np.inf, far), 0.0)
 
-    def ppf(self, q: Any) -> Any:
+    def ppf(self, q: Numbers) -> np.ndarray:
         return special.betaincinv(*self.shapes, q)
 
-    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         # A draw nearer to a bound than a double can tell is still an interior one.
         return np.clip(rng.beta(*self.shapes, shape), *INTERIOR)
 
-    def mean(self) -> Any:
+    def mean(self) -> Numbers:
         return self.mu
 
-    def central(self, order: int) -> Any:
+    def central(self, order: int) -> Numbers:
         both, phi = self.mu * (1 - self.mu), self.phi
         variance = both / (1 + phi)
         if order == 2:
@@ -171,10 +171,10 @@ class Beta(Law):
             return 2 * variance * (1 - 2 * self.mu) / (2 + phi)
         return 3 * variance * (2 + both * (phi - 6)) / (2 + phi) / (3 + phi)
 
-    def moment(self, order: int) -> Any:
+    def moment(self, order: int) -> Numbers:
         return math.prod((self.mu * self.phi + j) / (self.phi + j) for j in range(order))
 
-    def mgf(self, t: Any) -> Any:
+    def mgf(self, t: Numbers) -> Numbers:
         # scipy takes a time in proportion to t, and never returns from an infinite one.
         limit = np.isinf(t) | (t * self.mu > 710)
         if np.any(~limit & (np.abs(t) > _LARGEST_T)):
@@ -191,65 +191,65 @@ class Uniform(Beta):
     def __init__(self) -> None:
         super().__init__(0.5, 2.0)
 
-    def cdf(self, y: Any) -> Any:
+    def cdf(self, y: Numbers) -> np.ndarray:
         return np.clip(y, 0, 1)
 
-    def sf(self, y: Any) -> Any:
+    def sf(self, y: Numbers) -> np.ndarray:
         return 1 - self.cdf(y)
 
 
 @dataclass(frozen=True)
 class Mixture(Law):
-    weights: Sequence[Any]
+    weights: Sequence[Numbers]
     parts: Sequence[Law]
 
     @property
     def discrete(self) -> bool:  # type: ignore[override]
         return self.parts[-1].discrete
 
-    def _average(self, method: str, *arguments: Any) -> Any:
+    def _average(self, method: str, *arguments: Numbers) -> Numbers:
         pairs = zip(self.weights, self.parts, strict=True)
         # A part of weight 0 has no say, even where its own answer is infinite.
         return sum(weight * np.where(weight == 0, 0.0, getattr(part, method)(*arguments)) for weight, part in pairs)
 
-    def _probability(self, method: str, y: Any) -> Any:
+    def _probability(self, method: str, y: Numbers) -> np.ndarray:
         # Rounding can leave the weights' sum just off 1.
         average = self._average(method, y)
         return np.where(average >= np.minimum(sum(self.weights), 1.0), 1.0, average)
 
-    def cdf(self, y: Any) -> Any:
+    def cdf(self, y: Numbers) -> np.ndarray:
         return self._probability("cdf", y)
 
-    def sf(self, y: Any) -> Any:
+    def sf(self, y: Numbers) -> np.ndarray:
         return self._probability("sf", y)
 
-    def mass(self, y: Any) -> Any:
+    def mass(self, y: Numbers) -> Numbers:
         return self._average("mass", y)
 
-    def rules_out(self, y: Any) -> Any:
+    def rules_out(self, y: Numbers) -> np.ndarray | bool:
         pairs = zip(self.weights, self.parts, strict=True)
         return functools.reduce(np.logical_and, ((weight == 0) | part.rules_out(y) for weight, part in pairs))
 
-    def density_at_bound(self, y: Any) -> Any:
+    def density_at_bound(self, y: Numbers) -> Numbers:
         return self._average("density_at_bound", y)
 
-    def ppf(self, q: Any) -> Any:
+    def ppf(self, q: Numbers) -> np.ndarray:
         quantiles = np.stack(np.broadcast_arrays(*(part.ppf(q) for part in self.parts), *self.weights))
         among_parts = quantiles[: len(self.parts)]
         return search_quantile(self.cdf, q, among_parts.min(axis=0), among_parts.max(axis=0), self.discrete)
 
-    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         chance, draws = rng.random(shape), self.parts[-1].rvs(rng, shape)
         for weight, part in zip(self.weights[:-1], self.parts[:-1], strict=True):
             draws = np.where((chance >= 0) & (chance < weight), part.rvs(rng, shape), draws)
             chance = chance - weight
         return draws
 
-    def mean(self) -> Any:
+    def mean(self) -> Numbers:
         return self._average("mean")
 
-    def central(self, order: int) -> Any:
-        result = 0.0
+    def central(self, order: int) -> Numbers:
+        result: Numbers = 0.0
         for weight, part in zip(self.weights, self.parts, strict=True):
             # Exactly 0 where the parts share a mean, which a rounded overall mean would not give.
             gap = sum(w * (part.mean() - other.mean()) for w, other in zip(self.weights, self.parts, strict=True))
@@ -257,14 +257,14 @@ class Mixture(Law):
             result = result + weight * (gap**order + sum(terms))
         return result
 
-    def moment(self, order: int) -> Any:
+    def moment(self, order: int) -> Numbers:
         return self._average("moment", order)
 
-    def mgf(self, t: Any) -> Any:
+    def mgf(self, t: Numbers) -> Numbers:
         return self._average("mgf", t)
 
 
-def upper_beta_tail(a: Any, b: Any, y: Any) -> np.ndarray:
+def upper_beta_tail(a: Numbers, b: Numbers, y: Numbers) -> np.ndarray:
     """P(Beta(a, b) > y)."""
     # betaincc is many times slower, and needed only where 1 - y has lost the digits of y.
     a, b, y = np.broadcast_arrays(a, b, y)
@@ -273,7 +273,9 @@ def upper_beta_tail(a: Any, b: Any, y: Any) -> np.ndarray:
     return result
 
 
-def search_quantile(cdf: Callable[[Any], Any], q: Any, low: Any, high: Any, discrete: bool) -> Any:
+def search_quantile(
+    cdf: Callable[[Numbers], Numbers], q: Numbers, low: Numbers, high: Numbers, discrete: bool
+) -> np.ndarray:
     """Bisect between non-negative bounds: over the whole numbers, or over the doubles in the order of their bits."""
     unknown = np.isnan(low + high + q)
     below, above = (np.where(unknown, 0.0, each) for each in (low, high))

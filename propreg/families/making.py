@@ -133,7 +133,7 @@ class _Guesses:
             etas = _POSITIVE_GRID if each.link.name == "log" else _GRID
             values = each.link.inverse(etas)
             with np.errstate(all="ignore"):
-                logp = self.formulas.log_density(y[:, None], **known, **start | {each.name: values}).sum(axis=0)
+                logp = np.sum(self.formulas.log_density(y[:, None], **known, **start | {each.name: values}), axis=0)
             score = np.where(np.isfinite(logp) & (values > each.low), np.minimum(logp, most), -np.inf)
             score -= (etas / _START_SD) ** 2 / 2
             start[each.name] = float(values[score.argmax()])
@@ -145,7 +145,7 @@ class _Guesses:
         if not support.bounded:
             return pilot.scale * scores, {"mu": 0.0}
         # The pilot's scale is in units of sqrt(mu (1 - mu)), and the logit's derivative is 1 / (mu (1 - mu)).
-        y = special.expit(special.logit(pilot.mean) + scores * min(pilot.rms / support.unit_sd(pilot.mean), 2.0))
+        y = special.expit(special.logit(pilot.mean) + scores * min(pilot.rms / float(support.unit_sd(pilot.mean)), 2.0))
         if support.counts:
             return np.round(y * _TRIALS), {"mu": pilot.mean, "trials": _TRIALS}
         return y, {"mu": pilot.mean}

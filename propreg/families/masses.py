@@ -14,6 +14,7 @@ import numpy as np
 from propreg.families.base import Default, Family, Parameter, Pilot, Values
 from propreg.families.kernel_tools import Kernel, Routine, value
 from propreg.families.laws import Law, Mixture, Point, search_quantile
+from propreg.numerics.arrays import Numbers
 from propreg.numerics.block import END, KERNEL, LOGP, OUTLIER, SLOPE, STRIP
 from propreg.numerics.compiled import compiled, inlined
 from propreg.numerics.lanes import WIDTH, Lanes, any_lane, load, maximum, spread, store, where
@@ -108,22 +109,22 @@ def kernel(block: Pointer, count: int, context: int) -> float:
 class Inflated(Mixture):
     """An interior law, with the probabilities `zero` at 0 and `one` at `top`, which for counts is the trials."""
 
-    def __init__(self, interior: Law, zero: Any, between: Any, one: Any, top: Any = 1.0) -> None:
+    def __init__(self, interior: Law, zero: Numbers, between: Numbers, one: Numbers, top: Numbers = 1.0) -> None:
         super().__init__((zero, one, between), (Point(0.0), Point(top), interior))
 
     @property
-    def zero(self) -> Any:
+    def zero(self) -> Numbers:
         return self.weights[0]
 
     @property
-    def one(self) -> Any:
+    def one(self) -> Numbers:
         return self.weights[1]
 
     @property
     def interior(self) -> Law:
         return self.parts[2]
 
-    def ppf(self, q: Any) -> Any:
+    def ppf(self, q: Numbers) -> np.ndarray:
         if self.discrete:
             return search_quantile(self.cdf, q, 0 * self.mean(), self.parts[1].mean(), discrete=True)
         zero, one, between = self.weights
@@ -162,7 +163,7 @@ def with_masses(interior: Family, ends: tuple[str, ...]) -> Family:
     )
 
 
-def mass_values(zero: Any, one: Any) -> dict[str, Any]:
+def mass_values(zero: Numbers, one: Numbers) -> dict[str, Any]:
     """The parameters' values that give the masses these probabilities. An interior with none gets the least double."""
     between = np.maximum(1 - (zero + one), 0)
     with np.errstate(divide="ignore"):

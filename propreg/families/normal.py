@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -11,6 +10,7 @@ from propreg.families.base import Default, Family, Parameter, Pilot
 from propreg.families.kernel_tools import Routine, data, no_context, put, value
 from propreg.families.laws import Law
 from propreg.families.supports import Real
+from propreg.numerics.arrays import Numbers
 from propreg.numerics.block import HIGH, KERNEL, LOW
 from propreg.numerics.compiled import compiled, inlined
 from propreg.numerics.lanes import WIDTH, Lanes, any_lane, load, where
@@ -58,31 +58,31 @@ def interval_kernel(block: Pointer, count: int, context: int) -> float:
 
 @dataclass(frozen=True)
 class Normal(Law):
-    mu: Any
-    sigma: Any
+    mu: Numbers
+    sigma: Numbers
 
-    def cdf(self, y: Any) -> Any:
+    def cdf(self, y: Numbers) -> np.ndarray:
         return special.ndtr((y - self.mu) / self.sigma)
 
-    def sf(self, y: Any) -> Any:
+    def sf(self, y: Numbers) -> np.ndarray:
         return special.ndtr((self.mu - y) / self.sigma)
 
-    def ppf(self, q: Any) -> Any:
+    def ppf(self, q: Numbers) -> np.ndarray:
         return self.mu + self.sigma * special.ndtri(q)
 
-    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return self.mu + self.sigma * rng.standard_normal(shape)
 
-    def mean(self) -> Any:
+    def mean(self) -> Numbers:
         return self.mu
 
-    def central(self, order: int) -> Any:
+    def central(self, order: int) -> Numbers:
         return (order % 2 == 0) * math.prod(range(1, order, 2)) * self.sigma**order
 
-    def moment(self, order: int) -> Any:
+    def moment(self, order: int) -> Numbers:
         return sum(math.comb(order, j) * self.central(j) * self.mu ** (order - j) for j in range(0, order + 1, 2))
 
-    def mgf(self, t: Any) -> Any:
+    def mgf(self, t: Numbers) -> Numbers:
         return np.exp(t * self.mu + (t * self.sigma) ** 2 / 2)
 
 

@@ -31,6 +31,8 @@ _SLOPE_SD = 2.5
 def kernel(block: Pointer, count: int, context: int) -> float:
     at_zero, at_one = run_interior(block, count, context)
     none = spread(0.0)
+    # log(1 - exp(cut0 - cut1)) and its derivative are kept for as long as the cutpoints stay the same.
+    known_gap, log_apart, apart_slope = spread(math.nan), none, none
     for i in range(0, count, WIDTH):
         eta, end = load(block, ETA + i), load(block, END + i)
         logp, by_cut0, by_cut1 = load(block, LOGP + i), none, none
@@ -50,9 +52,11 @@ def kernel(block: Pointer, count: int, context: int) -> float:
             by_cut1 = where(end == 0.0, one, where(end > 0.0, -not_one, 0.0))
         if at_zero and at_one:
             gap = value(block, i, at_zero) - value(block, i, at_one)
-            overlap, less_one = exp_pair(gap)
-            logp += where(end == 0.0, where(gap < 0.0, log(-less_one), -math.inf), 0.0)
-            by_gap = where(end == 0.0, overlap / less_one, 0.0)
+            if any_lane(gap != known_gap):
+                known_gap, (overlap, less_one) = gap, exp_pair(gap)
+                log_apart, apart_slope = where(gap < 0.0, log(-less_one), -math.inf), overlap / less_one
+            logp += where(end == 0.0, log_apart, 0.0)
+            by_gap = where(end == 0.0, apart_slope, 0.0)
             by_cut0, by_cut1 = by_cut0 + by_gap, by_cut1 - by_gap
             if any_lane(gap > 0.0):
                 log_both, zero, one = log_sum(log_zero, log_one)

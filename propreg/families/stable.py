@@ -6,7 +6,6 @@ variance 2 sigma ** 2. The mean is mu - beta sigma tan(pi alpha / 2) above alpha
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from propreg.families.kernel_tools import Routine
 from propreg.families.laws import Law
 from propreg.families.normal import LOCATION, SIGMA, Normal, location_default
 from propreg.families.supports import Real
+from propreg.numerics.arrays import Numbers
 from propreg.stable_law import draws, interval, probability, table
 from propreg.stable_law.density import kernel
 
@@ -25,10 +25,10 @@ BETA = Parameter("beta", -table.BETA_EDGES[-1], table.BETA_EDGES[-1], reduced=0)
 
 @dataclass(frozen=True)
 class Stable(Law):
-    mu: Any
-    sigma: Any
-    alpha: Any
-    beta: Any
+    mu: Numbers
+    sigma: Numbers
+    alpha: Numbers
+    beta: Numbers
 
     def __post_init__(self) -> None:
         for parameter, values in ((ALPHA, np.asarray(self.alpha)), (BETA, np.asarray(self.beta))):
@@ -39,37 +39,37 @@ class Stable(Law):
                     f"but {parameter.name} is {outside[0]}. Choose a value in that range."
                 )
 
-    def cdf(self, y: Any) -> Any:
+    def cdf(self, y: Numbers) -> np.ndarray:
         return probability.cdf(self._standard(y), self.alpha, self.beta)
 
-    def sf(self, y: Any) -> Any:
+    def sf(self, y: Numbers) -> np.ndarray:
         return probability.cdf(-self._standard(y), self.alpha, -self.beta)
 
-    def ppf(self, q: Any) -> Any:
+    def ppf(self, q: Numbers) -> np.ndarray:
         with np.errstate(over="ignore"):
             return self.mu + self.sigma * probability.ppf(q, self.alpha, self.beta)
 
-    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return self.mu + self.sigma * draws.rvs(rng, self.alpha, self.beta, shape)
 
-    def mean(self) -> Any:
+    def mean(self) -> Numbers:
         # Written in 2 - alpha, the tangent is exactly 0 for the normal.
         mean = self.mu + self.beta * self.sigma * np.tan(np.pi / 2 * (2 - self.alpha))
         return np.where(self.alpha > 1, mean, np.nan)
 
-    def central(self, order: int) -> Any:
+    def central(self, order: int) -> Numbers:
         return self._if_normal(self._normal.central(order), np.nan if order % 2 else np.inf)
 
-    def moment(self, order: int) -> Any:
+    def moment(self, order: int) -> Numbers:
         if order < 2:
             return self.mean() ** order
         return self._if_normal(self._normal.moment(order), np.nan if order % 2 else np.inf)
 
-    def mgf(self, t: Any) -> Any:
+    def mgf(self, t: Numbers) -> Numbers:
         with np.errstate(over="ignore"):
             return self._if_normal(self._normal.mgf(t), np.where(t == 0, 1.0, np.inf))
 
-    def _standard(self, y: Any) -> Any:
+    def _standard(self, y: Numbers) -> Numbers:
         with np.errstate(over="ignore"):
             return (y - self.mu) / self.sigma
 
@@ -77,7 +77,7 @@ class Stable(Law):
     def _normal(self) -> Normal:
         return Normal(self.mu, math.sqrt(2) * self.sigma)
 
-    def _if_normal(self, normal: Any, otherwise: Any) -> Any:
+    def _if_normal(self, normal: Numbers, otherwise: Numbers) -> Numbers:
         unknown = np.isnan(self.mu + self.sigma + self.alpha + self.beta + normal)
         return np.where(unknown, np.nan, np.where(self.alpha == 2, normal, otherwise))
 

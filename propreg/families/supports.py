@@ -3,12 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from propreg.errors import PropregError, listed
+from propreg.numerics.arrays import Numbers
 from propreg.numerics.links import UNIT_LINKS
 
 Bounds = tuple[float, float] | None
@@ -86,7 +87,7 @@ class Support(ABC):
         return replace(self, **dict.fromkeys(ends, True))  # type: ignore[type-var]
 
     @abstractmethod
-    def check(self, given: np.ndarray, name: str, index: Any, bounds: Bounds) -> Response:
+    def check(self, given: np.ndarray, name: str, index: pd.Index, bounds: Bounds) -> Response:
         """The response, or an error that says what is wrong with it."""
 
     @abstractmethod
@@ -105,7 +106,7 @@ class Support(ABC):
         """Which rows of a continuous response have a density, where the others have a probability."""
         return self.working(response)[1] & ~response.spans
 
-    def unit_sd(self, mu: Any) -> Any:
+    def unit_sd(self, mu: Numbers) -> Numbers:
         """How the response's sd changes with its mean."""
         return np.sqrt(mu * (1 - mu))
 
@@ -114,7 +115,7 @@ class Support(ABC):
         return 2 * (special.rel_entr(mu, y) + special.rel_entr(1 - mu, 1 - y))
 
 
-def named_rows(found: np.ndarray, index: Any) -> str:
+def named_rows(found: np.ndarray, index: pd.Index) -> str:
     labels = index[np.flatnonzero(found)[:5]]
     more = f" and {found.sum() - 5:,} more" if found.sum() > 5 else ""
     return f"row{'s' if found.sum() > 1 else ''} {listed(labels)}{more}"
@@ -153,7 +154,7 @@ class Proportion(Support):
     zero: bool = False
     one: bool = False
 
-    def check(self, given: np.ndarray, name: str, index: Any, bounds: Bounds) -> Response:
+    def check(self, given: np.ndarray, name: str, index: pd.Index, bounds: Bounds) -> Response:
         _one_column(given, name)
         low, high = bounds or (0.0, 1.0)
         least, most = given.min(), given.max()
@@ -191,7 +192,7 @@ class Proportion(Support):
             )
         return response
 
-    def _check_ends(self, given: np.ndarray, name: str, index: Any, low: float, high: float) -> None:
+    def _check_ends(self, given: np.ndarray, name: str, index: pd.Index, low: float, high: float) -> None:
         ends = {"zero": (low, given == low, self.zero), "one": (high, given == high, self.one)}
         unheld = [
             f"{found.sum():,} value{'s' if found.sum() > 1 else ''} of exactly {end:g} ({named_rows(found, index)})"
@@ -242,7 +243,7 @@ class Counts(Support):
     one: bool = False
     counts = True
 
-    def check(self, given: np.ndarray, name: str, index: Any, bounds: Bounds) -> Response:
+    def check(self, given: np.ndarray, name: str, index: pd.Index, bounds: Bounds) -> Response:
         no_bounds(None if given.ndim == 1 and bounds == (0, 1) else bounds, "counts")
         if given.ndim == 1 and np.isin(given, (0, 1)).all():
             given = np.column_stack([given, 1 - given])
@@ -293,12 +294,12 @@ class Counts(Support):
 
 @dataclass(frozen=True)
 class Real(Support):
-    """Any finite number. One strip: y."""
+    """Numbers finite number. One strip: y."""
 
     links = ("identity",)
     limits = (-math.inf, math.inf)
 
-    def check(self, given: np.ndarray, name: str, index: Any, bounds: Bounds) -> Response:
+    def check(self, given: np.ndarray, name: str, index: pd.Index, bounds: Bounds) -> Response:
         no_bounds(bounds, "an unbounded response")
         _one_column(given, name)
         if not 1e-100 < np.abs(given).max() < 1e100:
@@ -314,7 +315,7 @@ class Real(Support):
     def strips(self, response: Response) -> list[np.ndarray]:
         return [response.y]
 
-    def unit_sd(self, mu: Any) -> Any:
+    def unit_sd(self, mu: Numbers) -> Numbers:
         return np.ones_like(mu)
 
     def deviance(self, y: np.ndarray, mu: np.ndarray) -> np.ndarray:

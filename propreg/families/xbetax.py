@@ -9,7 +9,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from propreg.families.laws import Beta, Law, search_quantile
 from propreg.families.masses import ENDS, Inflated
 from propreg.families.supports import INTERIOR, Proportion
 from propreg.numerics import beta_cdf
+from propreg.numerics.arrays import Numbers
 from propreg.numerics.beta_density import Terms, log_beta, point_terms, precision_terms, refreshed
 from propreg.numerics.block import DATA, END, HIGH, KERNEL, LOGP, LOW, REST, SLOPE, STRIP, VALUE
 from propreg.numerics.compiled import compiled, inlined
@@ -124,40 +124,40 @@ def _context(on_intervals: bool = False) -> np.ndarray:
 class _Uncensored(Law):
     """The law of a response that falls between the bounds."""
 
-    mu: Any
-    phi: Any
-    nu: Any
+    mu: Numbers
+    phi: Numbers
+    nu: Numbers
 
-    def _tails(self, y: Any) -> Iterator[tuple[float, Any, np.ndarray]]:
+    def _tails(self, y: Numbers) -> Iterator[tuple[float, Numbers, np.ndarray]]:
         """At each node: its weight, u, and `beta_tails` at the point that is stretched to y."""
         for node, weight in zip(_NODES, _WEIGHTS, strict=True):
             u = node * self.nu
             yield weight, u, beta_cdf.beta_tails((y + u) / (1 + 2 * u), self.mu, self.phi)
 
-    def _latent_tails(self, y: Any) -> np.ndarray:
+    def _latent_tails(self, y: Numbers) -> np.ndarray:
         """The probabilities below and above y before the censoring."""
         return sum(weight * tails[:2] for weight, _, tails in self._tails(y))  # type: ignore[return-value]
 
     @cached_property
-    def _at_bounds(self) -> list[tuple[float, Any, np.ndarray, np.ndarray]]:
+    def _at_bounds(self) -> list[tuple[float, Numbers, np.ndarray, np.ndarray]]:
         return [(*low, high[2]) for low, high in zip(self._tails(0.0), self._tails(1.0), strict=True)]
 
     @cached_property
-    def shares(self) -> tuple[Any, Any, Any]:
+    def shares(self) -> tuple[Numbers, Numbers, Numbers]:
         """The probabilities of 0, of the interior and of 1."""
         zero = sum(weight * low[0] for weight, _, low, _ in self._at_bounds)
         one = sum(weight * high[1] for weight, _, _, high in self._at_bounds)
         return zero, np.maximum(1 - zero - one, TINY), one
 
-    def cdf(self, y: Any) -> Any:
+    def cdf(self, y: Numbers) -> np.ndarray:
         zero, between, _ = self.shares
         return np.where(y >= 1, 1.0, np.clip((self._latent_tails(np.clip(y, 0, 1))[0] - zero) / between, 0, 1))
 
-    def sf(self, y: Any) -> Any:
+    def sf(self, y: Numbers) -> np.ndarray:
         _, between, one = self.shares
         return np.where(y <= 0, 1.0, np.clip((self._latent_tails(np.clip(y, 0, 1))[1] - one) / between, 0, 1))
 
-    def ppf(self, q: Any) -> Any:
+    def ppf(self, q: Numbers) -> np.ndarray:
         nothing = np.zeros(np.broadcast(q, self.mu, self.phi, self.nu).shape)
         return search_quantile(self.cdf, q, nothing, nothing + 1, discrete=False)
 
@@ -166,17 +166,17 @@ class _Uncensored(Law):
         u = self.nu * rng.choice(_NODES, shape, p=_WEIGHTS)
         return np.asarray((1 + 2 * u) * Beta(self.mu, self.phi).rvs(rng, shape) - u)
 
-    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         draws, wanted = np.zeros(shape), np.ones(shape, dtype=bool)
         for attempt in range(_REJECTIONS + 1):
             law = _Uncensored(*(np.broadcast_to(each, shape)[wanted] for each in (self.mu, self.phi, self.nu)))
-            size = law.mu.shape
+            size = np.shape(law.mu)
             draws[wanted] = law.uncut_draws(rng, size) if attempt < _REJECTIONS else law.ppf(rng.random(size))
             if not (wanted := (draws <= 0) | (draws >= 1)).any():
                 break
         return np.clip(draws, *INTERIOR)
 
-    def _about(self, centre: Any, order: int) -> Any:
+    def _about(self, centre: Numbers, order: int) -> Numbers:
         """E((Y - centre)^order), from the moments M_k = E((B - c)^k; z0 < B < z1) about the c that is stretched to it.
 
         With h(z) = z (1 - z) f(z), whose derivative is phi (mu - z) f(z), integration by parts gives
@@ -194,22 +194,22 @@ class _Uncensored(Law):
         return result / self.shares[1]
 
     @cached_property
-    def _mean(self) -> Any:
+    def _mean(self) -> Numbers:
         return np.clip(self._about(0.0, 1), 0, 1)
 
-    def mean(self) -> Any:
+    def mean(self) -> Numbers:
         return self._mean
 
-    def central(self, order: int) -> Any:
+    def central(self, order: int) -> Numbers:
         return self._about(self._mean, order)
 
-    def moment(self, order: int) -> Any:
+    def moment(self, order: int) -> Numbers:
         # The recurrence loses digits as the order grows.
         return self._about(0.0, order) if order <= 4 else super().moment(order)
 
 
 class _Censored(Inflated):
-    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         assert isinstance(self.interior, _Uncensored)
         return np.clip(self.interior.uncut_draws(rng, shape), 0.0, 1.0)
 

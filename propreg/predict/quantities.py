@@ -69,7 +69,7 @@ def given_etas(rows: Rows, etas: Etas, chunk: slice, kind: str) -> np.ndarray:
     law = model.family.law(rows.values(etas, chunk))
     if kind == "variance":
         return law.var() * rows.to_user(np.ones(1), chunk, shift=False) ** 2
-    return rows.to_user(law.mean(), chunk) if kind == "mean" else getattr(law, kind)
+    return rows.to_user(np.asarray(law.mean()), chunk) if kind == "mean" else getattr(law, kind)
 
 
 def quantity(rows: Rows, thetas: np.ndarray, chunk: slice, kind: str, q: float | None = None) -> np.ndarray:
