@@ -39,6 +39,6 @@ def _held_notes(model: Model) -> list[str]:
     plain = "" if model.unbounded else "; or family='fractional' for the mean alone"
     return [
         f"{model.allowance.held} They are treated as data, not as outliers: the family is held at {values}, where it "
-        "has no outlier component. The estimates describe the mean of the rows, but the family may not describe their "
-        f"spread. Try a covariate that tells the rows apart; a formula for another parameter{ties}{plain}."
+        "has no outlier component. The estimates describe the mean of the rows kept, but the family may not describe "
+        f"their spread. Try a covariate that tells the rows apart; a formula for another parameter{ties}{plain}."
     ]
