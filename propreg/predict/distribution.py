@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 
 from propreg.arguments import Data, as_numbers, by_label
 from propreg.checks import choice, whole_number
-from propreg.errors import PropregError, listed
+from propreg.errors import PropregError, listed, warn_unused
 from propreg.families.intervals import middles, with_intervals
 from propreg.families.rounding import missed_by_rounding
 from propreg.families.supports import INTERIOR, Response
 from propreg.inference.estimated import Estimated
 from propreg.predict.predictive import Predictive, over_predictives
-from propreg.predict.rows import Rows, checked_effects
+from propreg.predict.rows import Rows, checked_effects, warn_if_no_groups
 from propreg.predict.simulation import checked_count, replicates
 
 # Of draws times values, worked at once.
@@ -30,6 +30,8 @@ def predictive(fit: Estimated, newdata: Data | None, population: bool | str, uns
     if not fit.model.family.density:
         raise fit.model.family.lacks_density("predictive()")
     effects, skip = checked_effects(fit.model, population), choice("`unseen`", unseen, ("error", "nan")) == "nan"
+    warn_if_no_groups(fit.model, population)
+    warn_unused("without `newdata`", unseen=skip and newdata is None)
     return PredictiveDistribution(fit, Rows.of(fit.model, newdata, effects, trials=True, skip_unseen=skip))
 
 

@@ -15,7 +15,7 @@ from propreg.inference.estimated import Estimated
 from propreg.model.model import Model
 from propreg.predict.averages import FittedRows, Groups, Measure, check_cells
 from propreg.predict.comparisons import PAIRINGS, pair_label
-from propreg.predict.rows import Rows
+from propreg.predict.rows import Rows, warn_if_no_groups
 from propreg.predict.tabulation import labels_index, tabulated
 from propreg.predict.variables import checked_at, checked_values, covariates, grouping_columns, level_text, levels_of
 
@@ -39,6 +39,7 @@ def marginal_effects(
     changes, settings = _changes(model, variables), checked_at(model, at)
     groups = Groups.of(grouping_columns(model, by), _row_weights(model, weights))
     check_cells(len(groups.keys), *map(len, settings.values()))
+    warn_if_no_groups(fit.model, population)
     measure = Measure.of(fit, kind, q, population)
     found: dict[str, dict[tuple, np.ndarray]] = {}
     for setting in itertools.product(*settings.values()):

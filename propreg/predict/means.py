@@ -16,7 +16,7 @@ from propreg.predict.averages import FittedRows, Groups, Measure, check_cells, s
 from propreg.predict.comparisons import combinations, comparison
 from propreg.predict.multiplicity import ADJUSTMENTS, adjusted_level, adjusted_pvalues, tukey_pvalue
 from propreg.predict.quantities import deciding_parameters, limits_of
-from propreg.predict.rows import Effects, Rows
+from propreg.predict.rows import Effects, Rows, warn_if_no_groups
 from propreg.predict.tabulation import labels_index, tabulated
 from propreg.predict.variables import checked_at, checked_columns, covariates, grouping_columns, reference_values
 
@@ -42,6 +42,7 @@ class Request:
     def measure(self, fit: Estimated) -> Measure:
         on_grid = choice("`average`", self.average, ("grid", "rows")) == "grid"
         usual = "typical" if on_grid else False
+        warn_if_no_groups(fit.model, self.population)
         return Measure.of(fit, self.kind, self.q, usual if self.population is None else self.population)
 
 

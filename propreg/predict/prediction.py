@@ -23,7 +23,7 @@ from propreg.predict.quantities import (
     quantity,
     sole_parameter,
 )
-from propreg.predict.rows import Effects, Rows, checked_effects, in_parallel
+from propreg.predict.rows import Effects, Rows, checked_effects, in_parallel, warn_if_no_groups
 from propreg.predict.simulation import MOST_SIMULATED
 
 # A search for a quantile holds this many arrays of a chunk's size.
@@ -61,6 +61,7 @@ def predict(
         )
     if qs and (interval == "mean" or draws) and effects is Effects.POPULATION:
         raise PropregError("A population's quantile has no interval or draws here. Try population='typical'.")
+    warn_if_no_groups(fit.model, population)
     warn_unused("without an `interval`", level=interval is None and level != 0.95)
     warn_unused("without `newdata`", unseen=newdata is None and unseen == "nan")
     needs_trials = interval == "prediction" or kind in ("variance", "quantile")

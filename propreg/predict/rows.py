@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import special
 
 from propreg.arguments import Data
-from propreg.errors import DataWarning, PropregError, listed, warn
+from propreg.errors import DataWarning, PropregError, listed, warn, warn_unused
 from propreg.families.base import Values
 from propreg.formula import Design
 from propreg.formula.design import GroupTerm
@@ -71,6 +71,11 @@ def checked_effects(model: Model, population: object) -> Effects:
     if not isinstance(population, int | np.bool_ | str) or population not in (False, True, "typical"):
         raise PropregError(f"`population` must be False, True or 'typical', not {population!r}.")
     return Effects(population) if model.groupings else Effects.OWN
+
+
+def warn_if_no_groups(model: Model, population: object) -> None:
+    """For a `population` that the user gave, as against one that a caller chose."""
+    warn_unused("on a fit without group effects", population=not model.groupings and population in (True, "typical"))
 
 
 class Spread(NamedTuple):
