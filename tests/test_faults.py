@@ -117,7 +117,7 @@ def test_an_argument_of_a_result_is_not_ignored():
         (fit.predict, {"level": 0.5}),
         (fit.predict, {"unseen": "nan"}),
         *((method, {"population": True}) for method in (fit.predict, fit.predictive, fit.marginal_effects)),
-        (fit.means, {"population": "typical", "variables": "x"}),
+        (fit.means, {"population": True, "variables": "x"}),
         (fit.residuals, {"seed": 1, "type": "pearson"}),
         (fit.wald_test_terms, {"scalar": False}),
     ]:

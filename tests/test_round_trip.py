@@ -34,6 +34,7 @@ CASES = {
     "student groups": ("wild ~ x + (1 + x | site)", NUTS),
     "smooth by ml": ("y ~ s(x, k = 5, by = g) + g", ML | {"family": "beta"}),
     "smooth by nuts": ("y ~ s(x, k = 5, bs = 'cr')", NUTS | {"family": "beta"}),
+    "one of many responses": ("~ far + g", ML | {"n_jobs": 1}),
     "large factor": ("y ~ x + many", ML | {"family": "beta"}),
 }
 WITHOUT_ROWS = {
@@ -42,7 +43,7 @@ WITHOUT_ROWS = {
     "cov_params": lambda fit: fit.cov_params(),
     "random_effects": lambda fit: fit.random_effects,
     "mean": lambda fit: fit.predict(NEW, interval="mean"),
-    "population": lambda fit: fit.predict(NEW, population=True),
+    "population": lambda fit: fit.predict(NEW, population=bool(fit.model.groupings)),
     "prediction": lambda fit: fit.predict(NEW, interval="prediction"),
     "predictive": lambda fit: pd.Series(fit.predictive(NEW).ppf(0.3)),
     "simulate": lambda fit: fit.simulate(2, NEW, seed=1),
@@ -88,6 +89,8 @@ def rows_of(case):
 def fitted(case):
     formula, options = CASES[case]
     with warnings.catch_warnings(action="ignore"):
+        if case == "one of many responses":
+            return pr.fit_many(formula, rows_of(case), responses=rows_of(case)[["y", "wild"]], **options).fits["wild"]
         return pr.propreg(formula, rows_of(case), **options)
 
 

@@ -74,8 +74,11 @@ def checked_effects(model: Model, population: object) -> Effects:
 
 
 def warn_if_no_groups(model: Model, population: object) -> None:
-    """For a `population` that the user gave, as against one that a caller chose."""
-    warn_unused("on a fit without group effects", population=not model.groupings and population in (True, "typical"))
+    """For a `population` that the user gave, as against one that a caller chose.
+
+    "typical" draws no warning: it is lme4's re.form = NA, which R's packages pass for a model of any kind.
+    """
+    warn_unused("on a fit without group effects", population=not model.groupings and population is True)
 
 
 class Spread(NamedTuple):
