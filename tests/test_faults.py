@@ -10,7 +10,6 @@ import pytest
 from simulated import line
 
 import propreg as pr
-from propreg import many
 from propreg.errors import ResourceError
 from propreg.robustness import replicate, simulation
 from propreg.workers import in_parallel
@@ -40,7 +39,7 @@ def test_a_lost_fit_is_among_the_errors_and_the_rest_are_kept(monkeypatch):
         first, *others = tasks
         return [if_lost(first, ResourceError("killed")), *(function(*task) for task in others)]
 
-    monkeypatch.setattr(many, "in_parallel", first_is_lost)
+    monkeypatch.setattr("propreg.many.call.in_parallel", first_is_lost)
     with pytest.warns(pr.DataWarning, match="1 of 2 fits failed"):
         result = pr.fit_many(["y ~ x", "y ~ 1"], line(30), "beta", method="ml")
     assert (list(result.errors), list(result.fits)) == (["y ~ x"], ["y ~ 1"])
