@@ -316,5 +316,6 @@ def test_a_bad_file_is_refused_for_its_real_cause(name, content, cause):
 def test_a_rare_level_is_not_taken_for_a_summary():
     with pytest.warns(pr.DataWarning, match="used, but may"):
         assert len(read(text().replace("late", "Average"))) == len(DATA)
+    assert len(read("fat\n25%\n31%\n50%\n", "fat ~ 1")) == 3
     Path("new.csv").write_text("club,lbm\nGood,50\nAverage,60\n")
     assert len(Source("new.csv").read(Needs(["club", "lbm"], ["lbm"]))) == 2

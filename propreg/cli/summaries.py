@@ -34,7 +34,8 @@ def without_summaries(table: pd.DataFrame, unit: str, path: str) -> pd.DataFrame
     suspect: dict[int, str] = {}
     for _, column in table.select_dtypes(["string", "object", "category"]).items():
         labels = column.dropna().astype(str).str.strip()
-        labels = labels[labels.str.contains("[A-Za-z%]")]
+        # pandas' describe() names its quartiles "25%" and so on, below a row called "std".
+        labels = labels[labels.str.contains("[A-Za-z%]" if (labels == "std").any() else "[A-Za-z]")]
         for label, count in labels.value_counts().items():
             is_clear = _CLEAR.fullmatch(label)
             if count == 1 and (is_clear or _DOUBTFUL.fullmatch(label)):
