@@ -32,7 +32,7 @@ called <- function(expression) {
   if (is.name(head)) as.character(head) else ""
 }
 
-is_call_to <- function(expression, names) called(expression) %in% names
+is_call_to <- function(expression, names) is.call(expression) && any(called(expression) == names)
 
 has_two_parts <- function(side) is_call_to(side, "|")
 
@@ -62,6 +62,9 @@ is_smooth <- function(expression, env) {
 # A right side with each variable replaced by visit(variable, role). The role is "term" for one that is coded into
 # columns of a design, "offset", "grouping", or "smooth" for an argument of one.
 map_variables <- function(side, env, visit, role = "term") {
+  if (is.name(side)) {
+    return(visit(side, role))
+  }
   within <- function(part, own = role) map_variables(part, env, visit, own)
   operator <- called(side)
   if (operator == "+" && length(side) == 3) {

@@ -16,11 +16,11 @@ variables_of <- function(formulas) {
     map_formula(formula, function(variable, role) {
       name <- variable_name(variable)
       found[[name]] <<- variable
-      roles[[role]] <<- union(roles[[role]], name)
+      roles[[role]] <<- c(roles[[role]], name)
       variable
     })
   }
-  list(calls = found, roles = roles)
+  list(calls = found, roles = lapply(roles, unique))
 }
 
 # model.frame() takes one environment, but each formula means the names of its own.
@@ -137,11 +137,9 @@ evaluate_variables <- function(calls, data, env, beside, na.action) {
 
   predvars <- stats::setNames(as.list(attr(attr(frame, "terms"), "predvars"))[-1], names(calls))
   wanted <- unique(unlist(lapply(predvars, names_in)))
-  values <- sapply(
-    wanted,
-    function(name) tryCatch(in_data(as.name(name)), error = function(error) NULL),
-    simplify = FALSE
-  )
+  values <- lapply(stats::setNames(nm = wanted), function(name) {
+    data[[name]] %or% get0(name, if (is.environment(data)) data else env)
+  })
   per_row <- values[vapply(values, function(x) !is.null(x) && !is.function(x) && NROW(x) == size, TRUE)]
   predvars <- lapply(predvars, frozen, names(per_row), in_data, size)
   own <- lapply(Filter(function(x) is.atomic(x) || inherits(x, "POSIXlt"), per_row), take_rows, rows)
@@ -152,7 +150,7 @@ evaluate_variables <- function(calls, data, env, beside, na.action) {
     size = size,
     positions = rows,
     predvars = predvars,
-    sources = lapply(predvars, function(call) intersect(names_in(call), names(per_row)))
+    sources = lapply(predvars, function(call) Filter(function(name) name %in% names(per_row), names_in(call)))
   )
 }
 

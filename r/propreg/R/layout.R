@@ -126,6 +126,9 @@ aliases_of <- function(layout, calls, formula) {
   calls[[1]] <- formula[[2]]
   pairs <- Map(
     function(call, plain, coded) {
+      if (identical(coded, call)) {
+        return(NULL)
+      }
       if (is_call_to(call, "offset")) {
         plain <- call("offset", plain)
       }

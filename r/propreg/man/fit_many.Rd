@@ -5,13 +5,17 @@
   Fits every combination of data sets, groups, formulas and families, in parallel.
 }
 \usage{
-fit_many(formula, data, family = NULL, ..., by = NULL, subset, weights, na.action,
-         offset, groups, contrasts = NULL, priors = NULL, n_jobs = -1,
-         keep_fits = TRUE, seed = NULL)
+fit_many(formula, data, family = NULL, ..., responses = NULL, trials = NULL,
+         by = NULL, subset, weights, na.action, offset, groups, contrasts = NULL,
+         priors = NULL, n_jobs = -1, keep_fits = TRUE, seed = NULL)
 }
 \arguments{
   \item{formula, data, family}{As in \code{\link{propreg}}, or a list of such.}
   \item{\dots, subset, weights, na.action, offset, groups, contrasts, priors}{As in \code{\link{propreg}}.}
+  \item{responses}{A matrix or a data frame with the rows of \code{data}, or the names of its columns. Each column is
+    fitted to a formula with no left side, by default by maximum likelihood. The table then has a \code{qvalue} within
+    each term, and the fits are not kept.}
+  \item{trials}{With it, \code{responses} are counts of successes. It is a second such matrix, or one number for each row.}
   \item{by}{Columns whose groups are fitted apart. Terms are evaluated within each group.}
   \item{n_jobs}{The number of workers, or -1 for one on each core.}
   \item{keep_fits}{\code{FALSE} gives the table without the fits.}
@@ -24,4 +28,5 @@ fit_many(formula, data, family = NULL, ..., by = NULL, subset, weights, na.actio
 }
 \examples{
 fit_many(I(mpg / 100) ~ wt, mtcars, "beta", by = "am", method = "ml", n_jobs = 1)
+fit_many(~wt, mtcars, "beta", responses = mtcars[c("mpg", "qsec")] / 100, n_jobs = 1)
 }

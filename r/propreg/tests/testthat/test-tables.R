@@ -126,6 +126,25 @@ test_that("many fits are those of a loop", {
   expect_equal(coef(update(attr(many, "fits")$b.line)), coef(one))
 })
 
+test_that("a matrix of responses gives the fit of each column", {
+  data$x[3] <- NA
+  shares <- cbind(one = data$y, two = replace(rev(data$y), 5, NA), bad = 2)
+  expect_warning(
+    many <- fit_many(~ poly(z, 2) + log(x) | sex, data, "beta", responses = shares, subset = n > 6, n_jobs = 1),
+    "failed"
+  )
+  two <- beta_ml(shares[, 2] ~ poly(z, 2) + log(x) | sex, data, subset = n > 6)
+  expect_equal(with(subset(many, response == "two"), setNames(estimate, term)), coef(two), tolerance = 1e-6)
+  expect_named(attr(many, "errors"), "bad")
+  counts <- fit_many(~z, data, "binomial", responses = "s", trials = "n", by = "sex", n_jobs = 1)
+  expect_equal(
+    counts$estimate[counts$sex == "m"],
+    unname(coef(glm(cbind(s, n - s) ~ z, binomial, data, subset = sex == "m"))),
+    tolerance = 1e-6
+  )
+  mistake(fit_many(y ~ z, data, responses = shares), "no left side")
+})
+
 test_that("d, p, q and r follow R's conventions", {
   x <- c(a = 0.1, b = 0.4, c = NA)
   mixture <- function(f) 0.1 * f(x, 0.3 * 50 * 0.2, 0.7 * 50 * 0.2) + 0.9 * f(x, 0.3 * 50, 0.7 * 50)
