@@ -86,8 +86,8 @@ def test_rounding_is_the_spread_of_precise_data(method):
 def log_prior_ratios(fit, coefficients):
     """The log-prior at each row of the mean's coefficients, less that at the first."""
     mean, prior = fit.model.predictors[0], JointPrior(fit.model)
-    factors = [each for each in prior.factors if each.start == 0]
-    standard = [(coefficients @ mean.basis.root.T @ each.weights - each.prior.mean) / each.prior.sd for each in factors]
+    parts = [each for each in prior.parts if each.start == 0]
+    standard = [(coefficients @ mean.basis.root.T @ each.weights - each.prior.mean) / each.prior.sd for each in parts]
     log_prior = -0.5 * np.square(standard).sum(axis=0)
     return log_prior - log_prior[0]
 

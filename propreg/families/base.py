@@ -41,7 +41,7 @@ class Parameter:
         The value that it has in the simplest model inside its family, such as VIB's plain beta.
     positive
         Whether the distribution has no density at 0, though 0 ends a finite interval.
-    fades
+    may_be_infinite
         Whether the likelihood levels off as it grows, so that an infinite estimate is a boundary and no fault.
     """
 
@@ -50,7 +50,7 @@ class Parameter:
     high: float = 1.0
     reduced: float | None = None
     positive: bool = False
-    fades: bool = False
+    may_be_infinite: bool = False
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name.isidentifier()):

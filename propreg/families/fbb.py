@@ -38,7 +38,7 @@ def _law(values: Values) -> Mixture:
 FBB = Family(
     "fbb",
     "Flexible beta-binomial",
-    (MU, replace(PHI, fades=True), fb.P, fb.W),
+    (MU, replace(PHI, may_be_infinite=True), fb.P, fb.W),
     Counts(),
     kernel,
     _law,

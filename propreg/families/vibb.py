@@ -41,7 +41,7 @@ VIBB = replace(
     VIB,
     name="vibb",
     title="Variance-inflated beta-binomial",
-    parameters=(MU, replace(PHI, fades=True), *VIB.parameters[2:]),
+    parameters=(MU, replace(PHI, may_be_infinite=True), *VIB.parameters[2:]),
     support=Counts(),
     kernel=kernel,
     law=_law,

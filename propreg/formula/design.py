@@ -151,7 +151,7 @@ class _Part(NamedTuple):
     table: np.ndarray | None = None  # for other contrasts: a row for each level
 
 
-class Layout:
+class Columns:
     """The columns of a right side: which they are and what they are called. It depends on the fit, not on the rows."""
 
     def __init__(self, side: Side, codings: Mapping[str, Coding], values: Mapping[str, Value], rows: int) -> None:

@@ -12,7 +12,7 @@ import pandas as pd
 from propreg.errors import PropregError, listed
 from propreg.formula.aliases import ALIASES, stored_aliases, without_aliases
 from propreg.formula.calls import storable
-from propreg.formula.design import Coding, Design, GroupTerm, Layout, SmoothTerm
+from propreg.formula.design import Coding, Columns, Design, GroupTerm, SmoothTerm
 from propreg.formula.evaluate import Evaluation
 from propreg.formula.large_factor import stored_factor, with_levels_of, without_factor
 from propreg.formula.plan import Bar, Plan, Side, label, make_plan, names_of
@@ -290,8 +290,8 @@ class Assembly:
     n: int
 
     def design(self, side: Side) -> Design:
-        layout = Layout(side, self.codings, self.values, self.n)
-        matrix = layout.matrix(self.values, self.codes, self.rows, self.n)
+        fixed = Columns(side, self.codings, self.values, self.n)
+        matrix = fixed.matrix(self.values, self.codes, self.rows, self.n)
         offset = np.zeros(self.n) if side.offsets else None
         for node in side.offsets:
             value = self.values[node.text]
@@ -308,7 +308,7 @@ class Assembly:
                     "for a slope without an intercept."
                 )
             columns.update(group.columns)
-        return Design(matrix, layout.names, layout.r_names, layout.terms, offset, groups)
+        return Design(matrix, fixed.names, fixed.r_names, fixed.terms, offset, groups)
 
     def _group(self, bar: Bar) -> GroupTerm:
         slopes = self.design(bar.slopes)

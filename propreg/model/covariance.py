@@ -15,7 +15,7 @@ Number: TypeAlias = Any
 Square = list[list[Number]]
 
 
-def cholesky_rows(grouping: Grouping, hyper: Sequence[Number]) -> Square:
+def cholesky_rows(grouping: Grouping, hyper: Sequence[Number] | np.ndarray) -> Square:
     """The lower triangular L whose L L' has these sds, and after them these partial correlations.
 
     Row k has the length sd[k]. The partial correlation p with column j puts p times what is left of that length in

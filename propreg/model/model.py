@@ -133,8 +133,6 @@ class Model:
         """How many times each row counts: its weight, or 1."""
         return np.ones(self.nobs) if self.weights is None else self.weights
 
-    copies = row_weights
-
     @property
     def protected(self) -> bool:
         """Whether it is to have an allowance for outliers. The published priors give the papers' model exactly."""

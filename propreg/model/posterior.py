@@ -54,14 +54,14 @@ class Posterior:
         # An entry with a limit is a log or a logit, which has no units.
         self.units[np.isfinite(self.prior.ranges[:, 0])] = 1.0
 
-        factors, terms = self.prior.factors, self._term_records()
+        parts, terms = self.prior.parts, self._term_records()
         self._fields = {
             "size": self.size,
             "n_parameters": self.n_parameters,
             "coordinates": self._arena.address(self._coordinate_records(), coordinates.COORDINATE),
-            "n_factors": len(factors),
-            "factors": self._arena.address([factor_record(each.prior) for each in factors], coordinates.FACTOR),
-            "weights": sparse_address(self._arena, *self._factor_weights()),
+            "n_priors": len(parts),
+            "priors": self._arena.address([prior_record(each.prior) for each in parts], coordinates.PRIOR),
+            "weights": sparse_address(self._arena, *self._prior_weights()),
             "to_theta": sparse_address(self._arena, *self._to_theta()),
             "n_terms": len(terms),
             "terms": self._arena.address(terms, placement.TERM),
@@ -122,8 +122,8 @@ class Posterior:
             mean=self.model.pilot.mean,
         )
 
-    def _factor_weights(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return _compressed([(each.start, each.weights) for each in self.prior.factors])
+    def _prior_weights(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return _compressed([(each.start, each.weights) for each in self.prior.parts])
 
     def _to_theta(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The matrix from v to theta. A constant's row is that of the identity, and its link is applied after."""
@@ -210,9 +210,9 @@ def unbounded(v: np.ndarray, ranges: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(high), between, np.where(np.isfinite(low), above, v))
 
 
-def factor_record(prior: priors.Prior) -> tuple[float, ...]:
+def prior_record(prior: priors.Prior) -> tuple[float, ...]:
     first, second, third, *_ = *astuple(prior), 0.0, 0.0
-    return record(coordinates.FACTOR, kind=_KINDS[type(prior)], first=first, second=second, third=third)
+    return record(coordinates.PRIOR, kind=_KINDS[type(prior)], first=first, second=second, third=third)
 
 
 def _compressed(runs: list[tuple[int, np.ndarray]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

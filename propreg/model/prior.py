@@ -44,7 +44,7 @@ class Correlation(Prior):
 
 
 @dataclass(frozen=True)
-class Factor:
+class LinearPrior:
     """A prior on `weights @ coordinates[start : start + len(weights)]`."""
 
     prior: Prior
@@ -57,8 +57,8 @@ class JointPrior:
 
     Attributes
     ----------
-    factors
-        The priors.
+    parts
+        The independent priors, whose product it is.
     ranges
         Each parameter's coordinate's lower and upper limit, shaped (parameter, 2).
     maps
@@ -68,7 +68,7 @@ class JointPrior:
     level_sd
         That of each effect of a large factor, which is normal about 0.
     smooth_priors, smooth_ranges
-        For each of `model.penalty.sd_names`. The penalised coefficients follow those sds, and are in no factor alone.
+        For each of `model.penalty.sd_names`. The penalised coefficients follow those sds, and are in no part alone.
     guards, spans
         By parameter's name: the guards in force, and the narrowed ranges of constants.
     statements
@@ -88,7 +88,7 @@ class JointPrior:
                 "Its summary lists those that it was fitted with.",
                 DataWarning,
             )
-        self.factors: list[Factor] = []
+        self.parts: list[LinearPrior] = []
         self.ranges = np.tile(_ANYWHERE, (model.layout.n_parameters, 1))
         self.maps: dict[str, np.ndarray] = {}
         self.group_bases: list[np.ndarray] = []
@@ -121,7 +121,7 @@ class JointPrior:
     def _single(self, name: str, index: int, prior: Prior, allowed: Range) -> Range:
         """Put a prior on one coordinate, and return the range that it is left with."""
         self.ranges[index] = low, high = _overlap(name, prior, allowed)
-        self.factors.append(Factor(prior, index, np.ones(1)))
+        self.parts.append(LinearPrior(prior, index, np.ones(1)))
         return low, high
 
     def _constant(self, predictor: Predictor, default: Default) -> None:
@@ -157,7 +157,7 @@ class JointPrior:
             self.maps[predictor.name] = to_theta
         for place, j in enumerate(edged, start + width - len(edged)):
             self._single(predictor.names[j], place, own[j], _ANYWHERE)
-        self.factors += [Factor(own[j], start, coefficients[j] @ to_theta) for j in own if j not in edged]
+        self.parts += [LinearPrior(own[j], start, coefficients[j] @ to_theta) for j in own if j not in edged]
         if len(own) < width:
             self._default(predictor, default, coefficients[list(own), :width], to_theta[:width])
 
@@ -189,7 +189,7 @@ class JointPrior:
             centre -= np.average(predictor.offset, weights=row_counts(self._model))
         means, weights = free.T @ (centre * basis.level), free.T @ basis.root @ to_theta
         for mean, sd, row in zip(means, sds, weights, strict=True):
-            self.factors.append(Factor(Normal(mean, sd), predictor.span.start, row))
+            self.parts.append(LinearPrior(Normal(mean, sd), predictor.span.start, row))
         slopes = f", {Normal(0, slope_sd)} on each orthonormal column" if predictor.n_unpenalised > 1 else ""
         linked = predictor.name if predictor.link == IDENTITY else f"{predictor.link.name}({predictor.name})"
         subject = f"the rest of {linked}" if len(taken) else linked

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import linalg
 
 from propreg.formula import Design
-from propreg.model.basis import Basis
+from propreg.model.basis import Basis, triangular_root
 from propreg.model.model import Model
 from propreg.model.predictors import Predictor
 
@@ -29,7 +29,7 @@ _FIRST_LOOK = 50
 class _Cells(NamedTuple):
     """Each row's level of a factor, or of an interaction of factors; and whether a slope varies with it."""
 
-    index: np.ndarray
+    levels: np.ndarray
     has_slopes: bool
 
 
@@ -49,16 +49,15 @@ def prior_basis(model: Model, predictor: Predictor) -> Basis:
     mean = shares @ columns
     parts = [np.sqrt(shares)[:, None] * columns]
     for cells in _cells(predictor.design):
-        level_shares = np.bincount(cells.index, shares)
+        level_shares = np.bincount(cells.levels, shares)
         lacking = np.maximum(LEAST_SHARE - level_shares, 0)
         if cells.has_slopes:
             # A rare level's own slope is as poorly known as its mean, so its rows count one by one.
-            parts.append(np.sqrt(shares * (lacking / level_shares)[cells.index])[:, None] * (columns - mean))
+            parts.append(np.sqrt(shares * (lacking / level_shares)[cells.levels])[:, None] * (columns - mean))
         else:
-            sums = np.column_stack([np.bincount(cells.index, shares * column) for column in columns.T])
+            sums = np.column_stack([np.bincount(cells.levels, shares * column) for column in columns.T])
             parts.append(np.sqrt(lacking)[:, None] * (sums / level_shares[:, None] - mean))
-    root = np.linalg.qr(np.vstack(parts), mode="r")
-    root *= np.where(np.diag(root) < 0, -1.0, 1.0)[:, None]
+    root = triangular_root(np.vstack(parts))
     inverse = linalg.lapack.dtrtri(root)[0]
     return Basis(root, inverse, mean @ inverse)
 

@@ -32,13 +32,13 @@ def draw_truncated(prior: priors.Prior, limits: np.ndarray, n: int, rng: np.rand
 
 
 def prior_thetas(model: Model, prior: JointPrior, n: int, rng: np.random.Generator) -> np.ndarray:
-    """Shaped (n, model.size). The prior's factors are independent, and as many as the coordinates that they fix."""
+    """Shaped (n, model.size). The prior's parts are independent, and as many as the coordinates that they fix."""
     count = model.layout.n_parameters
-    weights, values = np.zeros((len(prior.factors), count)), np.empty((len(prior.factors), n))
-    for row, own, factor in zip(weights, values, prior.factors, strict=True):
-        row[factor.start : factor.start + len(factor.weights)] = factor.weights
-        limits = prior.ranges[factor.start] if np.array_equal(factor.weights, [1]) else np.array([-np.inf, np.inf])
-        own[:] = draw_truncated(factor.prior, limits, n, rng)
+    weights, values = np.zeros((len(prior.parts), count)), np.empty((len(prior.parts), n))
+    for row, own, part in zip(weights, values, prior.parts, strict=True):
+        row[part.start : part.start + len(part.weights)] = part.weights
+        limits = prior.ranges[part.start] if np.array_equal(part.weights, [1]) else np.array([-np.inf, np.inf])
+        own[:] = draw_truncated(part.prior, limits, n, rng)
     thetas, penalised = np.zeros((n, model.size)), model.penalty.positions
     if penalised.size:
         pairs = zip(prior.smooth_priors, prior.smooth_ranges, strict=True)

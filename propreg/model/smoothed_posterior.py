@@ -6,7 +6,7 @@ from scipy import linalg, sparse
 from propreg.model.effects import Approximation
 from propreg.model.kernels import coordinates, density, smooth_density
 from propreg.model.penalties import Quadratic
-from propreg.model.posterior import Posterior, at_points, factor_record, sparse_address, unbounded
+from propreg.model.posterior import Posterior, at_points, prior_record, sparse_address, unbounded
 from propreg.numerics.memory import Arena
 
 
@@ -36,7 +36,7 @@ class SmoothedPosterior:
             "first_sd": inner.n_parameters,
             "n_sds": len(sds),
             "coordinates": self._arena.address(limits, coordinates.COORDINATE),
-            "factors": self._arena.address(list(map(factor_record, self.prior.smooth_priors)), coordinates.FACTOR),
+            "priors": self._arena.address(list(map(prior_record, self.prior.smooth_priors)), coordinates.PRIOR),
             **self._placement(),
         }
         self._point_at_inner()

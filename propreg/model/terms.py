@@ -7,6 +7,7 @@ a design of new data.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +18,7 @@ from propreg.model.basis import Basis
 from propreg.model.group_laws import GroupLaw
 
 #: An indexed term's matrix is sparse. Multiply with @, which both kinds have.
-Matrix = np.ndarray | sparse.csr_array
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
 #: A run of rows, or their positions.
 RowIndex = slice | np.ndarray
 EVERY_ROW = slice(None)

@@ -67,11 +67,11 @@ def _changes(model: Model, given: Names | Mapping[str, Any] | None) -> dict[str,
 
 def _row_weights(model: Model, given: Any) -> np.ndarray:
     if given is None:
-        return model.copies
+        return model.row_weights
     frame, trials = model.frame, model.response.trials
     if isinstance(given, str):
         if given == "trials" and given not in frame.data and trials is not None:
-            return trials * model.copies
+            return trials * model.row_weights
         if given not in frame.data:
             raise PropregError(
                 f"`weights` names {given!r}, which is not among the model's columns ({', '.join(frame.data)}). Pass "

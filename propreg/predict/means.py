@@ -206,7 +206,7 @@ def _on_rows(
     """
     splitters = {name: at[name] for name in columns if name in at}
     others = {name: values for name, values in at.items() if name not in variables and name not in splitters}
-    groups = Groups.of(columns.drop(columns=list(splitters)), measure.fit.model.copies)
+    groups = Groups.of(columns.drop(columns=list(splitters)), measure.fit.model.row_weights)
     settings = others | variables | splitters
     check_cells(len(groups.keys), *map(len, settings.values()))
     averages = [

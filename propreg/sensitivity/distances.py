@@ -1,6 +1,6 @@
 """How far apart two fits are, in their coefficients and in their curves."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -102,7 +102,7 @@ def _checked_values(at: Any, names: list[str]) -> Mapping[str, Any]:
     return at or {}
 
 
-def _profiles(models: list[Model], names: list[str]) -> tuple[dict[str, Any], np.ndarray]:
+def _profiles(models: Sequence[Model], names: list[str]) -> tuple[dict[str, Any], np.ndarray]:
     """Combinations of these columns' values, and each one's share of the rows."""
     if not names:
         return {}, np.ones(1)

@@ -13,7 +13,7 @@ from propreg.model.kernels.rows import GUARD_STIFFNESS
 from propreg.model.model import Model
 from propreg.model.penalties import Smooth
 from propreg.model.predictors import Predictor
-from propreg.model.prior import Factor, JointPrior
+from propreg.model.prior import JointPrior, LinearPrior
 from propreg.model.strays import stray_terms
 from propreg.model.terms import FactorTerm, Grouping
 from propreg.priors import Published
@@ -97,7 +97,7 @@ class Graph:
         values = {each.variable.name: np.asarray(each.weights @ coordinates[each.span]) for each in self.free}
         for each in self.effects:
             grouping = each.grouping
-            root = np.array(cholesky_rows(grouping, coordinates[grouping.hyper]))
+            root: np.ndarray = np.array(cholesky_rows(grouping, coordinates[grouping.hyper]))
             values[each.standard.name] = np.linalg.solve(root, grouping.by_level(coordinates[None])[0].T).T
         if (factor := self._model.factor) is not None:
             values[self._level_effects.name] = coordinates[factor.span]
@@ -138,14 +138,14 @@ class Graph:
         self.pymc.register_rv(variable, self._response, observed=observed, dims=(self._row,))
 
     def _single(self, name: str, index: int) -> Tensor:
-        factor = next(each for each in self._prior.factors if each.start == index)
-        return self._variable(name, factor)
+        part = next(each for each in self._prior.parts if each.start == index)
+        return self._variable(name, part)
 
-    def _variable(self, name: str, factor: Factor) -> Tensor:
-        alone = len(factor.weights) == 1
-        low, high = self._prior.ranges[factor.start] if alone else factor.prior.support
-        variable = prior_variable(name, factor.prior, (float(low), float(high)))
-        self.free.append(Free(variable, slice(factor.start, factor.start + len(factor.weights)), factor.weights))
+    def _variable(self, name: str, part: LinearPrior) -> Tensor:
+        alone = len(part.weights) == 1
+        low, high = self._prior.ranges[part.start] if alone else part.prior.support
+        variable = prior_variable(name, part.prior, (float(low), float(high)))
+        self.free.append(Free(variable, slice(part.start, part.start + len(part.weights)), part.weights))
         return variable
 
     def _eta(self, predictor: Predictor) -> Tensor:
@@ -184,12 +184,12 @@ class Graph:
     def _coefficients(self, predictor: Predictor) -> tuple[Tensor, np.ndarray]:
         """A vector with an entry for each of the predictor's priors, and the matrix from it to theta."""
         span, to_theta = predictor.span, self._prior.maps.get(predictor.name, np.eye(predictor.width))
-        factors = [each for each in self._prior.factors if span.start <= each.start < span.stop]
+        own = [each for each in self._prior.parts if span.start <= each.start < span.stop]
         # The penalised coefficients are the last variables, and the last coordinates.
         matrix = np.eye(predictor.width)
-        matrix[: len(factors)] = 0.0
-        for row, factor in zip(matrix, factors, strict=False):
-            row[factor.start - span.start :][: len(factor.weights)] = factor.weights
+        matrix[: len(own)] = 0.0
+        for row, part in zip(matrix, own, strict=False):
+            row[part.start - span.start :][: len(part.weights)] = part.weights
         to_theta = to_theta @ np.linalg.inv(matrix)
         reports = predictor.basis.inverse @ to_theta
 
@@ -200,14 +200,14 @@ class Graph:
             for row, name in zip(reports, predictor.names, strict=False)
             if isinstance(priors, Published) or name in priors
         }
-        parts = [self._variable(self._reported[name], factors[i])[None] for i, name in stated.items()]
-        if rest := [i for i in range(len(factors)) if i not in stated]:
-            means, sds = np.array([astuple(factors[i].prior) for i in rest]).T
+        parts = [self._variable(self._reported[name], own[i])[None] for i, name in stated.items()]
+        if rest := [i for i in range(len(own)) if i not in stated]:
+            means, sds = np.array([astuple(own[i].prior) for i in rest]).T
             variable = pm.Normal(self.fresh_name(f"{predictor.name}_orthonormal"), means, sds)
             self.free.append(Free(variable, span, matrix[rest]))
             parts.append(variable)
         parts += [self._wiggles(each) for each in self._model.penalty.smooths if each.predictor is predictor]
-        variables, order = pt.concatenate(parts), [*stated, *rest, *range(len(factors), predictor.width)]
+        variables, order = pt.concatenate(parts), [*stated, *rest, *range(len(own), predictor.width)]
         coefficients = _times(reports[:, order], variables)
         for j in range(int(predictor.factor is not None), len(predictor.names)):
             self._report(predictor.names[j], coefficients[j])

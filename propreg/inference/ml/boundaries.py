@@ -55,8 +55,8 @@ def find_boundaries(model: Model, choice: Choice) -> Boundaries:
     for slot, predictor in enumerate(model.predictors):
         span, parameter = predictor.span, predictor.parameter
         flat = flat_directions(model, slot, theta, optimum.hessian, converged)
-        # For a parameter that shapes a tail or fades away, the end of its range is a simpler model, and no separation.
-        separated = flat.size and not predictor.constant and parameter.reduced is None and not parameter.fades
+        # For one that shapes a tail or may be infinite, the end of its range is a simpler model, and no separation.
+        separated = flat.size and not predictor.constant and parameter.reduced is None and not parameter.may_be_infinite
         limits = np.zeros(len(predictor.names))
         if separated:
             limits, note = separation(model, slot, theta, flat)

@@ -11,7 +11,7 @@ SPARSE = layout("starts columns values")
 #: A coordinate lies between `low` and `high`. If it is a constant, its link maps (`bottom`, `top`) onto the line.
 COORDINATE = layout("", "low high bottom top")
 #: A prior: its kind, and the fields of its class in `propreg.priors`, in order.
-FACTOR = layout("kind", "first second third")
+PRIOR = layout("kind", "first second third")
 NORMAL, STUDENT_T, LOG_NORMAL, GAMMA, BETA, CORRELATION, UNIFORM = range(7)
 _sparse = record_reader(SPARSE)
 
@@ -80,28 +80,28 @@ def linked(coordinate: Record, value: float, headroom: float) -> tuple[float, fl
 
 
 @inlined
-def log_prior(factor: Record, x: float) -> tuple[float, float]:
+def log_prior(prior: Record, x: float) -> tuple[float, float]:
     """A prior's log-density up to a constant, and its derivative."""
-    if factor.kind == NORMAL:
-        mean, sd = factor.first, factor.second
+    if prior.kind == NORMAL:
+        mean, sd = prior.first, prior.second
         z = (x - mean) / sd
         return -0.5 * z * z, -z / sd
-    if factor.kind == STUDENT_T:
-        df, mean, sd = factor.first, factor.second, factor.third
+    if prior.kind == STUDENT_T:
+        df, mean, sd = prior.first, prior.second, prior.third
         z = (x - mean) / sd
         return -0.5 * (df + 1) * math.log1p(z * z / df), -(df + 1) * z / (sd * (df + z * z))
-    if factor.kind == LOG_NORMAL:
-        mean, sd = factor.first, factor.second
+    if prior.kind == LOG_NORMAL:
+        mean, sd = prior.first, prior.second
         z = (math.log(x) - mean) / sd
         return -0.5 * z * z - math.log(x), -(z / sd + 1) / x
-    if factor.kind == GAMMA:
-        shape, rate = factor.first, factor.second
+    if prior.kind == GAMMA:
+        shape, rate = prior.first, prior.second
         return (shape - 1) * math.log(x) - rate * x, (shape - 1) / x - rate
-    if factor.kind == BETA:
-        a, b = factor.first, factor.second
+    if prior.kind == BETA:
+        a, b = prior.first, prior.second
         return (a - 1) * math.log(x) + (b - 1) * math.log1p(-x), (a - 1) / x - (b - 1) / (1 - x)
-    if factor.kind == CORRELATION:
-        shape = factor.first
+    if prior.kind == CORRELATION:
+        shape = prior.first
         return (shape - 1) * math.log1p(-x * x), -2 * (shape - 1) * x / (1 - x * x)
     # A uniform prior is all in its coordinate's range.
     return 0.0, 0.0

@@ -13,23 +13,23 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
-from propreg.model.kernels.coordinates import COORDINATE, FACTOR, add_row, into_range, linked, log_prior, row_dot
+from propreg.model.kernels.coordinates import COORDINATE, PRIOR, add_row, into_range, linked, log_prior, row_dot
 from propreg.model.kernels.placement import APPROXIMATION, TERM, Placement, place, place_adjoint
 from propreg.numerics.compiled import compiled, inlined
 from propreg.numerics.memory import DOUBLES, Pointer, Record, at, call, layout, on_stack, record_reader, start_of
 
-#: Counts, and the addresses of what they count: a COORDINATE for each parameter; a FACTOR and a row of the sparse
+#: Counts, and the addresses of what they count: a COORDINATE for each parameter; a PRIOR and a row of the sparse
 #: `weights` for each prior; and the latent TERMs, in the order in which they are placed. `add_rows` is the likelihood's
 #: pass, and `model` and `blocks` are its arguments. `shear` is the address of a SHEAR, or 0.
 POSTERIOR = layout(
-    "size n_parameters coordinates n_factors factors weights to_theta n_terms terms most_rank approximation "
+    "size n_parameters coordinates n_priors priors weights to_theta n_terms terms most_rank approximation "
     "add_rows model blocks shear"
 )
 #: See `families.base.Shear`. The coordinate `moved` gains `function` of the `n_read` coordinates from `read` on.
 SHEAR = layout("function moved read n_read", "mean")
 _MOST_READ = 2
-_posterior, _coordinate, _factor, _term, _approximation, _shear = (
-    record_reader(each) for each in (POSTERIOR, COORDINATE, FACTOR, TERM, APPROXIMATION, SHEAR)
+_posterior, _coordinate, _prior, _term, _approximation, _shear = (
+    record_reader(each) for each in (POSTERIOR, COORDINATE, PRIOR, TERM, APPROXIMATION, SHEAR)
 )
 
 #: What `log_density` writes. Only with the gradient does it return the log-density.
@@ -122,8 +122,8 @@ def _set_theta(posterior: Record, work: _Work) -> None:
 def _add_priors(posterior: Record, work: _Work) -> float:
     """Returns the sum of the log-priors, and adds their gradient to d_v."""
     result = 0.0
-    for i in range(posterior.n_factors):
-        value, slope = log_prior(_factor(posterior.factors, i), row_dot(posterior.weights, i, work.placement.v))
+    for i in range(posterior.n_priors):
+        value, slope = log_prior(_prior(posterior.priors, i), row_dot(posterior.weights, i, work.placement.v))
         result += value
         add_row(posterior.weights, i, slope, work.placement.d_v)
     return result

@@ -15,20 +15,18 @@ import math
 import numpy as np
 from numba import types
 
-from propreg.model.kernels.coordinates import COORDINATE, FACTOR, add_row, into_range, log_prior, row_dot
+from propreg.model.kernels.coordinates import COORDINATE, PRIOR, add_row, into_range, log_prior, row_dot
 from propreg.model.kernels.density import GRADIENT
 from propreg.numerics.compiled import compiled, inlined
 from propreg.numerics.memory import DOUBLES, Pointer, Record, at, call, layout, record_reader, start_of
 
 #: `size` is the length of x, and comes first as in the wrapped record, `inner`, which the function `density` reads.
-#: Each sd has a COORDINATE and a FACTOR. Each COEFFICIENT has a row of two sparse matrices: its `roughness` under each
+#: Each sd has a COORDINATE and a PRIOR. Each COEFFICIENT has a row of two sparse matrices: its `roughness` under each
 #: sd, and its `coupling` with the entries of u, by which r = pull - coupling @ u.
-SMOOTHED = layout(
-    "size inner density first_sd n_sds coordinates factors n_coefficients coefficients roughness coupling"
-)
+SMOOTHED = layout("size inner density first_sd n_sds coordinates priors n_coefficients coefficients roughness coupling")
 COEFFICIENT = layout("position", "pull information")
-_smoothed, _coordinate, _factor, _coefficient = (
-    record_reader(each) for each in (SMOOTHED, COORDINATE, FACTOR, COEFFICIENT)
+_smoothed, _coordinate, _prior, _coefficient = (
+    record_reader(each) for each in (SMOOTHED, COORDINATE, PRIOR, COEFFICIENT)
 )
 # The rows of an evaluation's memory. A smoothing parameter, lambda, is 1 / sd^2.
 _U, _D_U, _LAMBDA, _D_LAMBDA, _PULL, _ARRAYS = range(6)
@@ -86,7 +84,7 @@ def _evaluate(smoothed: Record, x: Pointer, out: Pointer, wanted: int, memory: n
         out[j if j < first else j + n_sds] = d_u[j]
     for m in range(n_sds):
         sd = into_range(_coordinate(smoothed.coordinates, m), x[first + m])
-        value, slope = log_prior(_factor(smoothed.factors, m), sd.value)
+        value, slope = log_prior(_prior(smoothed.priors, m), sd.value)
         result += value + sd.log_jacobian
         out[first + m] = (slope - 2 * lambdas[m] / sd.value * d_lambdas[m]) * sd.rate + sd.log_jacobian_slope
     return result

@@ -49,7 +49,7 @@ class MarginalSurface:
         #: The objective by the x at which a search on it ended; each search by its arguments; and rough optima with
         #: the fine ones that they led to.
         self._searches: dict[bytes, Marginal] = {}
-        self._climbs: dict[tuple[bytes, float], Optimum] = {}
+        self._searches: dict[tuple[bytes, float], Optimum] = {}
         self._finished: list[tuple[Optimum, Optimum]] = []
         #: The last optimum on each objective, from whose smoothness the next search goes on.
         self._latest: dict[Marginal, Optimum] = {}
@@ -74,11 +74,11 @@ class MarginalSurface:
         """A rough search under `method`, and then a fine one, unless an earlier one has been to the same place."""
         start = np.clip(start[: self.effects.n_fixed], box.low, box.high)
         key = np.array([start, *np.broadcast_arrays(box.low, box.high, start)]).tobytes(), tolerance
-        if key not in self._climbs:
-            self._climbs[key] = self._climb(start_from(self.effects, start), self.widened(box), tolerance)
-        return self._climbs[key]
+        if key not in self._searches:
+            self._searches[key] = self._search(start_from(self.effects, start), self.widened(box), tolerance)
+        return self._searches[key]
 
-    def _climb(self, start: Start, box: Box, tolerance: float) -> Optimum:
+    def _search(self, start: Start, box: Box, tolerance: float) -> Optimum:
         # The choice of smoothness differentiates the Hessian, which secant updates would make rough.
         curvature = Curvature.APPROXIMATE if self.model.penalty.smooths else Curvature.SECANT
         marginal = Marginal(self.method, start.expansion, curvature)
