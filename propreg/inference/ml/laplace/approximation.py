@@ -87,10 +87,13 @@ class NormalIntegral(Integral):
     ----------
     scores, curvatures
         For every slot, its score; and minus that score's derivative in each predictor that has effects.
+    kinked
+        Whether the search for the effects came to rest on a kink of the family's density, where no gradient is 0.
     """
 
     scores: np.ndarray
     curvatures: np.ndarray
+    kinked: bool = False
 
 
 class Approximation(ABC):

@@ -21,6 +21,8 @@ _STALE_AFTER = 0.3
 _LEAST_CURVATURE = 0.05
 # Differences of the gradient are taken anew after a move of this many standard errors, squared.
 _DIFFERENCES_HOLD = 1e-4
+# Over kinks they span this many standard errors, which evens the jumps out.
+_OVER_KINKS = 0.6
 
 
 class Curvature(enum.Enum):
@@ -72,6 +74,11 @@ class Marginal:
     @property
     def name(self) -> str:
         return (self.quadrature or self.method).name
+
+    @property
+    def kinked(self) -> bool:
+        """Whether the effects rest on kinks hereabouts, so that the gradient is a staircase of small jumps."""
+        return any(each.kinked for each in self._normals)
 
     def use(self, quadrature: Quadrature) -> None:
         """Integrate by this rule from now on. What is known of the curvature is kept."""
@@ -137,27 +144,28 @@ class Marginal:
         self._information = information, origin, integral
         return information
 
+    def _beside(self, integral: Integral, step: np.ndarray) -> Integral | None:
+        """The integral after a step in the free entries, which is not remembered."""
+        x = integral.x.copy()
+        x[self.free] += step
+        return self.quadrature.integrate(x) if self.quadrature else self.method.integrate(x, integral.expansion, _TIGHT)
+
     def differences(self, integral: Integral) -> Differences:
         """Forward differences along directions in which the estimates are roughly uncorrelated and equally precise."""
         x, free, known = integral.x, self.free, self._differences
-        if (
-            known
-            and abs((x - known.x) @ known.hessian @ (x - known.x)) + self._distance(x, known.x) ** 2 < _DIFFERENCES_HOLD
-        ):
+        reach = (_OVER_KINKS / 2) ** 2 if self.kinked else _DIFFERENCES_HOLD
+        if known and abs((x - known.x) @ known.hessian @ (x - known.x)) + self._distance(x, known.x) ** 2 < reach:
             return known
         hessian = -self._steering(integral)
         root = inverse_root(np.diag(self._units[free] ** -2.0) - hessian[free][:, free])
-        steps = root * (self.quadrature or self.method).step
+        steps = root * (_OVER_KINKS if self.kinked else (self.quadrature or self.method).step)
         rises, moves, theta = np.zeros((len(x), len(root))), [], integral.theta
         for j, step in enumerate(steps.T):
-            moved = x.copy()
-            moved[free] += step
-            if self.quadrature:
-                there = self.quadrature.integrate(moved)
-            else:
-                there = self.method.integrate(moved, integral.expansion, _TIGHT)
-            rises[:, j] = there.gradient - integral.gradient if there else np.nan
-            moves.append((there or integral).theta - theta)
+            # So long a step needs a central difference.
+            there = self._beside(integral, step / 2 if self.kinked else step)
+            here = self._beside(integral, -step / 2) if self.kinked else integral
+            rises[:, j] = there.gradient - here.gradient if there and here else np.nan
+            moves.append((there or integral).theta - (here or integral).theta)
         per_step, slopes = np.linalg.inv(steps), np.zeros((len(theta), len(x)))
         hessian[:, free], slopes[:, free] = rises @ per_step, np.reshape(moves, (len(root), len(theta))).T @ per_step
         hessian[np.ix_(free, ~free)] = hessian[np.ix_(~free, free)].T

@@ -21,6 +21,8 @@ from propreg.model.model import Model
 FEW_TRIALS = 10
 # Squared distances from the optimum, in standard errors: where the first, loose search stops, and where any does.
 _ROUGH, _FINEST = 1e-3, 1e-7
+# Among kinks the gradient is never 0, and a search has arrived once it is this near.
+_AMONG_KINKS = 1e-2
 # Two rough optima are one if they are this near in log-likelihood, and in squared standard errors.
 _SAME_HEIGHT, _SAME_PLACE = 3e-3, 1e-2
 # With a good Hessian a search takes under ten steps, and along a mixture's ridge some twenty.
@@ -102,7 +104,11 @@ class MarginalSurface:
         return float(abs(gap @ one.hessian[mean, mean] @ gap))
 
     def _maximise(self, marginal: Marginal, x: np.ndarray, box: Box, tolerance: float) -> Optimum:
-        optimum = maximise_smoothly(self.model, marginal, x, box, tolerance, _MOST_STEPS, self._latest.get(marginal))
+        marginal.at(np.clip(x, box.low, box.high))
+        aim = max(tolerance, _ROUGH) if marginal.kinked else tolerance
+        optimum = maximise_smoothly(self.model, marginal, x, box, aim, _MOST_STEPS, self._latest.get(marginal))
+        if marginal.kinked and optimum.gain < _AMONG_KINKS:
+            optimum = replace(optimum, gain=0.0)
         self._searches[optimum.x.tobytes()], self._latest[marginal] = marginal, optimum
         return optimum
 

@@ -30,6 +30,10 @@ _MOST_STEPS, _MOST_HALVINGS = 300, 12
 _BYSTANDER = 1e-2
 # The core's curvature is this quantile of the rows'. A level is wide if its variance is this many times the core's.
 _CORE_QUANTILE, _WIDE = 0.75, 2.0
+# A step is idle if it gains under this share of what it promised, and the search ends after so many in a row.
+_IDLE, _MOST_IDLE = 1e-2, 3
+# If it then still promises more than this, it has met a kink and not rounding error.
+_KINK_GAIN = 1e-7
 # How many earlier steps Anderson's acceleration mixes.
 _MEMORY = 12
 # Rounding may lower a sum of log-densities by this share of its size.
@@ -150,26 +154,31 @@ class Variational(Approximation):
         point = start and self._at(loadings, _Normal(start[0], near.weights, near.priors), near.narrowing, start[1])
         if not point:
             return None
-        mixer, highest = _Anderson(_metric(point)), point.value
+        mixer, highest, idle, kinked = _Anderson(_metric(point)), point.value, 0, False
         for _ in range(_MOST_STEPS):
-            if (reached := self._ascend(point, mixer, tolerance)) is None:
+            slope = self._slope(point)
+            target, gain = self._target(point, slope)
+            if gain < tolerance:
+                break
+            reached = self._ascend(point, slope, target, mixer)
+            idle = idle + 1 if reached and 0 <= reached.value - point.value < _IDLE * gain else 0
+            if reached is None or idle == _MOST_IDLE:
+                kinked = gain > _KINK_GAIN
                 break
             point, highest = reached, max(highest, reached.value)
         # A narrowing lowers the bound at a stroke. That is given back, or the search in x would meet a cliff.
         narrowing = point.expansion.narrowing
         narrowing = narrowing._replace(refund=narrowing.refund + highest - point.value)
-        return self._integral(point._replace(value=highest, expansion=replace(point.expansion, narrowing=narrowing)))
+        point = point._replace(value=highest, expansion=replace(point.expansion, narrowing=narrowing))
+        return replace(self._integral(point), kinked=kinked)
 
-    def _ascend(self, point: _Point, mixer: "_Anderson", tolerance: float) -> _Point | None:
-        """The next law, unless there is too little left to gain.
+    def _ascend(self, point: _Point, slope: _Slope, target: _Normal, mixer: "_Anderson") -> _Point | None:
+        """The next law on the way to the target, if there is one.
 
         It is the first of these that does not lower the bound: the accelerated step, the plain one, and its halves.
         But if the plain step fails through levels on rough ground, those are narrowed instead.
         """
-        loadings, narrowing, slope = point.expansion.loadings, point.expansion.narrowing, self._slope(point)
-        target, gain = self._target(point, slope)
-        if gain < tolerance:
-            return None
+        loadings, narrowing = point.expansion.loadings, point.expansion.narrowing
         here, there = point.law.flat(), target.flat()
         enough = point.value - _ROUNDING * (abs(point.value) + self.effects.model.total_weight)
         if (mixed := mixer.mix(here, there)) is not None:
