@@ -7,6 +7,7 @@ from pathlib import Path
 NAMES = [
     "sampling",
     "likelihood",
+    "mixed",
     "smooths",
     "startup",
     "sweep",
