@@ -202,6 +202,7 @@ def draw_case(name, seed):
         data, left = data | in_classes(rng, y, ends), "interval(low, high)"
     if rng.random() < 0.15:
         data["copies"], options["weights"] = pick(rng, [rng.integers(1, 5, rows), rng.uniform(0.2, 2, rows)]), "copies"
+        options["weight_type"] = "frequency"
     if rng.random() < 0.15 and family.support == FAMILIES[name].support:
         rivals = [each for each in FAMILIES.values() if type(each.support) is type(family.support)]
         other = min(rivals, key=lambda each: zlib.crc32(f"{each.name} {name} {seed}".encode()))
@@ -220,7 +221,7 @@ def silent_gaps(fit):
     results["criterion"] = float(fit.waic()) if fit.bayesian else fit.aic
     if not fit.bayesian and ("no standard error" in text or "Separation" in text or not fit.converged):
         results |= {name: results[name][fit.theta.maximum().regular] for name in ("params", "bse")}
-        results["params on a boundary"] = np.arctan(fit.params)
+        results["params on a boundary"] = np.arctan(fit.params.dropna() if "Separation" in text else fit.params)
     return [name for name, values in results.items() if not np.isfinite(values).all()]
 
 
