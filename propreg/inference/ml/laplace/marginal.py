@@ -15,6 +15,8 @@ from propreg.model.likelihood import Evaluation
 _TIGHT, _LOOSE = 1e-10, 1e-2
 # In between, this share of what the last step gained will do.
 _SHARE_OF_GAIN = 1e-4
+# A point is near the highest if its log-likelihood is within this.
+_NEAR = 0.1
 # The approximate information is computed anew after a move of this many units in any entry of x.
 _STALE_AFTER = 0.3
 # A secant update needs this share of the expected curvature along the step. With less the surface is not concave.
@@ -53,6 +55,8 @@ class Marginal:
         The rule that gives the integral, or None if `method` does.
     approximate_maximum
         With quadrature, the highest value under `method` itself.
+    kinked
+        Whether effects have come to rest on kinks near the highest point, so that the gradient has small jumps.
     free
         Marks the entries of x in which differences are taken. The others keep their approximate curvature.
     """
@@ -60,7 +64,7 @@ class Marginal:
     def __init__(self, method: Approximation, start: Expansion, curvature: Curvature) -> None:
         self.method, self.curvature, self._units = method, curvature, method.effects.units
         self.quadrature: Quadrature | None = None
-        self.approximate_maximum = np.nan
+        self.approximate_maximum, self.kinked = np.nan, False
         self.free = np.ones(len(self._units), dtype=bool)
         self.tolerance = _LOOSE
         self._start = start
@@ -74,11 +78,6 @@ class Marginal:
     @property
     def name(self) -> str:
         return (self.quadrature or self.method).name
-
-    @property
-    def kinked(self) -> bool:
-        """Whether the effects rest on kinks hereabouts, so that the gradient is a staircase of small jumps."""
-        return any(each.kinked for each in self._normals)
 
     def use(self, quadrature: Quadrature) -> None:
         """Integrate by this rule from now on. What is known of the curvature is kept."""
@@ -101,6 +100,11 @@ class Marginal:
             highest = self._normals[0]
             if found.value > highest.value and not np.array_equal(x, highest.x):
                 self.tolerance = float(np.clip(_SHARE_OF_GAIN * (found.value - highest.value), _TIGHT, self.tolerance))
+            # A kink is forgotten once the search has climbed well above it.
+            if abs(found.value - highest.value) < _NEAR:
+                self.kinked |= found.kinked
+            elif found.value > highest.value:
+                self.kinked = found.kinked
             self._normals = [found if found.value > highest.value else highest, found]
         return found
 

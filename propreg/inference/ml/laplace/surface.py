@@ -26,7 +26,7 @@ _AMONG_KINKS = 1e-2
 # Two rough optima are one if they are this near in log-likelihood, and in squared standard errors.
 _SAME_HEIGHT, _SAME_PLACE = 3e-3, 1e-2
 # With a good Hessian a search takes under ten steps, and along a mixture's ridge some twenty.
-_MOST_STEPS = 60
+_MOST_STEPS, _STEPS_A_RUN = 60, 5
 # A rule is fine enough if it is this near the finest in log-likelihood, times the root of the number of levels.
 _RULE_TOLERANCE = 5e-4
 # A diagonal entry of L is 0 if that costs less than this in twice the log-likelihood.
@@ -104,9 +104,17 @@ class MarginalSurface:
         return float(abs(gap @ one.hessian[mean, mean] @ gap))
 
     def _maximise(self, marginal: Marginal, x: np.ndarray, box: Box, tolerance: float) -> Optimum:
-        marginal.at(np.clip(x, box.low, box.high))
-        aim = max(tolerance, _ROUGH) if marginal.kinked else tolerance
-        optimum = maximise_smoothly(self.model, marginal, x, box, aim, _MOST_STEPS, self._latest.get(marginal))
+        """Newton's method, in short runs, between which it is seen whether kinks have stalled it."""
+        optimum, height = self._latest.get(marginal), -np.inf
+        # The choice of smoothness has rounds of its own.
+        steps = _MOST_STEPS if self.model.penalty.smooths else _STEPS_A_RUN
+        for _ in range(_MOST_STEPS // steps):
+            aim = max(tolerance, _ROUGH) if marginal.kinked else tolerance
+            optimum = maximise_smoothly(self.model, marginal, x, box, aim, steps, optimum)
+            x, rise, height = optimum.x, optimum.value - height, optimum.value
+            if optimum.gain < aim or not rise > (_AMONG_KINKS if marginal.kinked else 0):
+                break
+        assert optimum is not None
         if marginal.kinked and optimum.gain < _AMONG_KINKS:
             optimum = replace(optimum, gain=0.0)
         self._searches[optimum.x.tobytes()], self._latest[marginal] = marginal, optimum

@@ -25,7 +25,7 @@ from propreg.model.group_laws import GroupLaw
 _POINTS = (7, 4, 3)
 # A row's predictors are spread by at least this many units, so that their curvature is defined at an sd of 0.
 _LEAST_SPREAD = 1e-5
-_MOST_STEPS, _MOST_HALVINGS = 300, 12
+_MOST_STEPS, _MOST_HALVINGS = 100, 10
 # A level with under this share of the greatest slope is not blamed for a failed step.
 _BYSTANDER = 1e-2
 # The core's curvature is this quantile of the rows'. A level is wide if its variance is this many times the core's.
