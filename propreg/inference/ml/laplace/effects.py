@@ -147,7 +147,7 @@ class Effects:
         root, columns = self.root(x), np.sort(self.entries[1][places - self.n_fixed])
         for k in columns:
             if root[k + 1 :, k].any():
-                root[k + 1 :, k + 1 :] = np.linalg.qr(root[k + 1 :, k:].T, mode="r").T
+                root[k + 1 :, k + 1 :] = np.asarray(np.linalg.qr(root[k + 1 :, k:].T, mode="r")).T
             root[:, k] = 0.0
         held = np.r_[np.zeros(self.n_fixed, dtype=bool), np.isin(self.entries[1], columns)]
         return np.r_[x[: self.n_fixed], root[self.entries]], held

@@ -88,22 +88,20 @@ def _accuracy_notes(surface: MarginalSurface, approximate: bool) -> tuple[str, .
 
 
 def _conditional(marginal: Marginal, integral: Integral, slopes: np.ndarray) -> Conditional:
+    """The effects' law, taken from the order and the scale of u to those of theta's latent part."""
     loadings = integral.expansion.loadings
     effects, first = loadings.effects, loadings.effects.model.layout.latent.start
-    variances, rows, columns, values = np.empty(effects.size), [], [], []
+    variances, entries = np.empty(effects.size), []
     for factor, blocks in zip(effects.factors, effects.level_covariances(integral.precision.inverse()), strict=True):
         for member in factor.members:
             own, matrix, span = factor.within(member), loadings.to_effects(member), member.grouping.span
-            places = np.arange(span.start - first, span.stop - first).reshape(factor.n_levels, -1)
-            variances[places] = np.einsum("jk,kml,jm->lj", matrix, blocks[own, own], matrix)
-            entries = np.broadcast_arrays(
-                places[:, :, None], factor.by_level(np.arange(effects.size))[own].T[:, None], matrix
-            )
-            for gathered, part in zip((rows, columns, values), entries, strict=True):
-                gathered.append(part.ravel())
-    to_effects = sparse.csc_array(
-        (np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))), shape=(effects.size, effects.size)
-    )
+            # Both are shaped (level, column).
+            in_theta = np.arange(span.start - first, span.stop - first).reshape(factor.n_levels, -1)
+            in_u = factor.by_level(np.arange(effects.size))[own].T
+            variances[in_theta] = np.einsum("jk,kml,jm->lj", matrix, blocks[own, own], matrix)
+            entries.append([each.ravel() for each in np.broadcast_arrays(in_theta[:, :, None], in_u[:, None], matrix)])
+    rows, columns, values = (np.concatenate(parts) for parts in zip(*entries, strict=True))
+    to_effects = sparse.csc_array((values, (rows, columns)), shape=(effects.size, effects.size))
     return Conditional(
         method=marginal.name,
         variances=variances,

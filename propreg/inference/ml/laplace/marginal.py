@@ -13,7 +13,9 @@ from propreg.model.likelihood import Evaluation
 
 #: How near the effects must come to their optimum, in squared conditional sds: at the end, and at first.
 _TIGHT, _LOOSE = 1e-10, 1e-2
-# In between, this share of what the last step gained will do.
+# On kinks they can come no nearer than about this.
+_ON_KINKS = 1e-4
+# On the way, this share of what the last step gained will do.
 _SHARE_OF_GAIN = 1e-4
 # A point is near the highest if its log-likelihood is within this.
 _NEAR = 0.1
@@ -86,6 +88,9 @@ class Marginal:
     def tighten(self) -> None:
         self.tolerance = _TIGHT
 
+    def _attainable(self, tolerance: float) -> float:
+        return max(tolerance, _ON_KINKS) if self.kinked else tolerance
+
     def _distance(self, one: np.ndarray, other: np.ndarray) -> float:
         return float(np.abs((one - other) / self._units).max())
 
@@ -96,7 +101,7 @@ class Marginal:
             self._normals = [found, found] if found else []
             return found
         near = min(reversed(self._normals), key=lambda each: self._distance(each.x, x))
-        if found := self.method.integrate(x, near.expansion, self.tolerance):
+        if found := self.method.integrate(x, near.expansion, self._attainable(self.tolerance)):
             highest = self._normals[0]
             if found.value > highest.value and not np.array_equal(x, highest.x):
                 self.tolerance = float(np.clip(_SHARE_OF_GAIN * (found.value - highest.value), _TIGHT, self.tolerance))
@@ -152,7 +157,11 @@ class Marginal:
         """The integral after a step in the free entries, which is not remembered."""
         x = integral.x.copy()
         x[self.free] += step
-        return self.quadrature.integrate(x) if self.quadrature else self.method.integrate(x, integral.expansion, _TIGHT)
+        return (
+            self.quadrature.integrate(x)
+            if self.quadrature
+            else self.method.integrate(x, integral.expansion, self._attainable(_TIGHT))
+        )
 
     def differences(self, integral: Integral) -> Differences:
         """Forward differences along directions in which the estimates are roughly uncorrelated and equally precise."""

@@ -187,7 +187,7 @@ class Quadrature:
         precisions = [stacks.inverse(covariances + 1e-9 * reference.covariances)]
         precision = effects.precision(loadings.values, np.zeros_like(fixed.weights), precisions)
         expansion = replace(fixed, loadings=loadings, u=reference.u + shift.T.ravel(), scores=linear)
-        return precision and Integral(value, loadings.gradient(scores, by_loading), expansion, precision)
+        return Integral(value, loadings.gradient(scores, by_loading), expansion, precision) if precision else None
 
 
 def _moments(nodes: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -50,7 +50,7 @@ class MarginalSurface:
         self._rules = rules(first.rank) if poor and not others else ()
         #: The objective by the x at which a search on it ended; each search by its arguments; and rough optima with
         #: the fine ones that they led to.
-        self._searches: dict[bytes, Marginal] = {}
+        self._marginals: dict[bytes, Marginal] = {}
         self._searches: dict[tuple[bytes, float], Optimum] = {}
         self._finished: list[tuple[Optimum, Optimum]] = []
         #: The last optimum on each objective, from whose smoothness the next search goes on.
@@ -117,12 +117,12 @@ class MarginalSurface:
         assert optimum is not None
         if marginal.kinked and optimum.gain < _AMONG_KINKS:
             optimum = replace(optimum, gain=0.0)
-        self._searches[optimum.x.tobytes()], self._latest[marginal] = marginal, optimum
+        self._marginals[optimum.x.tobytes()], self._latest[marginal] = marginal, optimum
         return optimum
 
     def marginal(self, optimum: Optimum) -> Marginal:
         """The objective on which an optimum was found."""
-        return self._searches[optimum.x.tobytes()]
+        return self._marginals[optimum.x.tobytes()]
 
     def integral(self, optimum: Optimum) -> Integral | None:
         return self.marginal(optimum).at(optimum.x)

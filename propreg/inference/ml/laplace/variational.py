@@ -107,7 +107,7 @@ class Variational(Approximation):
         weights = -2 * stacks.covariance_gradient(roots, by_root[effects.slots])
 
         value = sums[0, 0].sum() + 0.5 * (effects.size * math.log(2 * math.pi * math.e) - precision.log_determinant)
-        if np.ndim(narrowing.weights):
+        if isinstance(narrowing.weights, np.ndarray):
             value += narrowing.refund - 0.5 * stacks.trace_of_product(variances, narrowing.weights).sum()
             weights += narrowing.weights
             curvatures[effects.slots] += narrowing.weights
