@@ -18,6 +18,12 @@ _MEMBERS = {
     "their `convergence_message`": "their summary()",
     "(NaN):": "(NA):",
     "True or False": "TRUE or FALSE",
+    "False, True or": "FALSE, TRUE or",
+    "(see `errors`)": '(see attr(result, "errors"))',
+    "(see `warnings`)": '(see attr(result, "warnings"))',
+    "a pandas Series on the data's index": "a value for each row",
+    "an empty dict": "an empty list",
+    "A dict from": "A list from",
     "a dict of": "a named list of",
     "a dict from": "a list from",
     "a dict with": "a named list with",
@@ -26,7 +32,7 @@ _MEMBERS = {
 _WORDS = {"True": "TRUE", "False": "FALSE", "None": "NULL"}
 _TEXT = r"'[^'\n]*'"
 _SCALAR = rf"(?:{_TEXT}|[-\w.]*\w|\.\.\.)"
-_VECTOR = rf"[(\[]{_SCALAR}(?:, {_SCALAR})+[)\]]"
+_VECTOR = rf"[(\[]{_SCALAR}(?:,\ {_SCALAR})+[)\]]"
 _DICT = r"\{'[^{}]*\}"
 # A quoted text by itself is the user's, and stays as it is.
 _PYTHON = re.compile(
@@ -35,7 +41,7 @@ _PYTHON = re.compile(
     | (?<=such\ as\ )(?P<example>{_VECTOR}|{_DICT})
     | \b(?:fit\.)?(?P<call>plot|predict|residuals)\((?=[a-z_]+=|')
     | \bfit\.(?P<bare>\w+)\(\)
-    | (?P<member>{"|".join(map(re.escape, _MEMBERS))})""".replace("(?:, ", r"(?:,\ "),
+    | (?P<member>{"|".join(map(re.escape, _MEMBERS))})""",
     re.VERBOSE,
 )
 
@@ -44,7 +50,8 @@ def _value(text: str) -> str:
     text = re.sub(_VECTOR, lambda found: f"c({found[0][1:-1]})", text)
     if text.startswith("{"):
         text = "list(" + re.sub(r"'([^']*)': ", r"\1 = ", text[1:-1]) + ")"
-    return _WORDS.get(text) or re.sub(r"""'([^'"]*)'""", r'"\1"', text)
+    text = re.sub(rf"^({'|'.join(_WORDS)})\b", lambda found: _WORDS[found[0]], text)
+    return re.sub(r"""'([^'"]*)'""", r'"\1"', text)
 
 
 def _in_r(found: re.Match[str]) -> str:

@@ -56,6 +56,7 @@ test_that("group effects and smooths take R's terms", {
     tolerance = 1e-3,
     ignore_attr = TRUE
   )
+  expect_identical(unique(as_python(ours)$random_effects$site$term), "Intercept")
   smaller <- update(ours, . ~ . - arm)
   expect_equal(anova(smaller, ours)$Chisq, anova(update(theirs, . ~ . - arm), theirs)$Chisq, tolerance = 1e-3)
   expect_output(

@@ -151,6 +151,7 @@ test_that("as_python() keeps the user's variables, and a file that Python can pr
   new <- data.frame(x = c(0, 1), count = c(2, 3))
   plain <- as_python(beta_ml(y ~ poly(x, 2) + log(count + 1), data))
   expect_identical(names(plain$params)[2:4], c("poly(x, 2)[1]", "poly(x, 2)[2]", "log(count + 1)"))
+  expect_identical(row.names(plain$marginal_effects()), c("x", "count"))
   plain$save(path <- tempfile())
   loaded <- reticulate::import("propreg")$load(path)
   expect_equal(as.vector(loaded$predict(new)), unname(predict(beta_ml(y ~ poly(x, 2) + log(count + 1), data), new)))
