@@ -1,35 +1,27 @@
-"""Newton's method for a maximum inside a box, with a line search that copes with ridges and kinks."""
+"""Newton's method for a maximum inside a box, of a Python function or of many compiled likelihoods at once."""
 
-from collections.abc import Callable
+import ctypes
+import functools
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from numba.extending import get_cython_function_address
 
 from propreg.importing import first_use
+from propreg.inference.kernels import newton
+from propreg.inference.kernels.newton import CURVED, VALUE, X
+from propreg.model.kernels import rows
+from propreg.model.likelihood import RowObjective
+from propreg.numerics.memory import Arena
 
 #: objective(x, hessian) gives the value, the gradient and, if `hessian` is true, the Hessian.
 Objective = Callable[[np.ndarray, bool], tuple]
 
-# No entry of a step is longer than this many of its units, beyond which a quadratic is a poor guide.
-_LONGEST_STEP = 3.0
-# Damping starts too small to matter, and each try multiplies it by at least the second number.
-_LEAST_DAMPING, _DAMPING_GROWTH = 1e-13, 4.0
-# Once converged, a step shorter than this many units is taken without a look: it doubles the digits of x.
-_POLISHING_STEP = 1e-4
-# At a kink, the direction comes from at most this many gradients on its sides.
-_MOST_NEARBY = 12
-# The line search divides a rejected length by this, down to the second number.
-_BACKTRACK, _SHORTEST_LENGTH = 4.0, 1e-9
-# A length under this means that a kink lies just ahead, since a smooth function would take far more of Newton's step.
-_KINK_LENGTH = 0.01
-# The length is doubled while the slope keeps this share of its size, up to the second number.
-_STILL_STEEP, _LONGEST_LENGTH = 0.3, 32.0
-# Rounding may lower a sum of log-densities by this share of its size, plus that of the second number.
-_ROUNDING, _TYPICAL_SUM = 1e-13, 100.0
-# Limits for a matrix with a unit diagonal that is not positive definite: on its entries, and on its eigenvalues.
-_LARGEST_ENTRY, _LEAST_EIGENVALUE = 1e6, 1e-9
+_MOST_STEPS = 200
+_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p)
+_DOUBLE = np.dtype(float).itemsize
 
 
 @dataclass(frozen=True)
@@ -69,88 +61,142 @@ class Box:
     steep: np.ndarray | bool = True
 
 
-class _Point(NamedTuple):
-    """The objective at x. The Hessian is None unless it was asked for."""
+class Optima(NamedTuple):
+    """The fields of `Optimum`, with a first axis for the searches."""
 
     x: np.ndarray
-    value: float
-    gradient: np.ndarray
+    value: np.ndarray
     hessian: np.ndarray
+    gain: np.ndarray
 
 
-class _SearchResult(NamedTuple):
-    """A point that is no lower than the start, if one was found; and the gradient past a kink, if one was met."""
-
-    reached: _Point | None
-    past_kink: np.ndarray | None
-
-
-# A trial step may overflow. Its value is then not finite, and the search turns it down.
-@np.errstate(over="ignore", invalid="ignore")
-def maximise(objective: Objective, x: np.ndarray, box: Box, tolerance: float, most_steps: int = 200) -> Optimum:
+def maximise(objective: Objective, x: np.ndarray, box: Box, tolerance: float, most_steps: int = _MOST_STEPS) -> Optimum:
     """Take Newton's steps from x until the gain is under the tolerance."""
-    here, gain = _evaluate(objective, x, box, hessian=True), np.inf
-    nearby: list[np.ndarray] = []
-    for _ in range(most_steps):
-        x, value, gradient, hessian = here
-        if not np.isfinite(value + hessian.sum() + gradient.sum()):
-            return Optimum(x, -np.inf, hessian, np.inf)
-        # An entry on a limit stays there unless the gradient points back inside.
-        free = ((x > box.low) | (gradient > 0)) & ((x < box.high) | (gradient < 0))
-        if not free.any():
-            return Optimum(x, value, hessian, 0.0)
-        # With S S' = (-H)^-1, Newton's step is S (S' g) and the gain is |S' g|^2.
-        root = _damped_root(-hessian[free][:, free], gradient[free], box.units[free])
-        whitened = _shortest_average(np.array([gradient, *nearby])[:, free] @ root)
-        gain, step = float(whitened @ whitened), np.zeros_like(x)
-        step[free] = root @ whitened
-        if gain < tolerance:
-            polishing = np.abs(step / box.units).max() < _POLISHING_STEP
-            return Optimum(np.clip(x + step, box.low, box.high) if polishing else x, value, hessian, gain)
-        reached, past_kink = _line_search(_path(objective, here, step, box, free), value, step, gain)
-        if reached is None and (past_kink is None or len(nearby) == _MOST_NEARBY):
-            break
-        nearby = [] if past_kink is None else [gradient, past_kink, *nearby][:_MOST_NEARBY]
-        if reached is not None:
-            here = _evaluate(objective, reached.x, box, hessian=True) if reached.hessian is None else reached
-    return Optimum(here.x, here.value, here.hessian, gain)
+    search = _Search(x[None], box, tolerance, most_steps)
+    if isinstance(objective, RowObjective) and objective.in_one_pass:
+        found = search.on_rows(np.array([objective.address]), objective.blocks)
+    else:
+        found = search.asking(objective)
+    return Optimum(found.x[0], float(found.value[0]), found.hessian[0], float(found.gain[0]))
+
+
+def maximise_each(models: np.ndarray, blocks: int, starts: np.ndarray, box: Box, tolerance: float) -> Optima:
+    """`maximise` the likelihoods at these addresses, which have no latent terms. The box may have limits for each."""
+    return _Search(starts, box, tolerance, _MOST_STEPS).on_rows(models, blocks)
 
 
 def inverse_root(information: np.ndarray) -> np.ndarray:
     """A matrix S with S S' the inverse of `information`, whose eigenvalues are made positive if they are not."""
-    factor, failed = lapack.dpotrf(information)
-    if not failed:
-        return lapack.dtrtri(factor)[0]
-    scale = 1 / np.sqrt(np.maximum(np.abs(np.diag(information)), np.finfo(float).tiny))
-    eigenvalues, vectors = np.linalg.eigh(
-        np.clip(information * scale * scale[:, None], -_LARGEST_ENTRY, _LARGEST_ENTRY)
-    )
-    return scale[:, None] * vectors / np.sqrt(np.maximum(np.abs(eigenvalues), _LEAST_EIGENVALUE))
+    size = len(information)
+    by_columns, root = np.ascontiguousarray(information.T, dtype=float), np.empty((size, size))
+    if size:
+        newton.inverse_root(_lapack(), by_columns, size, root, np.empty(newton.spare_room(size)))
+    return root.T
 
 
-def _evaluate(objective: Objective, x: np.ndarray, box: Box, hessian: bool) -> _Point:
-    """The objective at the point of the box that is nearest to x."""
-    inside = np.clip(x, box.low, box.high)
-    return _Point(inside, *objective(inside, hessian))
+@functools.cache
+def _lapack() -> np.ndarray:
+    own = [get_cython_function_address("scipy.linalg.cython_lapack", name) for name in ("dpotrf", "dtrtri", "dsyevd")]
+    return np.array([*own, newton.inverse_root.address])
 
 
-def _damped_root(information: np.ndarray, gradient: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """`inverse_root`, with enough added to the diagonal that the step is not too long (Levenberg and Marquardt)."""
-    damping = _LEAST_DAMPING
-    while True:
-        root = inverse_root(information + np.diag(damping / units**2))
-        step = root @ (gradient @ root) / units
-        excess = np.abs(step).max() / _LONGEST_STEP
-        if not excess > 1:
-            return root
-        # The curvature along the step is g's / s's, and multiplying it by the excess would shorten the step enough.
-        damping = max(_DAMPING_GROWTH * damping, (gradient * units) @ step / (step @ step) * excess)
+class _Search:
+    """The memory of the compiled searches: see `newton.SEARCH`."""
+
+    def __init__(self, starts: np.ndarray, box: Box, tolerance: float, most_steps: int) -> None:
+        count, size = starts.shape
+        self._size, self._arena, self._point = size, Arena(), X + size * (2 + size)
+        lengths = {
+            "points": count * self._point,
+            "limits": count * 2 * size,
+            **dict.fromkeys(("units", "steep", *newton.VECTORS), size),
+            **dict.fromkeys(("nearby", "whitened"), (newton.MOST_NEARBY + 1) * size),
+            **dict.fromkeys(newton.POINTS, self._point),
+            **dict.fromkeys(newton.MATRICES, size * size),
+            "spare": newton.spare_room(size),
+        }
+        self._memory = np.empty(sum(lengths.values()))
+        self._fields: dict[str, float] = dict.fromkeys(newton.SEARCH.names or (), 0)
+        self._origin = address = self._memory.ctypes.data
+        for name, length in lengths.items():
+            self._fields[name], address = address, address + _DOUBLE * length
+        self._fields |= {"count": count, "size": size, "tolerance": tolerance, "most_steps": most_steps}
+        self._fields |= {name: getattr(newton, name).address for name in ("evaluate", "reach", "maximise")}
+        self._fields["lapack"] = _lapack().ctypes.data
+
+        self._points = self._at(self._fields["points"], count, self._point)
+        limits, (units, steep) = (
+            self._at(self._fields["limits"], count, 2, size),
+            self._at(self._fields["units"], 2, size),
+        )
+        self._points[:, X : X + size], limits[:, 0], limits[:, 1] = starts, box.low, box.high
+        units[:], steep[:] = box.units, box.steep
+
+    def _at(self, address: float, *shape: int) -> np.ndarray:
+        return np.ndarray(shape, float, self._memory, int(address) - self._origin)
+
+    def on_rows(self, models: np.ndarray, blocks: int) -> Optima:
+        passes = {"add_rows": rows.add_rows.address, "add_rows_twice": rows.add_rows_twice.address}
+        return self._run(None, models=self._arena.address(models, np.int64), blocks=blocks, **passes)
+
+    def asking(self, objective: Objective) -> Optima:
+        # A trial step may overflow. Its value is then not finite, and the search turns it down.
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self._run(objective)
+
+    def _run(self, objective: Objective | None, **fields: int) -> Optima:
+        raised: list[BaseException] = []
+        answers = self._answers(objective, raised)
+        next(answers)
+        ask = _CALLBACK(answers.send)
+        self._fields |= fields | {"ask": ctypes.c_void_p.from_buffer(ask).value or 0}
+        self._record = np.array([tuple(self._fields.values())], newton.SEARCH)
+        newton.maximise_each(self._record.ctypes.data)
+        answers.close()
+        if raised:
+            raise raised.pop()
+        size, points = self._size, self._points
+        hessians = points[:, X + 2 * size :].reshape(len(points), size, size)
+        return Optima(
+            points[:, X : X + size].copy(), points[:, VALUE].copy(), hessians.copy(), points[:, CURVED].copy()
+        )
+
+    def _answers(self, objective: Objective | None, raised: list[BaseException]) -> Generator[float, int, None]:
+        """Serve the search's requests. After an exception every value is NaN, which soon ends it.
+
+        Nothing can be raised through compiled code. A generator resumes inside its `try`, and so also catches an
+        interrupt that arrived while that code ran, which a function would meet before its first line.
+        """
+        address = 0
+        try:
+            while True:
+                address = 0
+                address = yield 0.0
+                if address == self._fields["whitened"]:
+                    gradients = self._at(address, self._record["n_whitened"][0], self._record["n_free"][0])
+                    gradients[0] = _shortest_average(gradients)
+                elif objective is not None:
+                    self._evaluate(objective, self._at(address, self._point))
+        except GeneratorExit:
+            return
+        except BaseException as error:
+            raised.append(error)
+        self._record["most_steps"] = 0
+        while True:
+            if address and address != self._fields["whitened"]:
+                self._at(address, self._point)[VALUE] = np.nan
+            address = yield 0.0
+
+    def _evaluate(self, objective: Objective, point: np.ndarray) -> None:
+        size = self._size
+        value, gradient, hessian = objective(point[X : X + size].copy(), bool(point[CURVED]))
+        point[VALUE], point[CURVED], point[X + size : X + 2 * size] = value, hessian is not None, gradient
+        if hessian is not None:
+            point[X + 2 * size :] = np.ravel(hessian)
 
 
 def _shortest_average(gradients: np.ndarray) -> np.ndarray:
     """The shortest convex combination of the rows. At a kink the gradient jumps, and this points along the crest."""
-    if len(gradients) == 1:
-        return gradients[0]
     with first_use:
         from scipy.optimize import nnls
 
@@ -158,44 +204,3 @@ def _shortest_average(gradients: np.ndarray) -> np.ndarray:
     system, target = np.vstack([gradients.T, np.ones(len(gradients))]), np.r_[np.zeros(gradients.shape[1]), 1]
     shares = nnls(system, target, maxiter=1000)[0]
     return shares @ gradients / shares.sum() if shares.any() else gradients[0]
-
-
-def _path(
-    objective: Objective, start: _Point, step: np.ndarray, box: Box, free: np.ndarray
-) -> Callable[[float], _Point]:
-    """A function from a step's length to the point that it reaches.
-
-    A mixture's likelihood can be a narrow, curved ridge. A straight step falls off it, so it is followed by a Newton
-    step in the steep entries alone, which returns to the ridge.
-    """
-    steep = free & box.steep
-    root = inverse_root(-start.hessian[steep][:, steep]) if 0 < steep.sum() < free.sum() else None
-
-    def reach(length: float) -> _Point:
-        # A full, straight step is nearly always kept, so its Hessian is computed in the same pass.
-        straight = _evaluate(objective, start.x + length * step, box, hessian=length == 1 and root is None)
-        if root is None or not np.isfinite(straight.value + straight.gradient.sum()):
-            return straight
-        back = straight.x.copy()
-        back[steep] += root @ (straight.gradient[steep] @ root)
-        on_ridge = _evaluate(objective, back, box, hessian=False)
-        return on_ridge if on_ridge.value > straight.value else straight
-
-    return reach
-
-
-def _line_search(reach: Callable[[float], _Point], value: float, step: np.ndarray, gain: float) -> _SearchResult:
-    """Look along a step, from a point with this value, for one that is no lower."""
-    length, enough = 1.0, value - _ROUNDING * (abs(value) + _TYPICAL_SUM)
-    reached = rejected = reach(length)
-    while not reached.value >= enough and length > _SHORTEST_LENGTH:
-        length /= _BACKTRACK
-        rejected, reached = reached, reach(length)
-    # Far out on an exponential slope Newton's steps are too short. The slope along the step began at `gain`.
-    while 1 <= length < _LONGEST_LENGTH and reached.gradient @ step > _STILL_STEEP * gain / length**2:
-        further = reach(2 * length)
-        if not further.value > reached.value:
-            break
-        length, reached = 2 * length, further
-    met_kink = length < _KINK_LENGTH and np.isfinite(rejected.gradient).all()
-    return _SearchResult(reached if reached.value >= enough else None, rejected.gradient if met_kink else None)

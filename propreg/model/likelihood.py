@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -98,32 +98,9 @@ class Likelihood:
                 record["floor"], record["ceiling"] = predictor.linked(guards[predictor.name])
         return self._arena.record(rows.MODEL, predictors=self._arena.address(records, rows.PREDICTOR), **self._fields)
 
-    def objective(self, address: int, pool: ThreadPoolExecutor) -> Callable[[np.ndarray, bool], Evaluation]:
-        """The log-likelihood at an address from `guarded`, as a function of theta and whether to give the Hessian.
-
-        The derivatives are in the fixed coefficients.
-        The rows are cut into the same shares whatever the pool's size, so the sums do not depend on it.
-        """
-        per_share = max(_SHARE_WORK // max(self.fixed, _KERNEL_WORK), math.ceil(self.blocks / _MOST_SHARES))
-        firsts = range(0, self.blocks, per_share)
-        mapper = pool.map if len(firsts) > 1 else map
-
-        def evaluate(theta: np.ndarray, hessian: bool) -> Evaluation:
-            # The passes write the gradient, and below it the rows of the Hessian's upper triangle.
-            add = rows.add_rows_twice if hessian else rows.add_rows
-            shape = (1 + self.fixed, self.fixed) if hessian else (1, len(theta))
-
-            def share(first: int) -> tuple[float, np.ndarray]:
-                own = np.zeros(shape)
-                return add(address, theta, first, min(first + per_share, self.blocks), own), own
-
-            value, sums = 0.0, np.zeros(shape)
-            with np.errstate(all="ignore"):
-                for part, derivatives in mapper(share, firsts):
-                    value, sums = value + part, sums + derivatives
-                return Evaluation(value, sums[0, : self.fixed], sums[1:] + np.triu(sums[1:], 1).T if hessian else None)
-
-        return evaluate
+    def objective(self, address: int, pool: ThreadPoolExecutor) -> "RowObjective":
+        """The log-likelihood at an address from `guarded`."""
+        return RowObjective(self, address, pool)
 
     def chunks(self, draws: int, most: int = 2**21) -> Iterator[slice]:
         """Runs of rows, for `each_row`, that hold about `most` numbers over this many draws."""
@@ -142,3 +119,38 @@ class Likelihood:
         out, strip = np.empty((len(thetas), stop - start)), _STRIPS[what] + slot * STRIP
         rows.each_row(self._plain, thetas, *thetas.shape, start // ROWS, -(-stop // ROWS), strip, out)
         return out
+
+
+class RowObjective:
+    """A log-likelihood as a function of theta and of whether to give the Hessian.
+
+    The derivatives are in the fixed coefficients.
+    The rows are cut into the same shares whatever the pool's size, so the sums do not depend on it.
+
+    Attributes
+    ----------
+    in_one_pass
+        Whether one call of a row pass at `address` gives it all, so that compiled code needs no help from Python.
+    """
+
+    def __init__(self, likelihood: Likelihood, address: int, pool: ThreadPoolExecutor) -> None:
+        self._likelihood, self.address, self.blocks = likelihood, address, likelihood.blocks
+        self._per_share = max(_SHARE_WORK // max(likelihood.fixed, _KERNEL_WORK), math.ceil(self.blocks / _MOST_SHARES))
+        self._firsts = range(0, self.blocks, self._per_share)
+        self._mapper = pool.map if len(self._firsts) > 1 else map
+        self.in_one_pass = len(self._firsts) == 1 and not len(likelihood.design.term_records)
+
+    def __call__(self, theta: np.ndarray, hessian: bool) -> Evaluation:
+        # The passes write the gradient, and below it the rows of the Hessian's upper triangle.
+        add, fixed = rows.add_rows_twice if hessian else rows.add_rows, self._likelihood.fixed
+        shape = (1 + fixed, fixed) if hessian else (1, len(theta))
+
+        def share(first: int) -> tuple[float, np.ndarray]:
+            own = np.zeros(shape)
+            return add(self.address, theta, first, min(first + self._per_share, self.blocks), own), own
+
+        value, sums = 0.0, np.zeros(shape)
+        with np.errstate(all="ignore"):
+            for part, derivatives in self._mapper(share, self._firsts):
+                value, sums = value + part, sums + derivatives
+            return Evaluation(value, sums[0, :fixed], sums[1:] + np.triu(sums[1:], 1).T if hessian else None)

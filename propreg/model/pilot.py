@@ -1,32 +1,28 @@
-"""The pilot: a quick, robust linear fit on the link's scale, which places the starts and the default priors."""
+"""The pilot: a quick, robust linear fit on the link's scale, which places the starts and the default priors.
 
-from collections.abc import Callable
+It is written for a stack of responses, so its arrays have a first axis for those. One fit is a stack of one.
+"""
+
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from propreg.errors import PropregError
 from propreg.families.base import Family, Pilot
 from propreg.families.supports import Response, Support
 from propreg.formula import Design
 from propreg.model.basis import Basis
+from propreg.model.pilot_kernels import calls, fits
+from propreg.model.pilot_kernels.calls import quantiles
+from propreg.model.pilot_kernels.fits import SD_PER_MAD, TRACE
 from propreg.model.trimming import COVERAGE, least_trimmed_squares
 from propreg.numerics.links import Link
-from propreg.numerics.quantiles import weighted_quantile
 
-_SD_PER_MAD = 1.4826
 # On large data the pilot fits a sample of this many rows, or of this many for each coefficient.
 _SAMPLE, _SAMPLE_A_COEFFICIENT = 1000, 30
-# With these constants each kind of weight keeps 95% of least squares' efficiency on normal errors.
-_CAUCHY, _TUKEY = 2.4, 4.7
-# The weight that is left to a row that is let go, so that a level with no other rows is still fitted.
-_TRACE = 1e-4
 # A row loses weight from this many times the average leverage on.
 _HIGH_LEVERAGE = 4.0
-# Reweighting stops when no fitted value moves by more than this many residual sds.
-_SETTLED, _MOST_ITERATIONS = 0.05, 25
 # Two fits are the same start if their fitted values differ by less than this many residual sds, in root mean square.
 _SAME_START = 0.5
 # Tied responses that a fit could pass through count for at most this share of the rows in the residuals' scale.
@@ -48,21 +44,52 @@ class PilotFit(NamedTuple):
     coefficients: tuple[np.ndarray, ...]
 
 
+class StackedDesign(NamedTuple):
+    """The mean's design for each response, shaped (response, row, column), with its offset and its `Basis`."""
+
+    matrix: np.ndarray
+    offset: np.ndarray
+    inverse: np.ndarray
+    level: np.ndarray
+
+
+class Pilots(NamedTuple):
+    """`PilotFit` for each response.
+
+    Attributes
+    ----------
+    coefficients, n_fits
+        Shaped (response, fit, column), of which the first `n_fits` are distinct.
+    exact
+        Whether the formula fits the response exactly.
+    """
+
+    findings: list[Pilot]
+    coefficients: np.ndarray
+    n_fits: np.ndarray
+    exact: np.ndarray
+
+
 class _LinearFit(NamedTuple):
     coefficients: np.ndarray
-    scale: float
+    residuals: np.ndarray
+    scale: np.ndarray
 
 
 @dataclass(frozen=True)
 class _Sample:
-    """The rows that the pilot fits.
+    """The rows that the pilot fits. The responses share `weights` and `ridge`.
 
     Attributes
     ----------
-    target, precision
-        The response on the link's scale, less the offset, and its relative precision there.
+    columns
+        In the basis, shaped (response, row, column).
+    linked, target
+        The response on the link's scale, less the offset; and that without its most extreme values.
     weights, untied
         How many times each row counts; and the same with heaps of tied responses thinned.
+    trust
+        The weights, times each row's relative precision on the link's scale and Mallows' weight on its leverage.
     ridge
         The penalty on each coefficient, as a share of the rows' weight. It is 0 but for the wiggles of smooths.
     origin
@@ -75,74 +102,84 @@ class _Sample:
     link: Link
     y: np.ndarray
     columns: np.ndarray
-    offset: np.ndarray | float
+    offset: np.ndarray
+    linked: np.ndarray
     target: np.ndarray
-    precision: np.ndarray
     weights: np.ndarray
     untied: np.ndarray
+    trust: np.ndarray
     ridge: np.ndarray
     origin: np.ndarray
-    breadth: float
-    least_scale: float
+    breadth: np.ndarray
+    least_scale: np.ndarray
 
-    def residuals(self, coefficients: np.ndarray) -> np.ndarray:
-        mu = _mean(self.support, self.link, self.columns @ coefficients + self.offset)
-        return (self.y - mu) / self.support.unit_sd(mu)
-
-    def scale(self, residuals: np.ndarray) -> float:
-        # As many residuals as coefficients can be fitted away, so the scale is read from a little above the median.
-        level = min(0.5 + 0.5 * np.sum(1 / (1 + self.ridge)) / len(self.y), 0.9)
-        return max(_SD_PER_MAD * weighted_quantile(np.abs(residuals), self.untied, level), self.least_scale)
+    def average(self, values: np.ndarray) -> np.ndarray:
+        return values @ self.weights / self.weights.sum()
 
 
 def run_pilot(
     family: Family, link: Link, response: Response, design: Design, basis: Basis, weights: np.ndarray
 ) -> PilotFit:
     """Fit the rows between the bounds by reweighted least squares; for a robust family, from several starts."""
-    support = family.support
-    every_y, interior = support.working(response)
-    sample = _sample(support, link, every_y, np.flatnonzero(interior), design, basis, weights)
-    fits = [_reweighted(sample, np.ones(len(sample.y)), _cauchy_weights)]
-    if not support.counts:
-        _refuse_exact_fit(sample, fits[0].coefficients)
-    if family.robust and (sample.ridge == 0).any():
-        fits = _with_high_breakdown(sample, fits[0])
+    offset = np.broadcast_to(0.0 if design.offset is None else design.offset, (1, len(weights)))
+    stacked = StackedDesign(design.matrix[None], offset, basis.inverse[None], basis.level[None])
+    found = run_pilots(family, link, response, stacked, weights, design)
+    if found.exact[0]:
+        raise PropregError(
+            "The formula fits the response exactly, which leaves no spread to estimate. Check whether a term repeats "
+            "the response or is computed from it."
+        )
+    return PilotFit(found.findings[0], tuple(found.coefficients[0, : found.n_fits[0]]))
 
-    coefficients, scale = fits[0]
-    centre = float(np.average(sample.columns @ coefficients, weights=sample.weights))
-    extent = max(sample.breadth, float(np.linalg.norm(coefficients - centre * basis.level)), sample.least_scale)
+
+def run_pilots(
+    family: Family, link: Link, response: Response, stacked: StackedDesign, weights: np.ndarray, design: Design
+) -> Pilots:
+    """`run_pilot` for responses that lie end to end in `response`, and have the same rows between the bounds."""
+    support = family.support
+    every_y, inside = (each.reshape(-1, len(weights)) for each in support.working(response))
+    interior = slice(None) if inside[0].all() else np.flatnonzero(inside[0])
+    sample = _sample(support, link, every_y, interior, stacked, weights, design)
+    first = best = _reweighted(sample, sample.trust)
+    starts, n_fits = first.coefficients[:, None], np.ones(len(every_y), int)
+    if family.robust and (sample.ridge == 0).any():
+        best, starts, n_fits = _with_high_breakdown(sample, first)
+
+    centre = sample.average(_times(sample.columns, best.coefficients))
+    spread = np.linalg.norm(best.coefficients - centre[:, None] * stacked.level, axis=1)
+    extent = np.maximum(np.maximum(sample.breadth, spread), sample.least_scale)
     if response.trials is not None:
-        centre, extent = _pooled(link, response, design, weights)
-    mean_square, worst = np.average(sample.residuals(coefficients) ** 2, weights=sample.weights), 1.0
+        centre, extent = _pooled(link, response, stacked.offset, weights)
+    mean_square, worst = sample.average(best.residuals**2), np.ones(len(every_y))
     if family.robust or not support.bounded:
-        eta = design.matrix @ (basis.inverse @ coefficients) + (0.0 if design.offset is None else design.offset)
-        deviance = support.deviance(every_y[interior], _mean(support, link, eta[interior]))
-        worst = float(np.clip(deviance.max() / scale**2, 1.0, _WORST))
+        eta = _times(stacked.matrix, _times(stacked.inverse, best.coefficients)) + stacked.offset
+        deviance = support.deviance(every_y[:, interior], _mean(support, link, eta[:, interior]))
+        worst = np.clip(deviance.max(axis=1) / best.scale**2, 1.0, _WORST)
         if not support.bounded:
             # One unbounded response outside the sample can outweigh all that are in it.
-            mean_square = np.average(deviance, weights=weights)
-    ends = [0.0 if interior.all() else float(np.average(every_y == bound, weights=weights)) for bound in (0, 1)]
-    findings = Pilot(
-        centre=centre,
-        extent=extent,
-        scale=scale,
-        rms=max(float(np.sqrt(mean_square)), sample.least_scale),
-        worst=worst,
-        ends=(ends[0], ends[1]),
-        mean=float(np.average(sample.y, weights=sample.weights)),
-    )
-    return PilotFit(findings, tuple(fit.coefficients for fit in fits))
+            mean_square = deviance @ weights / weights.sum()
+    zero, one = (float(weights @ (every_y[0] == bound) / weights.sum()) * (not inside[0].all()) for bound in (0, 1))
+    numbers = (centre, extent, best.scale, np.maximum(np.sqrt(mean_square), sample.least_scale), worst)
+    findings = [
+        Pilot(*each, ends=(zero, one), mean=mean)
+        for *each, mean in np.array([*numbers, sample.average(sample.y)]).T.tolist()
+    ]
+    return Pilots(findings, starts, n_fits, _is_exact(sample, first.coefficients))
 
 
-def _pooled(link: Link, response: Response, design: Design, weights: np.ndarray) -> tuple[float, float]:
+def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return (matrices @ vectors[..., None])[..., 0]
+
+
+def _pooled(link: Link, response: Response, offset: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The centre and extent of counts, on the link's scale: their overall proportion, and one logit's length there.
 
     Both depend only on the totals, so binary rows have the same priors as the counts that they add up to.
     """
-    trials = weights * response.trials
-    share = (weights @ response.y + 0.5) / (trials.sum() + 1)
-    offset = 0.0 if design.offset is None else np.average(design.offset, weights=trials)
-    return float(link(share) - offset), float(share * (1 - share) / link.rate(link(share)))
+    assert response.trials is not None
+    trials = weights * response.trials.reshape(offset.shape)
+    share = (response.y.reshape(offset.shape) @ weights + 0.5) / (trials.sum(axis=1) + 1)
+    return link(share) - np.average(offset, axis=1, weights=trials), share * (1 - share) / link.rate(link(share))
 
 
 def _mean(support: Support, link: Link, eta: np.ndarray) -> np.ndarray:
@@ -154,31 +191,44 @@ def _sample(
     support: Support,
     link: Link,
     every_y: np.ndarray,
-    rows: np.ndarray,
-    design: Design,
-    basis: Basis,
+    rows: np.ndarray | slice,
+    stacked: StackedDesign,
     weights: np.ndarray,
+    design: Design,
 ) -> _Sample:
-    width = len(basis.level)
+    width, count = stacked.level.shape[1], len(weights[rows])
     most = max(_SAMPLE, _SAMPLE_A_COEFFICIENT * width)
-    if rows.size > 2 * most:
-        rows = rows[np.random.default_rng(0).integers(rows.size, size=most)]
-    y, weights, columns = every_y[rows], weights[rows], design.matrix[rows] @ basis.inverse
-    offset = 0.0 if design.offset is None else design.offset[rows]
-    linked, untied = link(y), weights if support.counts else _thinned_ties(y, weights, max(width, 1))
-    target = linked - offset
+    if count > 2 * most:
+        drawn = np.random.default_rng(0).integers(count, size=most)
+        rows = drawn if isinstance(rows, slice) else rows[drawn]
+    y, weights, offset = every_y[:, rows], weights[rows], stacked.offset[:, rows]
+    # Each column lies in one run of memory, as the compiled loops read it.
+    columns = (stacked.inverse.mT @ stacked.matrix[:, rows].mT).mT
+    on_link, untied = link(y), np.tile(weights, (len(y), 1))
+    for tied in () if support.counts else _may_have_heaps(y, weights, max(width, 1)):
+        untied[tied] = _thinned_ties(y[tied], weights, max(width, 1))
+    target = linked = on_link - offset
     # One step of a GLM's iteration from mu = y. The cap keeps a lone row in the middle from outweighing the rest.
-    precision = (link.rate(linked) / support.unit_sd(y)) ** 2 + 1e-200
-    precision = np.clip(precision / weighted_quantile(precision, weights, 0.75), 1e-12, 1.0)
-    middle = weighted_quantile(target, weights * precision, 0.5)
-    breadth = _SD_PER_MAD * weighted_quantile(np.abs(target - middle), untied * precision, 0.5) or float(target.std())
+    precision = (link.rate(on_link) / support.unit_sd(y)) ** 2 + 1e-200
+    precision = np.clip(precision / quantiles(precision, weights, 0.75), 1e-12, 1.0)
+    middle = quantiles(target, weights * precision, 0.5)
+    breadth = SD_PER_MAD * quantiles(np.abs(target - middle), untied * precision, 0.5)
+    if not breadth.all():
+        breadth = np.where(breadth > 0, breadth, target.std(axis=1, keepdims=True))
     if support.bounded:
         target = np.clip(target, middle - _FARTHEST_TARGET * breadth, middle + _FARTHEST_TARGET * breadth)
-    least_scale = max(1e-15 * np.abs(y).max(), _EXACT * min(breadth, np.ptp(y)))
-    ridge, origin = _ridge(design, columns), middle * basis.level
+    low, high, breadth = y.min(axis=1), y.max(axis=1), breadth[:, 0]
+    least_scale = np.maximum(1e-15 * np.maximum(high, -low), _EXACT * np.minimum(breadth, high - low))
+    trust = weights * precision / np.maximum(_squares(columns) / (max(width, 1) * _HIGH_LEVERAGE), 1.0) ** 2
+    ridge, origin = _ridge(design, columns[0]), middle * stacked.level
     return _Sample(
-        support, link, y, columns, offset, target, precision, weights, untied, ridge, origin, breadth, least_scale
+        support, link, y, columns, offset, linked, target, weights, untied, trust, ridge, origin, breadth, least_scale
     )
+
+
+def _squares(columns: np.ndarray) -> np.ndarray:
+    """Each row's leverage, times the number of rows."""
+    return np.einsum("kij,kij->ki", columns, columns)
 
 
 def _ridge(design: Design, columns: np.ndarray) -> np.ndarray:
@@ -195,6 +245,15 @@ def _ridge(design: Design, columns: np.ndarray) -> np.ndarray:
     return ridge
 
 
+def _may_have_heaps(y: np.ndarray, weights: np.ndarray, width: int) -> np.ndarray:
+    """The responses that `_thinned_ties` may change: under equal weights, those with a long run of one value."""
+    run = int(len(weights) * _MOST_TIED / width)
+    if not run or weights.min() < weights.max():
+        return np.arange(len(y))
+    ordered = np.sort(y, axis=1)
+    return np.flatnonzero((ordered[:, run:] == ordered[:, :-run]).any(axis=1))
+
+
 def _thinned_ties(y: np.ndarray, weights: np.ndarray, width: int) -> np.ndarray:
     """Weights under which the residuals' median is never 0: a fit can pass through `width` values of y and no more."""
     position = np.unique(y, return_inverse=True)[1]
@@ -206,73 +265,56 @@ def _thinned_ties(y: np.ndarray, weights: np.ndarray, width: int) -> np.ndarray:
     return weights if heaped <= allowed else weights * np.where(np.isin(position, heaps), allowed / heaped, 1.0)
 
 
-def _reweighted(sample: _Sample, trust: np.ndarray, weigh: Callable[[np.ndarray, float], np.ndarray]) -> _LinearFit:
-    """Least squares with weights on the residuals, of which `trust` are the first, and Mallows' on the leverages."""
-    columns, origin, width = sample.columns, sample.origin, len(sample.origin)
-    leverage = (columns * columns).sum(axis=1) / max(width, 1)
-    fixed_weights = sample.weights * sample.precision / np.maximum(leverage / _HIGH_LEVERAGE, 1.0) ** 2
-    target, residuals = sample.target - columns @ origin, np.full(len(sample.y), np.inf)
-    for _ in range(_MOST_ITERATIONS):
-        weights = fixed_weights * trust
-        gram = (columns.T * weights) @ columns + weights.sum() * np.diag(1e-12 + sample.ridge)
-        coefficients = origin + (linalg.lapack.dposv(gram, (weights * target) @ columns)[1] if width else 0)
-        previous, residuals = residuals, sample.residuals(coefficients)
-        scale = sample.scale(residuals)
-        if (np.abs(residuals - previous) < _SETTLED * np.maximum(scale, np.abs(residuals))).all():
-            break
-        trust = weigh(residuals, scale)
-    return _LinearFit(coefficients, scale)
+def _reweighted(sample: _Sample, trust: np.ndarray, start: np.ndarray | None = None) -> _LinearFit:
+    """Least squares with Cauchy's weights on the residuals; or with Tukey's, going on from the coefficients `start`."""
+    count, rows, width = sample.columns.shape
+    fit = _LinearFit(np.empty((count, width)) if start is None else start, np.empty((count, rows)), np.empty(count))
+    arrays = {name: getattr(sample, name) for name in ("y", "offset", "untied", "ridge", "origin", "least_scale")}
+    arrays |= {"columns": sample.columns.mT, "target": sample.target - _times(sample.columns, sample.origin)}
+    arrays |= {"weights": trust, "coefficients": fit.coefficients, "residuals": fit.residuals, "scales": fit.scale}
+    # As many residuals as coefficients can be fitted away, so the scale is read from a little above the median.
+    level = min(0.5 + 0.5 * np.sum(1 / (1 + sample.ridge)) / rows, 0.9)
+    settings = {"tukey": start is not None, "link": sample.link.kernel.address, "bounded": sample.support.bounded}
+    calls.run(fits.reweight, fits.REWEIGHTING, arrays, settings | {"level": level})
+    return fit
 
 
-def _cauchy_weights(residuals: np.ndarray, scale: float) -> np.ndarray:
-    return 1 / (1 + (residuals / (_CAUCHY * scale)) ** 2)
+def _with_high_breakdown(sample: _Sample, first: _LinearFit) -> tuple[_LinearFit, np.ndarray, np.ndarray]:
+    """Compare this fit with two that a cluster of bad rows cannot hold.
 
-
-def _biweights(residuals: np.ndarray, scale: float) -> np.ndarray:
-    """Tukey's weights, which let go of the far rows and so do not undo a trimmed fit."""
-    return np.maximum(1 - (residuals / (_TUKEY * scale)) ** 2, 0) ** 2 + _TRACE * _cauchy_weights(residuals, scale)
-
-
-def _with_high_breakdown(sample: _Sample, first: _LinearFit) -> list[_LinearFit]:
-    """The distinct ones, the closest first, of this fit and two that a cluster of bad rows cannot hold.
-
+    Returns the closest, the coefficients of the distinct ones in order, and their number.
     Reweighting starts from least squares, and stays with a cluster that has drawn that towards itself. Least trimmed
     squares escapes it where the other rows lie close to their line. Where they do not, the central rows alone do.
     """
-    fits = [first]
-    for fit in (_trimmed(sample, first.coefficients), _central(sample)):
-        if _is_new(sample, fit, fits):
-            fits.append(fit)
-    return sorted(fits, key=lambda fit: fit.scale)
+    every = _LinearFit(*map(np.array, zip(first, _trimmed(sample, first.coefficients), _central(sample), strict=True)))
+    # A fit that repeats an earlier one gets an infinite scale.
+    scales = every.scale
+    for new in (1, 2):
+        # A row's gap is capped, so that a wild one, whose residual is at the mercy of the link, cannot decide this.
+        gaps = np.abs(every.residuals[new] - every.residuals[:new]) / scales[: new + 1].min(axis=0)[:, None]
+        apart = sample.average(np.minimum(gaps, 10) ** 2) > _SAME_START**2
+        scales[new, ~(apart | np.isinf(scales[:new])).all(axis=0)] = np.inf
+    order, responses = scales.argsort(axis=0, kind="stable"), np.arange(scales.shape[1])
+    closest = _LinearFit(*(each[order[0], responses] for each in every))
+    return closest, every.coefficients[order.T, responses[:, None]], 3 - np.isinf(scales[1:]).sum(axis=0)
 
 
 def _trimmed(sample: _Sample, near: np.ndarray) -> _LinearFit:
     # A smooth keeps its shape, which a fit to the nearest rows alone would be free to lose over a whole stretch.
     start, straight = near.copy(), sample.ridge == 0
-    left = sample.target - sample.columns @ near
-    start[straight] += least_trimmed_squares(sample.columns[:, straight], left, sample.weights)
-    residuals = sample.residuals(start)
-    return _reweighted(sample, _biweights(residuals, sample.scale(residuals)), _biweights)
+    left = sample.target - _times(sample.columns, near)
+    start[:, straight] += least_trimmed_squares(sample.columns[..., straight], left, sample.weights)
+    return _reweighted(sample, sample.trust, start)
 
 
 def _central(sample: _Sample) -> _LinearFit:
-    leverage = (sample.columns[:, sample.ridge == 0] ** 2).sum(axis=1)
-    central = np.where(leverage <= weighted_quantile(leverage, sample.weights, COVERAGE) * (1 + 1e-9), 1.0, _TRACE)
-    return _reweighted(sample, central, lambda residuals, scale: central * _cauchy_weights(residuals, scale))
+    leverage = _squares(sample.columns[..., sample.ridge == 0])
+    central = leverage <= quantiles(leverage, sample.weights, COVERAGE) * (1 + 1e-9)
+    return _reweighted(sample, sample.trust * np.where(central, 1.0, TRACE))
 
 
-def _is_new(sample: _Sample, candidate: _LinearFit, fits: list[_LinearFit]) -> bool:
-    residuals, unit = sample.residuals(candidate.coefficients), min(fit.scale for fit in (candidate, *fits))
-    # A row's gap is capped, so that a wild one, whose residual is at the mercy of the link, cannot decide this.
-    gaps = (np.minimum(np.abs(residuals - sample.residuals(fit.coefficients)) / unit, 10) for fit in fits)
-    return all(sample.weights @ each**2 > _SAME_START**2 * sample.weights.sum() for each in gaps)
-
-
-def _refuse_exact_fit(sample: _Sample, coefficients: np.ndarray) -> None:
-    linked = sample.link(sample.y)
-    misses = np.abs(linked - sample.offset - sample.columns @ coefficients)
-    if len(linked) > len(coefficients) and misses.max() < _EXACT * np.ptp(linked):
-        raise PropregError(
-            "The formula fits the response exactly, which leaves no spread to estimate. Check whether a term repeats "
-            "the response or is computed from it."
-        )
+def _is_exact(sample: _Sample, coefficients: np.ndarray) -> np.ndarray:
+    if sample.support.counts or len(sample.weights) <= coefficients.shape[1]:
+        return np.zeros(len(coefficients), bool)
+    misses = np.abs(sample.linked - _times(sample.columns, coefficients))
+    return misses.max(axis=1) < _EXACT * np.ptp(sample.linked + sample.offset, axis=1)

@@ -1,6 +1,11 @@
 """Least trimmed squares: a linear fit that a large minority of bad rows cannot move, wherever they lie."""
 
+import functools
+
 import numpy as np
+
+from propreg.model.pilot_kernels import calls, fits
+from propreg.numerics.lanes import WIDTH
 
 #: The share of the rows that the fit must explain. The rest may be anything.
 COVERAGE = 0.7
@@ -10,52 +15,29 @@ _SUBSETS = 100
 _WIDE = 20
 # The subsets are ranked on this many rows, which is enough to tell a clean one from the rest.
 _RANKING_ROWS = 300
-_REFITS = 3
-# Leaves a coefficient where it was if a subset says nothing of it, as when it has no row of some level.
-_RIDGE = 1e-6
 
 
 def least_trimmed_squares(columns: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The coefficients, on columns with a mean square of about 1, of a target that is the residual of another fit.
 
     The search is that of Rousseeuw and Van Driessen (2006): fit many smallest subsets of the rows exactly, and improve
-    the best by refitting to the rows nearest it.
+    the best by refitting to the rows nearest it. `columns` and `target` may have a first axis for several responses.
     """
-    rows, width = columns.shape
-    rng, running = np.random.default_rng(0), weights.cumsum()
-
-    def drawn(*shape: int) -> np.ndarray:
-        return running.searchsorted(running[-1] * rng.random(shape))
-
-    subsets = drawn(max(1, int(_SUBSETS * min(1, _WIDE / width) ** 3)), width)
-    # The shortest b with X b = y is X' (X X')^-1 y. The other fit itself, b = 0, is a candidate too.
-    parts = columns[subsets]
-    duals = np.linalg.solve(parts @ parts.mT + _ridge(parts), target[subsets][..., None])
-    candidates = np.vstack([np.zeros(width), (parts.mT @ duals)[..., 0]])
-
-    judges = drawn(_RANKING_ROWS)
-    squares = (target[judges] - candidates @ columns[judges].T) ** 2
-    kept = int(_coverage(rows, width) * (_RANKING_ROWS - 1))
-    best = candidates[np.partition(squares, kept, axis=1)[:, :kept].sum(axis=1).argmin()]
-
-    for _ in range(_REFITS):
-        best = _fit_nearest(columns, target, weights, np.abs(target - columns @ best))
-    return best
+    *stack, rows, width = columns.shape
+    running = weights.cumsum()
+    subsets, judges = (running.searchsorted(running[-1] * each) for each in _uniforms(width))
+    coverage = COVERAGE + (1 - COVERAGE) * min(width / rows, 1.0)  # Any fit can pass through `width` rows.
+    kept, coefficients = int(coverage * (_RANKING_ROWS - 1)), np.empty((*stack, width))
+    arrays = {"columns": columns.mT, "target": target, "weights": weights, "coefficients": coefficients}
+    arrays |= {"subsets": subsets, "judges": judges, "votes": 1.0 * (np.arange(len(judges)) < _RANKING_ROWS)}
+    sizes = {"n_subsets": len(subsets), "n_judges": len(judges), "kept": kept, "coverage": coverage}
+    calls.run(fits.trim, fits.TRIMMING, arrays, sizes | {"level": (kept - 0.5) / _RANKING_ROWS, "unit": weights.mean()})
+    return coefficients
 
 
-def _fit_nearest(columns: np.ndarray, target: np.ndarray, weights: np.ndarray, distances: np.ndarray) -> np.ndarray:
-    order = distances.argsort()
-    running = weights[order].cumsum()
-    nearest = order[: running.searchsorted(_coverage(*columns.shape) * running[-1]) + 1]
-    weighted = columns[nearest].T * (weights[nearest] / weights.mean())
-    return np.linalg.solve(weighted @ columns[nearest] + _RIDGE * np.eye(columns.shape[1]), weighted @ target[nearest])
-
-
-def _coverage(rows: int, width: int) -> float:
-    """COVERAGE of the rows beyond the `width` that any fit can pass through."""
-    return COVERAGE + (1 - COVERAGE) * min(width / rows, 1.0)
-
-
-def _ridge(parts: np.ndarray) -> np.ndarray:
-    """A diagonal that follows each row's size, so that a remote row drawn twice leaves no singular system."""
-    return _RIDGE * (1 + (parts * parts).sum(axis=-1, keepdims=True)) * np.eye(parts.shape[-1])
+@functools.lru_cache(16)
+def _uniforms(width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The random numbers that draw the subsets, and the judges who rank them, padded to whole lanes."""
+    rng = np.random.default_rng(0)
+    subsets = rng.random((max(1, int(_SUBSETS * min(1, _WIDE / width) ** 3)), width))
+    return subsets, rng.random(_RANKING_ROWS + -_RANKING_ROWS % WIDTH)
