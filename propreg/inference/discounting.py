@@ -21,7 +21,7 @@ SURELY_STRAY = 0.999
 _AGREEMENT_LEVEL = 1e-3
 # A density times the gap to the nearest other response. A probability is at most 1, and rounding a smooth law gives
 # at most 1.4, so a core that claims more is on the ties. The plain family is judged only for running away altogether.
-_MOST_ON_A_TIE, _RUNAWAY = 2.0, 1e5
+MOST_ON_A_TIE, _RUNAWAY = 2.0, 1e5
 # On the link's scale: a parameter this near its guard is resting on it.
 _AT_GUARD = 0.5
 
@@ -31,6 +31,11 @@ class Doubts(NamedTuple):
 
     stray: np.ndarray
     outlier: np.ndarray
+
+    @classmethod
+    def of(cls, stray: np.ndarray, outer: np.ndarray) -> "Doubts":
+        """`outer` is the probability of the outer part, for a row that is no stray."""
+        return cls(stray, stray + (1 - stray) * np.nan_to_num(outer))
 
 
 def doubts(model: Model, theta: np.ndarray) -> Doubts:
@@ -43,7 +48,7 @@ def doubts(model: Model, theta: np.ndarray) -> Doubts:
         # The part of a row's density that the plain family inside this one cannot account for.
         whole, core = model.regular_likelihood.each_row(np.array([theta, with_plain_tails(model, theta)]), "logp")
         outer = -np.expm1(np.minimum(core - whole, 0))
-    return Doubts(stray, stray + (1 - stray) * np.nan_to_num(outer))
+    return Doubts.of(stray, outer)
 
 
 def with_plain_tails(model: Model, theta: np.ndarray) -> np.ndarray:
@@ -52,7 +57,7 @@ def with_plain_tails(model: Model, theta: np.ndarray) -> np.ndarray:
     for predictor in model.predictors:
         if predictor.parameter.reduced is not None:
             eta = np.clip(predictor.link(predictor.parameter.reduced), -EDGE, EDGE)
-            plain[predictor.span] = model.levelled(predictor, eta)
+            plain[..., predictor.span] = model.levelled(predictor, eta)
     return plain
 
 
@@ -126,7 +131,7 @@ def _threads_ties(model: Model, theta: np.ndarray, core: np.ndarray) -> bool:
         gaps = np.minimum(gaps, np.minimum(values, 1 - values))
     tied = np.bincount(position, weights) >= 2
     claims = model.likelihood.each_row(theta, "logp")[0][interior] + np.log(gaps[position])
-    threaded = core[interior] & tied[position] & (claims > np.log(_RUNAWAY if model.allowance.held else _MOST_ON_A_TIE))
+    threaded = core[interior] & tied[position] & (claims > np.log(_RUNAWAY if model.allowance.held else MOST_ON_A_TIE))
     # Precise data make such claims too, but of more values than the mean has coefficients with which to reach them.
     reach = model.predictors[0].width + model.size - model.layout.n_parameters
     return 0 < len(np.unique(position[threaded])) <= reach

@@ -18,13 +18,13 @@ from propreg.model.strays import StrayLaw, Strays
 
 # The strays' share where the data show no need for more. It lets go of a row some seven sds from the fit, and is too
 # small to give the posterior a second mode in which the rows that the family explains are strays instead.
-_LEAST_SHARE = 1e-12
+LEAST_SHARE = 1e-12
 # The share in the first, high-breakdown fit, at which a cluster of bad rows is cheap to set aside.
-_TRIAL_SHARE = 0.1
+TRIAL_SHARE = 0.1
 # Shares that stand for "certainly" and "never".
 _CERTAIN, _NEVER = 1 - 1e-12, 1e-300
 # The gain in log-likelihood for which the strays' share is raised: what AIC asks of one more parameter.
-_WORTHWHILE = 1.0
+WORTHWHILE = 1.0
 # Before any search, at these shares: a gain that hints at a worthwhile one, and a loss that a search could make good.
 _SHARES_TO_TRY, _HINT, _NEAR_ENOUGH = (0.01, 0.07), 0.2, 3.0
 
@@ -52,7 +52,7 @@ class _Trial(NamedTuple):
 def settle(model: Model, pool: ThreadPoolExecutor) -> Settled:
     """The family as it stands if there is no objection to its fit, and otherwise the plain family inside it."""
     law = StrayLaw.around(model.family.support, model.response, model.row_weights)
-    strays = Strays(law, _LEAST_SHARE, tuple(np.flatnonzero(model.remoteness > 1).tolist()))
+    strays = Strays(law, LEAST_SHARE, tuple(np.flatnonzero(model.remoteness > 1).tolist()))
     if not model.allowance.max_outliers:
         strays = Strays(law, _NEVER)
     allowance = replace(model.allowance, strays=strays, held="")
@@ -76,7 +76,7 @@ def narrower(model: Model, theta: np.ndarray) -> Model | None:
         return None
     if not (reason := objection(model, theta)):
         return None
-    share = _NEVER if allowance.held else min(allowance.strays.share, _LEAST_SHARE)
+    share = _NEVER if allowance.held else min(allowance.strays.share, LEAST_SHARE)
     held = replace(allowance, strays=replace(allowance.strays, share=share), held=allowance.held or reason)
     return model.with_allowance(held, [model.plain_start])
 
@@ -135,17 +135,22 @@ def _hints_at_strays(fit: _Candidate) -> bool:
     model, theta = fit.model, fit.choice.optimum.x
     own, plain = model.regular_likelihood.each_row(np.array([theta, with_plain_tails(model, theta)]), "logp")
     stray = _strays(model).law.log_density(model.family.support, model.response)
-    shares = np.array([1 / model.total_weight, *_SHARES_TO_TRY]).clip(max=_TRIAL_SHARE)[:, None]
+    return bool(strays_are_hinted(own, plain, stray, model.row_weights, np.array(fit.choice.reduced)))
 
-    def best_with_strays(logp: np.ndarray) -> float:
+
+def strays_are_hinted(
+    own: np.ndarray, plain: np.ndarray, stray: np.ndarray, weights: np.ndarray, reduced: np.ndarray
+) -> np.ndarray:
+    """From the rows' log-densities, along the last axis: under the fit, the fit with plain tails, and the stray law."""
+    shares = np.array([1 / weights.sum(), *_SHARES_TO_TRY]).clip(max=TRIAL_SHARE)[:, None]
+
+    def best_with_strays(logp: np.ndarray) -> np.ndarray:
         # log((1 - e) f + e g) = log g + log(e + (1 - e) f / g)
-        ratios = np.exp(np.minimum(logp - stray, 700))
-        return float(model.row_weights @ stray + (np.log(shares + (1 - shares) * ratios) @ model.row_weights).max())
+        ratios = np.exp(np.minimum(logp - stray, 700))[..., None, :]
+        return stray @ weights + (np.log(shares + (1 - shares) * ratios) @ weights).max(axis=-1)
 
-    baseline = model.row_weights @ own
-    if not best_with_strays(own) < baseline + _HINT:
-        return True
-    return not fit.choice.reduced and best_with_strays(plain) > baseline - _NEAR_ENOUGH
+    baseline = own @ weights
+    return ~(best_with_strays(own) < baseline + _HINT) | ~reduced & (best_with_strays(plain) > baseline - _NEAR_ENOUGH)
 
 
 def _with_latent_effects(model: Model, pool: ThreadPoolExecutor) -> Model:
@@ -156,14 +161,14 @@ def _with_latent_effects(model: Model, pool: ThreadPoolExecutor) -> Model:
     searched = model if len(distinct_starts(model)) > 1 else model.without_groups().with_allowance(model.allowance)
     trial = _high_breakdown_fit(searched, pool)
     chosen = trial.model
-    if trial.share > _LEAST_SHARE:
+    if trial.share > LEAST_SHARE:
         chosen = _raised(trial, rough_optimum(chosen, chosen.starts, pool).value, pool) or chosen
     return model.with_allowance(chosen.allowance, chosen.starts)
 
 
 def _high_breakdown_fit(model: Model, pool: ThreadPoolExecutor) -> _Trial:
     strays = _strays(model)
-    doubtful = _with_strays(model, replace(strays, share=_TRIAL_SHARE, remote_share=_CERTAIN))
+    doubtful = _with_strays(model, replace(strays, share=TRIAL_SHARE, remote_share=_CERTAIN))
     theta = rough_optimum(doubtful, distinct_starts(model), pool).x
     set_aside = doubtful.likelihood.each_row(theta, "stray")[0] > 0.5
     set_aside[list(strays.remote)] = False
@@ -177,10 +182,10 @@ def _high_breakdown_fit(model: Model, pool: ThreadPoolExecutor) -> _Trial:
 
 def _raised(trial: _Trial, to_beat: float, pool: ThreadPoolExecutor) -> Model | None:
     """The model with the trial's share of strays, if that is worth it beside a fit with this log-likelihood."""
-    if trial.share <= _LEAST_SHARE:
+    if trial.share <= LEAST_SHARE:
         return None
     raised = _with_strays(trial.model, replace(_strays(trial.model), share=trial.share))
     optimum = rough_optimum(raised, [trial.coefficients], pool)
-    if not optimum.value > to_beat + _WORTHWHILE:
+    if not optimum.value > to_beat + WORTHWHILE:
         return None
     return raised.with_allowance(raised.allowance, _starts_at(raised, optimum.x[raised.layout.fixed]))

@@ -8,11 +8,13 @@ from tqdm import tqdm
 from propreg.errors import PropregError, ResourceError
 from propreg.fit import Fit
 from propreg.formula import build_frame
-from propreg.many.responses import Screen
+from propreg.many.responses import Responses, Screen
 from propreg.many.results import Estimates, Outcome
 from propreg.many.single import fit_one
+from propreg.many.stacking import Template, fit_stacks, template_for
 from propreg.workers import in_parallel, isolated
 
+_STACKS_IN_A_CHUNK = 2
 # Responses that are fitted one by one go to a worker at most this many at a time, and in at least this many parts.
 _MOST_IN_A_CHUNK, _FEWEST_CHUNKS = 64, 32
 # Fewer cells than this, with each fit's own overhead counted as the second number of rows, are fitted by maximum
@@ -32,8 +34,25 @@ def check_design(screen: Screen) -> None:
 
 def screened(screen: Screen, first: int, keep: bool, n_jobs: int | None, bar: tqdm) -> Iterator[Estimates | Outcome]:
     """The results of a screen whose responses have the places from `first` on."""
-    left = np.arange(len(screen.responses.names))
-    yield from _one_by_one(screen, left, first, keep, n_jobs, bar)
+    left = np.ones(len(screen.responses.names), bool)
+    if (template := template_for(screen)) is not None:
+        for block in _in_stacks(screen.responses, template, first, n_jobs):
+            left[block.places - first] = False
+            bar.update(len(block.places))
+            yield block
+    if left.any():
+        yield from _one_by_one(screen, np.flatnonzero(left), first, keep, n_jobs, bar)
+
+
+def _in_stacks(responses: Responses, template: Template, first: int, n_jobs: int | None) -> Iterator[Estimates]:
+    """The work is compiled code and array arithmetic, so threads serve, and they start at once."""
+    # A stack's responses have the same number of rows, so those are brought together.
+    counts = np.concatenate([responses.observed(run).sum(axis=0) for run in responses.runs(_FEW_CELLS)])
+    order, length = counts.argsort(kind="stable"), _STACKS_IN_A_CHUNK * template.stack_length
+    chunks = [order[start : start + length] for start in range(0, len(order), length)]
+    tasks = ((first + chunk, responses.chosen(chunk), template) for chunk in chunks)
+    for blocks in in_parallel(fit_stacks, tasks, len(chunks), n_jobs, False, lambda *_: [], threads=True):
+        yield from blocks
 
 
 def _one_by_one(

@@ -22,7 +22,7 @@ _SHARE_WORK = 2048
 _KERNEL_WORK = 16
 # Each share returns a Hessian of its own, so their number is limited.
 _MOST_SHARES = 64
-_STRIPS = {"logp": LOGP, "outlier": OUTLIER, "stray": STRAY, "eta": ETA, "score": SCORE, "curvature": SPARE}
+STRIPS = {"logp": LOGP, "outlier": OUTLIER, "stray": STRAY, "eta": ETA, "score": SCORE, "curvature": SPARE}
 
 
 class Evaluation(NamedTuple):
@@ -92,11 +92,15 @@ class Likelihood:
 
     def guarded(self, guards: Mapping[str, tuple[float, float]]) -> int:
         """The address of the model, with a penalty on rows where a regressed parameter passes its guard."""
+        return self._arena.record(rows.MODEL, **self.fields(guards))
+
+    def fields(self, guards: Mapping[str, tuple[float, float]]) -> dict[str, int]:
+        """The fields of the record at `guarded`."""
         records = self._records.copy()
         for record, predictor in zip(records, self.design.predictors, strict=True):
             if not predictor.constant and predictor.name in guards:
                 record["floor"], record["ceiling"] = predictor.linked(guards[predictor.name])
-        return self._arena.record(rows.MODEL, predictors=self._arena.address(records, rows.PREDICTOR), **self._fields)
+        return self._fields | {"predictors": self._arena.address(records, rows.PREDICTOR)}
 
     def objective(self, address: int, pool: ThreadPoolExecutor) -> "RowObjective":
         """The log-likelihood at an address from `guarded`."""
@@ -116,7 +120,7 @@ class Likelihood:
         """
         start, stop = (0, self.rows) if chunk is None else (chunk.start, chunk.stop)
         thetas = np.ascontiguousarray(np.atleast_2d(thetas), dtype=float)
-        out, strip = np.empty((len(thetas), stop - start)), _STRIPS[what] + slot * STRIP
+        out, strip = np.empty((len(thetas), stop - start)), STRIPS[what] + slot * STRIP
         rows.each_row(self._plain, thetas, *thetas.shape, start // ROWS, -(-stop // ROWS), strip, out)
         return out
 

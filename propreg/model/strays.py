@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from propreg.families.supports import Response, Support
-from propreg.numerics.quantiles import weighted_quantile
+from propreg.model.pilot_kernels.calls import bulk
 
 #: The prior probability that a row with a remote covariate is a stray. At even odds it is kept only if the regression
 #: explains it better than the stray law does.
@@ -37,14 +37,15 @@ class StrayLaw:
     def around(cls, support: Support, response: Response, weights: np.ndarray) -> "StrayLaw":
         """The law that spans these responses."""
         y, interior = support.working(response)
-        line, kept = _on_line(support, y[interior]), weights[interior]
-        centre = weighted_quantile(line, kept, 0.5)
-        distances = np.abs(line - centre)
-        # Ties at the median say nothing of the spread.
-        apart = distances > 0
-        scale = weighted_quantile(distances[apart], kept[apart], _BULK) if apart.any() else 0.0
+        centre, scale = cls.placed(support, y[None, interior], weights[interior])
         zero, one = (float(weights[~interior & (y == bound)].sum() / weights.sum()) for bound in (0, 1))
-        return cls(centre, max(scale, _LEAST_COUNT_SCALE) if support.counts else scale, zero, one)
+        return cls(centre.item(), scale.item(), zero, one)
+
+    @staticmethod
+    def placed(support: Support, y: np.ndarray, weights: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+        """The centre and the scale for each row of a matrix of responses between the bounds."""
+        centre, scale = bulk(_on_line(support, y), weights, _BULK)
+        return centre, np.maximum(scale, _LEAST_COUNT_SCALE) if support.counts else scale
 
     def log_density(self, support: Support, response: Response) -> np.ndarray:
         """In each row, on the scale of the family's own density."""

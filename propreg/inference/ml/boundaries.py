@@ -13,7 +13,7 @@ from propreg.model.model import Model
 from propreg.model.predictors import EDGE
 
 # A constant with a flat likelihood this far from 0 on its link's scale was on its way to the end of its range.
-_BOUND_FOR_EDGE = 5.0
+BOUND_FOR_EDGE = 5.0
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def find_boundaries(model: Model, choice: Choice) -> Boundaries:
         if separated:
             limits, note = separation(model, slot, theta, flat)
             notes.append(note)
-        elif flat.size and predictor.constant and abs(theta[span.start]) > _BOUND_FOR_EDGE:
+        elif flat.size and predictor.constant and abs(theta[span.start]) > BOUND_FOR_EDGE:
             theta[span] = np.clip(np.copysign(EDGE, theta[span]), low[span], high[span])
         on_limit = (theta[span] <= low[span]) | (theta[span] >= high[span])
         held = np.hstack([flat, np.eye(predictor.width)[:, on_limit]])

@@ -18,24 +18,36 @@ _ROUNDING_INFORMATION = 1e28
 # For that test the mean's size is at least this many of its units.
 _LEAST_SIZE = 1e3
 # Rounding can stop the optimiser long before, so without a maximum a spread of 1e-7 units is taken for exact.
-_STALLED_INFORMATION = 1e14
+STALLED_INFORMATION = 1e14
 # The rows that are fitted exactly have at least this share of the greatest curvature.
 _EXACT_SHARE = 1e-6
 
 
 def flat_directions(model: Model, slot: int, theta: np.ndarray, hessian: np.ndarray, converged: bool) -> np.ndarray:
     """Orthonormal columns, in one predictor's coefficients, along which the likelihood does not curve."""
-    predictor, hopeless = model.predictors[slot], _HOPELESS * model.units[slot]
+    predictor, unit = model.predictors[slot], model.units[slot]
     information, directions = np.linalg.eigh(-hessian[predictor.span, predictor.span])
-    # A unit step along a direction moves row i by x_i, so that row's standard error is x_i / sqrt(information). The
-    # squares of x_i average 1, and none passes the number of rows: most directions need no look at the rows.
-    suspects = np.flatnonzero(np.abs(information) * hopeless**2 < model.total_weight)
+    suspects = np.flatnonzero(np.abs(information) < suspect_information(model.total_weight, unit))
     if not suspects.size:
         return directions[:, suspects]
     matrix = predictor.matrix()
-    tolerated = np.maximum(hopeless, (_SOUND_ERROR if converged else 1) * np.abs(matrix @ theta[predictor.span]))
+    tolerated = tolerated_error(matrix @ theta[predictor.span], unit, converged)
     flat = [j for j in suspects if (np.abs(matrix @ directions[:, j]) > np.sqrt(abs(information[j])) * tolerated).any()]
     return directions[:, flat]
+
+
+def suspect_information(rows: float, unit: float) -> float:
+    """A direction with more information than this is not flat, so most directions need no look at the rows.
+
+    A unit step along it moves row i by x_i, so that row's standard error is x_i / sqrt(information). The squares of
+    x_i average 1, and none passes the number of rows.
+    """
+    return rows / (_HOPELESS * unit) ** 2
+
+
+def tolerated_error(eta: np.ndarray, unit: float, converged: bool) -> np.ndarray:
+    """The greatest standard error with which a linear predictor still counts as estimated."""
+    return np.maximum(_HOPELESS * unit, (_SOUND_ERROR if converged else 1) * np.abs(eta))
 
 
 def involved(predictor: Predictor, directions: np.ndarray) -> np.ndarray:
@@ -52,7 +64,7 @@ def refuse_exact_fit(model: Model, theta: np.ndarray, hessian: np.ndarray, conve
     mean, unit = model.predictors[0], model.units[0]
     limit = _ROUNDING_INFORMATION / max(np.abs(theta[mean.span]).max(initial=0), _LEAST_SIZE * unit) ** 2
     if not converged:
-        limit = min(limit, _STALLED_INFORMATION / unit**2)
+        limit = min(limit, STALLED_INFORMATION / unit**2)
     if not np.abs(np.diag(hessian)[mean.span]).max(initial=0) > limit:
         return
     curvature = np.abs(model.likelihood.each_row(theta, "curvature")[0])

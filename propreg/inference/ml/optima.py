@@ -16,9 +16,9 @@ from propreg.model.predictors import EDGE
 
 # Each is a squared distance from the optimum, in standard errors: where a search stops; what counts as arriving; and
 # what is enough to compare one optimum with another.
-_TOLERANCE = 1e-9
+TOLERANCE = 1e-9
 CONVERGED = 1e-6
-_ROUGH = 0.05
+ROUGH = 0.05
 # A mixture that claims less than this many times the plain family's information on the mean has no handicap.
 _NARROWING = 1.2
 # The handicap is this much, and this much more for each coefficient and unit of the narrowing's logarithm.
@@ -78,14 +78,14 @@ def best_optimum(model: Model, pool: ThreadPoolExecutor) -> Choice:
 
 def best_on(surface: Surface, model: Model) -> Choice:
     """The best optimum from the model's starts, or that of the plain family inside it."""
-    box = _guarded_box(model)
-    pinned, simplest = _reduced_box(model, box), None
+    box = guarded_box(model)
+    pinned, simplest = reduced_box(model, box), None
     if pinned is not None:
-        simplest = _highest([surface.maximise(start, pinned, _TOLERANCE) for start in _plain_starts(model)])
+        simplest = _highest([surface.maximise(start, pinned, TOLERANCE) for start in _plain_starts(model)])
         if model.allowance.held:
             return Choice(simplest, pinned, simplest.value, reduced=True)
     starts = [*model.starts, *_nested_optimum(model, surface, box)]
-    optima = [surface.maximise(start, box, _TOLERANCE) for start in starts]
+    optima = [surface.maximise(start, box, TOLERANCE) for start in starts]
     best = highest = _highest(optima)
     notes: tuple[str, ...] = ()
     if pinned is not None and simplest is not None:
@@ -108,10 +108,10 @@ def best_on(surface: Surface, model: Model) -> Choice:
 
 def roughly_best_on(surface: Surface, model: Model, starts: Sequence[np.ndarray]) -> Optimum:
     """See `surfaces.rough_optimum`."""
-    box = _guarded_box(model)
+    box = guarded_box(model)
     if model.allowance.held:
-        box = _reduced_box(model, box) or box
-    best = _highest([surface.maximise(start, box, _ROUGH) for start in starts])
+        box = reduced_box(model, box) or box
+    best = _highest([surface.maximise(start, box, ROUGH) for start in starts])
     return replace(best, x=surface.theta(best))
 
 
@@ -154,10 +154,10 @@ def _nested_optimum(model: Model, surface: Surface, box: Box) -> list[np.ndarray
     if np.array_equal(low, box.low):
         return []
     flat = replace(box, low=low, high=high)
-    return [_highest([surface.maximise(start, flat, _ROUGH) for start in model.starts]).x]
+    return [_highest([surface.maximise(start, flat, ROUGH) for start in model.starts]).x]
 
 
-def _guarded_box(model: Model) -> Box:
+def guarded_box(model: Model) -> Box:
     """Limits on theta: a constant's span and guard, and the span of a regressed parameter's average."""
     size = model.layout.fixed.stop
     low, high = np.full(size, -np.inf), np.full(size, np.inf)
@@ -173,7 +173,7 @@ def _guarded_box(model: Model) -> Box:
     return Box(np.repeat(model.units, widths), low, high, steep)
 
 
-def _reduced_box(model: Model, box: Box) -> Box | None:
+def reduced_box(model: Model, box: Box) -> Box | None:
     """The box that pins the family to the plain one inside it, if it has one and the formulas can reach it."""
     optional = [each for each in model.predictors if each.parameter.reduced is not None]
     if not optional or any(np.linalg.norm(each.basis.level) < 1 - 1e-6 for each in optional):
@@ -201,7 +201,11 @@ def _handicap(model: Model, optimum: Optimum, simplest: Optimum, box: Box) -> fl
     coefficients = optimum.x[model.layout.fixed]
     inside = np.flatnonzero((box.low < coefficients) & (coefficients < box.high))
     smooth = optimum.gain < CONVERGED and not linalg.lapack.dpotrf(-optimum.hessian[inside][:, inside])[1]
-    narrowing = claim / plain if claim > plain > 0 else 1.0
-    if smooth and narrowing < _NARROWING:
-        return 0.0
-    return _HANDICAP + _HANDICAP_A_COEFFICIENT * width * float(np.log(narrowing))
+    return float(handicap_for(claim, plain, np.array(smooth), width))
+
+
+def handicap_for(claim: np.ndarray, plain: np.ndarray, smooth: np.ndarray, width: float) -> np.ndarray:
+    """From the mixture's and the plain family's information on the mean, and whether the optimum is an ordinary one."""
+    narrowing = np.divide(claim, plain, out=np.ones_like(claim), where=(claim > plain) & (plain > 0))
+    handicap = _HANDICAP + _HANDICAP_A_COEFFICIENT * width * np.log(narrowing)
+    return np.where(smooth & (narrowing < _NARROWING), 0.0, handicap)

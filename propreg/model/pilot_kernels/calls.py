@@ -22,12 +22,20 @@ def run(loop: Compiled, kind: np.dtype, arrays: Mapping[str, np.ndarray], number
     loop(arena.record(kind, count=stack[0] if stack else 1, rows=rows, width=width, **addresses, **numbers))
 
 
-def quantiles(values: np.ndarray, weights: np.ndarray, level: float) -> np.ndarray:
+def quantiles(values: np.ndarray, weights: np.ndarray | float, level: float) -> np.ndarray:
     """The `weighted_quantile` of each row of a matrix, as a column."""
     (count, rows), masses = values.shape, np.empty(values.shape)
     masses[:], out = weights, np.empty((count, 1))
     fits.quantiles(np.ascontiguousarray(values, float), masses, count, rows, level, np.empty(2 * rows), out)
     return out
+
+
+def bulk(values: np.ndarray, weights: np.ndarray | float, share: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's median, and the distance from it within which this share of the other values lie, or 0."""
+    median = quantiles(values, weights, 0.5)
+    distances = np.abs(values - median)
+    # Ties at the median say nothing of the spread.
+    return median, quantiles(distances, weights * (distances > 0), share)
 
 
 @functools.cache
