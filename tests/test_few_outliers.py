@@ -124,3 +124,10 @@ def test_models_with_no_maximum_are_refused_with_the_cause(family, method):
 @pytest.mark.parametrize("family", ["beta", "vib", "fractional"])
 def test_every_summary_says_that_no_row_was_set_aside(family):
     assert "No rows were set aside" in summary_text(pr.propreg("y ~ x", line(), family, method="ml"))
+
+
+def test_skewed_stable_errors_are_not_taken_for_a_second_population():
+    data = line(1500)
+    data["y"] = data.x + pr.distributions.stable(mu=0, sigma=1, alpha=0.8, beta=-0.8).rvs(1500, random_state=1)
+    fit = pr.propreg("y ~ x", data, "stable", method="ml")
+    assert fit.params[["x", "alpha", "beta"]].tolist() == pytest.approx([1, 0.8, -0.8], abs=0.1)

@@ -94,15 +94,26 @@ def _agrees_on_average(model: Model, theta: np.ndarray, stray: np.ndarray) -> bo
     They hold at the true mean whatever the rows' spread. With u = x (y - mu) for each row, S = sum u and
     V = sum u u', the statistic S' V^-1 S is chi-squared, or smaller where mu was estimated from the same rows.
     """
-    mean, response = model.predictors[0], model.response
-    y, interior = model.family.support.working(response)
-    y = y if response.trials is None else response.y / response.trials
-    gaps = y - model.link.inverse(model.likelihood.each_row(theta, "eta")[0])
-    gaps *= interior * (1 - stray)
+    mean, gaps = model.predictors[0], _gaps(model, theta) * (1 - stray)
     columns = np.column_stack([np.ones(model.nobs), mean.matrix()])
     score = (model.row_weights * gaps) @ columns
     inverse, rank = linalg.pinvh((columns.T * (model.row_weights * gaps**2)) @ columns, rtol=1e-10, return_rank=True)
     return bool(special.chdtrc(rank, score @ inverse @ score) > _AGREEMENT_LEVEL)
+
+
+def _gaps(model: Model, theta: np.ndarray) -> np.ndarray:
+    """A residual for each row whose mean is 0 if the family is right. It is 0 for a row on a mass."""
+    family, response = model.family, model.response
+    y, interior = family.support.working(response)
+
+    def value(slot: int) -> np.ndarray:
+        return model.predictors[slot].link.inverse(model.likelihood.each_row(theta, "eta", slot=slot)[0])
+
+    if family.first == "mean":
+        return interior * ((y if response.trials is None else response.y / response.trials) - value(0))
+    # Where mu is some other location the law may be skewed about it, and have no mean at all.
+    inner = family.interior or family
+    return interior * (inner.law({name: value(slot) for slot, name in enumerate(inner.names)}).cdf(y) - 0.5)
 
 
 def _rests_on_guard(model: Model, theta: np.ndarray) -> bool:
