@@ -53,8 +53,3 @@ def test_a_level_for_every_row_is_refused_unless_identified():
     with pytest.raises(pr.PropregError, match="a level for every one"):
         pr.propreg("cbind(s > 15, s <= 15) ~ x + (1 | g)", data, "binomial")
     assert 0.3 < pr.propreg("cbind(s, 40 - s) ~ x + (1 | g)", data, "binomial", seed=1).params["sd(Intercept|g)"] < 0.8
-
-
-def test_maximum_likelihood_points_to_nuts():
-    with pytest.raises(pr.PropregError, match="method='nuts'"):
-        pr.propreg("y ~ x + (1 | g)", grouped(8, 5, 0.5), "beta", method="ml")

@@ -153,8 +153,10 @@ class Estimated:
 
 def _freeze(model: Model, estimate: Samples | Maximum) -> None:
     """Make the rows, the bases and the estimate read-only. A search through all the model would slow a small fit."""
-    own = [each for part in (model, model.frame) for each in vars(part).values() if isinstance(each, np.ndarray)]
-    frozen([own, model.frame.designs, model.response, [each.basis for each in model.predictors], estimate])
+    designs = model.frame.designs.values()
+    records = (model, model.frame, model.response, *designs, *(each.basis for each in model.predictors))
+    arrays = [part for each in records for part in vars(each).values() if isinstance(part, np.ndarray)]
+    frozen([*arrays, *(term for each in designs for term in (*each.groups, *each.smooths)), estimate])
 
 
 def _theta_estimate(model: Model, estimate: Samples | Maximum) -> ThetaEstimate:

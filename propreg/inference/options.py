@@ -1,5 +1,6 @@
 """The arguments of `propreg` that say how to fit, checked."""
 
+import functools
 from dataclasses import dataclass
 
 import joblib
@@ -9,6 +10,8 @@ from propreg.errors import PropregError
 
 MOST_ITERATIONS = 10_000_000
 MOST_CHAINS = 256
+# It reads the system's limits from files, which is a notable part of a small fit's time.
+_cpu_count = functools.cache(joblib.cpu_count)
 #: The covariances that trust the family, those that allow for clusters, and all of them.
 MODEL_BASED, CLUSTERED = ("nonrobust", "expected"), ("cluster", "CR1")
 COV_TYPES = (*MODEL_BASED, "HC0", "HC1", "HC3", *CLUSTERED)
@@ -70,4 +73,4 @@ class Options:
 
     @property
     def threads(self) -> int:
-        return self.cores or joblib.cpu_count()
+        return self.cores or _cpu_count()

@@ -31,10 +31,18 @@ def protected_estimate(model: Model, options: Options) -> tuple[Model, Samples |
         return model, maximum.maximise(model, options, choice)
     while True:
         result = estimate(model, options)
-        point = result.theta if isinstance(result, Maximum) else result.thetas.mean(axis=(0, 1))
-        if (instead := narrower(model, point)) is None:
+        if (instead := narrower(model, _representative(result))) is None:
             return model, result
         model = instead
+
+
+def _representative(result: Samples | Maximum) -> np.ndarray:
+    """One theta that fits as the estimate does. Chains in different modes have a mean that fits like none of them."""
+    if isinstance(result, Maximum):
+        return result.theta
+    if result.rhat.max() > nuts.APART_RHAT:
+        return result.thetas[result.statistics["lp"].mean(axis=1).argmax()].mean(axis=0)
+    return result.thetas.mean(axis=(0, 1))
 
 
 def estimate(model: Model, options: Options) -> Samples | Maximum:

@@ -37,8 +37,8 @@ _START_SPREADS = np.r_[2 * 0.5 ** np.arange(8), 0]
 _HOPELESS, _HOPELESS_EACH = 20, 10
 # A draw near a mode is within this many sds of it, beyond the root of the dimension at which draws typically lie.
 _NEAR_MODE = 3
-# Chains with an R-hat above this are in different modes.
-_APART_RHAT = 1.1
+#: Chains with an R-hat above this are in different modes.
+APART_RHAT = 1.1
 # In a second run's scaling, the first one's counts as this many draws for each parameter.
 _PRIOR_DRAWS = 5
 # Past this share of divergent draws, the second run takes the smallest steps that are of any use.
@@ -135,7 +135,7 @@ def _careful_schedule(posterior: AnyPosterior, first: _Schedule, run: _Run, rng:
     samples, (chains, _, size) = run.samples, run.points.shape
     whitenings, starts = [], []
     for before, own in zip(first.whitenings, run.points, strict=True):
-        learnt = _learnt(before, own if samples.worst_rhat > _APART_RHAT else run.points.reshape(-1, size))
+        learnt = _learnt(before, own if samples.worst_rhat > APART_RHAT else run.points.reshape(-1, size))
         last = np.linalg.solve(learnt.scale, own[-1] - learnt.centre)
         whitenings.append(learnt)
         starts.append(np.r_[last, rng.standard_normal(posterior.size - size)])
