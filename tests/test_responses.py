@@ -155,3 +155,10 @@ def test_ones_stored_as_sums_give_glmmtmbs_fit_of_exact_ones():
     assert (data.y != data.y_exact).sum() == 5
     # glmmTMB(y_exact ~ x, data, ordbeta)
     assert ml("y ~ x", "ordbeta", data).params["Intercept"] == pytest.approx(-0.377, abs=1e-3)
+
+
+def test_extra_rows_on_a_bound_do_not_count_against_a_mixture_of_counts():
+    x = np.random.default_rng(0).normal(size=900)
+    law = distributions.fbb(special.expit(0.4 - 0.7 * x), 40, 0.6, 0.5, 60, one=0.25)
+    fit = ml("prop(s, 60) ~ x", "fbb", {"s": law.rvs(random_state=1), "x": x}, one_formula="~ 1")
+    assert fit.params[["p", "w"]].tolist() == pytest.approx([0.6, 0.5], abs=0.07)

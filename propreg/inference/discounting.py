@@ -109,6 +109,10 @@ def _gaps(model: Model, theta: np.ndarray) -> np.ndarray:
     def value(slot: int) -> np.ndarray:
         return model.predictors[slot].link.inverse(model.likelihood.each_row(theta, "eta", slot=slot)[0])
 
+    if response.trials is not None and family.masses:
+        # The extra rows of counts cannot be told from the others, so all are set against the mean of them all.
+        law = family.law({name: value(slot) for slot, name in enumerate(family.names)} | {"trials": response.trials})
+        return (response.y - law.mean()) / response.trials
     if family.first == "mean":
         return interior * ((y if response.trials is None else response.y / response.trials) - value(0))
     # Where mu is some other location the law may be skewed about it, and have no mean at all.
