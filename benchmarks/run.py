@@ -18,7 +18,9 @@ NAMES = [
     "formulas",
     "stable_density",
     "many",
-    "responses", "interfaces",
+    "screens",
+    "responses",
+    "interfaces",
     "from_r",
 ]
 

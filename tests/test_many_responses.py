@@ -1,5 +1,6 @@
 """`fit_many(responses=)`: each row of its table is that of the single fit."""
 
+import io
 import warnings
 
 import joblib
@@ -9,6 +10,8 @@ import pytest
 from scipy import special, stats
 
 import propreg as pr
+from propreg.cli import main
+from propreg.many import screening
 
 NUMBERS = ["estimate", "se", "lower", "upper", "pvalue"]
 
@@ -126,7 +129,9 @@ def test_on_dask():
     distributed = pytest.importorskip("dask.distributed")
     data, responses, _ = sites(6)
     responses.loc[0, "cg0"] = 0.0
-    cluster = distributed.LocalCluster(host="127.0.0.1", processes=False, n_workers=1, dashboard_address=None)
+    cluster = distributed.LocalCluster(
+        host="127.0.0.1", protocol="tcp", processes=False, n_workers=1, dashboard_address="127.0.0.1:0"
+    )
     with cluster, distributed.Client(cluster), joblib.parallel_config(backend="dask"):
         many = pr.fit_many("~ case", data, responses=responses)
         assert cluster.workers[0].state.executed_count
@@ -154,3 +159,28 @@ def test_bad_calls_are_refused(formula, change, message):
     data, responses, _ = sites(3)
     with pytest.raises(pr.PropregError, match=message):
         pr.fit_many(formula, data, **change(responses))
+
+
+@pytest.mark.parametrize("layout", ["by position", "by id", "transposed"])
+def test_the_command_line(layout, tmp_path, capfd):
+    data, responses, trials = sites(4, counts=True, missing=0.05)
+    expected = pr.fit_many("~ case + age", data, "betabinomial", responses=responses, trials=trials).table
+    ids = pd.Index([f"s{i}" for i in data.index], name="sample")
+    data.set_axis(ids).to_csv(tmp_path / "data.csv")
+    for name, matrix in {"y": responses.to_numpy(), "n": trials}.items():
+        frame = pd.DataFrame(matrix, ids, responses.columns)
+        written = {"by position": frame, "by id": frame[::-1], "transposed": frame[::-1].T.rename_axis("site")}[layout]
+        written.to_csv(tmp_path / f"{name}.csv", index=layout != "by position")
+    options = {"by position": [], "by id": ["--id", "sample"], "transposed": ["--id", "sample", "--transposed"]}[layout]
+    files = [str(tmp_path / name) for name in ("data.csv", "y.csv", "n.csv")]
+    assert main(["many", "~ case + age", *files[:2], "--trials", files[2], "--family", "betabinomial", *options]) == 0
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(capfd.readouterr().out)), expected)
+
+
+@pytest.mark.parametrize(("family", "counts"), [("beta", False), (None, False), ("betabinomial", True), (None, True)])
+def test_usual_responses_are_fitted_in_stacks(family, counts, monkeypatch):
+    alone = []
+    monkeypatch.setattr(screening, "_one_by_one", lambda _, columns, *__: alone.extend(columns) or ())
+    data, responses, trials = sites(40, counts=counts, missing=0.01, wild=0.04)
+    pr.fit_many("~ case + age", data, family, responses=responses, trials=trials, n_jobs=1)
+    assert len(alone) <= 4

@@ -30,10 +30,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 @within_memory
 def _run(argv: Sequence[str]) -> None:
     arguments = parse(argv)
-    from propreg.cli import commands, tables
+    from propreg.cli import commands, screens, tables
 
+    modules = {"means": tables, "contrasts": tables, "effects": tables, "many": screens}
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say("warning", message)
-        getattr(tables if arguments.command in ("means", "contrasts", "effects") else commands, arguments.command)(
-            arguments
-        )
+        getattr(modules.get(arguments.command, commands), arguments.command)(arguments)

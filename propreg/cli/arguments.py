@@ -12,7 +12,7 @@ _FORMULA_OPTION = re.compile(r"--([a-z0-9]+)-formula(?==|$)")
 # The arguments of `propreg.propreg` that are passed on as they are: their types and their help.
 MODEL = {
     "link": (str, "of the mean: logit (default), probit, cloglog, loglog, cauchit or log"),
-    "method": (str, "nuts (default) for a Bayesian fit, or ml for maximum likelihood"),
+    "method": (str, "nuts for a Bayesian fit (the default of fit), or ml for maximum likelihood (that of many)"),
     "max_outliers": (float, "the share of rows that a robust family may set aside; by default 0.15"),
     "group_law": (str, "of group effects: normal or student; by default student in the robust families"),
     "weights": (str, "the column of weights"),
@@ -73,6 +73,10 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
     fit = command("fit", "fit a model and print its summary", '"fat ~ lbm" rowers.csv --method ml --save fit.propreg')
     _fit(fit, list(parameters))
+    many = command(
+        "many", "fit one model to each of many responses", '"~ case + age" people.csv sites.csv -o table.csv'
+    )
+    _many(many, list(parameters))
     _predict(command("predict", "predict from a saved fit", "fit.propreg new.csv --interval prediction --keep id"))
     _means(command("means", "adjusted means from a saved fit", "fit.propreg arm --by visit --at age=50"))
     _contrasts(command("contrasts", "contrasts of adjusted means", "fit.propreg arm --by visit --adjust tukey"))
@@ -111,6 +115,23 @@ def _fit(parser: argparse.ArgumentParser, parameters: list[str]) -> None:
     parser.add_argument("--save", metavar="FILE", help="save the fit, for predict and compare")
     parser.add_argument("--no-data", action="store_true", help="leave the fitted rows out of the saved fit")
     parser.add_argument("--level", type=float, default=0.95, help="of the intervals (default 0.95)")
+    _model(parser, parameters)
+    _output(parser, "text")
+
+
+def _many(parser: argparse.ArgumentParser, parameters: list[str]) -> None:
+    parser.add_argument("formula", help='without a left side, such as "~ case + age"')
+    parser.add_argument("data", help="a file of covariates, with a row for each sample")
+    parser.add_argument("responses", help="a file with a row for each sample and a column for each response")
+    parser.add_argument("--trials", metavar="FILE", help="for counts: the totals, laid out as the responses are")
+    parser.add_argument("--id", metavar="COLUMN", help="match the samples by this column, and not by their order")
+    parser.add_argument("--transposed", action="store_true", help="each row is a response, named in the first column")
+    _add(parser, {"n_jobs": STUDY["n_jobs"]})
+    _model(parser, parameters)
+    _output(parser, "csv")
+
+
+def _model(parser: argparse.ArgumentParser, parameters: list[str]) -> None:
     model = parser.add_argument_group("the model")
     model.add_argument(
         "--family",
@@ -134,7 +155,6 @@ def _fit(parser: argparse.ArgumentParser, parameters: list[str]) -> None:
     _add(sampler, SAMPLER)
     sampler.add_argument("--progress", action=argparse.BooleanOptionalAction, help="by default on a terminal")
     _reading(parser)
-    _output(parser, "text")
 
 
 def _predict(parser: argparse.ArgumentParser) -> None:

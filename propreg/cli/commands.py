@@ -32,8 +32,9 @@ def _given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
-def _source(arguments: Namespace) -> Source:
-    return Source(arguments.data, **_given(arguments, [*READING, "na"]))
+def source_of(arguments: Namespace, path: str | None = None) -> Source:
+    """The data file, or another that is read in the same way."""
+    return Source(path or arguments.data, **_given(arguments, [*READING, "na"]))
 
 
 def _prior(text: str) -> tuple[str | None, Any]:
@@ -64,19 +65,29 @@ def _priors(texts: list[str] | None) -> Priors | None:
     return priors.get(None, priors)
 
 
+def model_options(arguments: Namespace) -> dict[str, Any]:
+    """The keyword arguments of `propreg`."""
+    formulas = [name for name in vars(arguments) if name.endswith("_formula")]
+    options = _given(arguments, [*MODEL, *SAMPLER, "groups", "bounds", "progress", *formulas])
+    return options | {"priors": _priors(arguments.priors)}
+
+
+def other_formulas(options: dict[str, Any]) -> dict[str, str]:
+    """Those among the options, by parameter."""
+    return {name.removesuffix("_formula"): text for name, text in options.items() if name.endswith("_formula")}
+
+
 def fit(arguments: Namespace) -> None:
     check_targets([arguments.save, arguments.output], [arguments.data])
     if arguments.no_data and arguments.save is None:
         raise PropregError("--no-data says what a saved fit is to hold. Add --save FILE, or leave it out.")
     form, alpha = chosen_format(arguments), 1 - probability("--level", arguments.level)
-    formulas = _given(arguments, [name for name in vars(arguments) if name.endswith("_formula")])
-    options = _given(arguments, [*MODEL, *SAMPLER, "groups", "bounds", "progress"])
-    options["priors"] = _priors(arguments.priors)
-    others = {name.removesuffix("_formula"): text for name, text in formulas.items()}
+    options = model_options(arguments)
+    others = other_formulas(options)
     clusters = several(arguments.groups or [])
     needs = Needs.of_formulas(arguments.formula, others, arguments.weights, clusters, arguments.bounds)
-    data = _source(arguments).read(needs)
-    result = pr.propreg(arguments.formula, data, arguments.family, **options, **formulas)
+    data = source_of(arguments).read(needs)
+    result = pr.propreg(arguments.formula, data, arguments.family, **options)
     _count_dropped(data, result.model.frame, needs)
     if arguments.save is not None:
         result.save(arguments.save, data=not arguments.no_data)
@@ -140,7 +151,7 @@ def predict(arguments: Namespace) -> None:
     if arguments.data is None and (unused := _given(arguments, [*READING, "na"])):
         raise PropregError(f"--{next(iter(unused)).replace('_', '-')} is for a data file. Name one, or leave it out.")
     needs = Needs.of_fit(frame.encoder, result.model.formulas.values(), arguments.keep)
-    new = None if arguments.data is None else _source(arguments).read(needs)
+    new = None if arguments.data is None else source_of(arguments).read(needs)
     options = _given(arguments, ["type", "interval", "level", "unseen", "draws"])
     q = arguments.q[0] if len(arguments.q or ()) == 1 else arguments.q
     table = pd.DataFrame(result.predict(new, population=population(arguments) or False, q=q, **options))

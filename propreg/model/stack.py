@@ -122,7 +122,7 @@ class Stack:
         return run_pilots(model.family, model.link, self.response, stacked, np.ones(self.nobs), design)
 
     @cached_property
-    def has_the_models_limits(self) -> np.ndarray:
+    def has_the_models_limits(self) -> np.ndarray | bool:
         """Whether each response's spans and guards, which may follow the data, are those of `model`."""
         model = self.model
 
@@ -130,7 +130,14 @@ class Stack:
             return [(each.span, each.guard) for each in model.family.defaults(pilot).values()]
 
         common = limits(model.pilot)
-        return np.array([limits(each) == common for each in self.pilots.findings])
+        # In most families they are fixed, which the responses with the extremes of each finding suffice to show.
+        findings = self.pilots.findings
+        numbers = np.array(
+            [(each.centre, each.extent, each.scale, each.rms, each.worst, each.mean) for each in findings]
+        )
+        if all(limits(findings[i]) == common for i in {*numbers.argmin(axis=0), *numbers.argmax(axis=0)}):
+            return True
+        return np.array([limits(each) == common for each in findings])
 
     @cached_property
     def means(self) -> np.ndarray:
