@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from propreg.checks import choice
 from propreg.errors import warn_unused
@@ -44,13 +43,6 @@ class GroupLaw:
     def scales(self, rng: np.random.Generator, shape: int | tuple[int, ...]) -> np.ndarray:
         """Draws of s. The normal law takes nothing from the generator."""
         return np.ones(shape) if self.normal else np.sqrt((self.df - 2) / rng.chisquare(self.df, shape))
-
-    def mixture(self, count: int = 7) -> tuple[np.ndarray, np.ndarray]:
-        """Values of s, and weights that sum to 1, for a mean over its law: Gauss-Hermite in the normal score of s."""
-        if self.normal:
-            return np.ones(1), np.ones(1)
-        scores, weights = np.polynomial.hermite_e.hermegauss(count)
-        return np.sqrt((self.df - 2) / special.chdtri(self.df, special.ndtr(scores))), weights / weights.sum()
 
 
 NORMAL, STUDENT = GroupLaw("normal", math.inf), GroupLaw("student", STUDENT_DF)

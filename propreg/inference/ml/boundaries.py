@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from propreg.errors import listed
-from propreg.inference.ml.flatness import flat_directions, involved
+from propreg.inference.ml.flatness import curves_everywhere, flat_directions, involved
 from propreg.inference.ml.optima import CONVERGED, Choice
 from propreg.inference.ml.separation import separation
 from propreg.model.model import Model
@@ -51,6 +51,8 @@ def find_boundaries(model: Model, choice: Choice) -> Boundaries:
     optimum = choice.optimum
     theta, converged = optimum.x.copy(), optimum.gain < CONVERGED
     low, high = (np.broadcast_to(ends, theta.shape) for ends in (choice.box.low, choice.box.high))
+    if ((low < theta) & (theta < high))[model.layout.fixed].all() and curves_everywhere(model, optimum.hessian):
+        return Boundaries.none(model, theta)
     free, regular, undetermined, infinite, notes = [], [], [], [], []
     for slot, predictor in enumerate(model.predictors):
         span, parameter = predictor.span, predictor.parameter
@@ -70,8 +72,6 @@ def find_boundaries(model: Model, choice: Choice) -> Boundaries:
         undetermined.append(flat if separated else flat[:, :0])
         infinite.append(limits)
     all_regular, all_infinite = np.concatenate(regular), np.concatenate(infinite)
-    if all(each.shape[0] == each.shape[1] for each in free):
-        return Boundaries.none(model, theta)
     if (on_boundary := ~all_regular & (all_infinite == 0)).any():
         notes.append(_boundary_note(model, on_boundary, choice.reduced))
     return Boundaries(

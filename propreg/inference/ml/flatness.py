@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from propreg.errors import PropregError, listed
 from propreg.model.model import Model
@@ -21,6 +22,13 @@ _LEAST_SIZE = 1e3
 STALLED_INFORMATION = 1e14
 # The rows that are fitted exactly have at least this share of the greatest curvature.
 _EXACT_SHARE = 1e-6
+
+
+def curves_everywhere(model: Model, hessian: np.ndarray) -> bool:
+    """A quick test, which most fits pass, that `flat_directions` would have no suspect in any predictor."""
+    by_predictor, fixed = [suspect_information(model.total_weight, unit) for unit in model.units], model.layout.fixed
+    least = np.repeat(by_predictor, [each.width for each in model.predictors])
+    return bool(np.isfinite(hessian).all()) and not linalg.lapack.dpotrf(-hessian[fixed, fixed] - np.diag(least))[1]
 
 
 def flat_directions(model: Model, slot: int, theta: np.ndarray, hessian: np.ndarray, converged: bool) -> np.ndarray:
