@@ -77,7 +77,7 @@ def _add_likelihood(
         placed = placed + own
         left = np.ones(model.nobs)
         for finer in ordered[i + 1 :]:
-            if _nested(finer, grouping):
+            if is_nested(finer, grouping):
                 left *= _left_by(finer, rows, thetas)
         _add_term(result, prior, predictor, own, placed, _WorkingRows(rows.weight * left, rows.target * left))
 
@@ -115,7 +115,7 @@ def _shifted(matrix: sparse.csr_array, start: int, size: int) -> sparse.csr_arra
     return sparse.csr_array((matrix.data, matrix.indices + start, matrix.indptr), shape=(matrix.shape[0], size))
 
 
-def _nested(finer: Grouping, coarser: Grouping) -> bool:
+def is_nested(finer: Grouping, coarser: Grouping) -> bool:
     """Whether each level of the one lies within a single level of the other."""
     parent = np.zeros(len(finer.term.levels), dtype=int)
     parent[finer.term.index] = coarser.term.index

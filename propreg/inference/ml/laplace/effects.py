@@ -17,7 +17,7 @@ from scipy import sparse
 from propreg.errors import PropregError, listed
 from propreg.inference.ml.laplace.cholesky import Cholesky, Pattern
 from propreg.model.basis import orthonormal_basis
-from propreg.model.effects import _nested
+from propreg.model.effects import is_nested
 from propreg.model.model import Model
 from propreg.model.terms import Grouping
 
@@ -260,7 +260,7 @@ def _factors(model: Model) -> tuple[list[Factor], int]:
     nested: list[list[Member]] = []
     crossed: list[list[Member]] = []
     for members in sorted(by_name.values(), key=lambda each: -len(each[0].grouping.term.levels)):
-        chained = not nested or _nested(nested[-1][0].grouping, members[0].grouping)
+        chained = not nested or is_nested(nested[-1][0].grouping, members[0].grouping)
         (nested if chained else crossed).append(members)
 
     factors, column, unknown = [], 0, 0
