@@ -102,12 +102,13 @@ def test_rows_with_no_trials_are_left_out_and_counted():
     assert "7 rows have no trials" in str(fit)
 
 
-@pytest.mark.parametrize("left", ["cbind(0 * x, 5)", "cbind(5, 0 * x)"])
-def test_counts_with_no_success_or_no_failure_have_a_posterior(left):
-    fit = pr.propreg(f"{left} ~ 1", DATA[:20], "binomial", seed=1)
+@pytest.mark.parametrize("trials", [5, 50_000])
+@pytest.mark.parametrize("left", ["cbind(0 * x, {})", "cbind({}, 0 * x)"])
+def test_counts_with_no_success_or_no_failure_have_a_posterior(left, trials):
+    fit = pr.propreg(f"{left.format(trials)} ~ 1", DATA[:20], "binomial", seed=1)
     limits = fit.predict(interval="mean").iloc[0][["lower", "upper"]]
-    # Beside the exact limit for 0 of 100.
-    assert 0.5 < max(np.minimum(limits, 1 - limits)) / stats.beta.ppf(0.975, 1, 100) < 1.2
+    exact = stats.beta.ppf(0.975, 1, 20 * trials)
+    assert max(np.minimum(limits, 1 - limits)) == pytest.approx(exact, rel=0.25)
 
 
 def test_cutpoints_take_formulas():

@@ -294,7 +294,7 @@ class Counts(Support):
 
 @dataclass(frozen=True)
 class Real(Support):
-    """Numbers finite number. One strip: y."""
+    """Any finite number. One strip: y."""
 
     links = ("identity",)
     limits = (-math.inf, math.inf)

@@ -35,6 +35,9 @@ _WORST = 1e4
 _ROWS_A_WIGGLE, _MOST_SLACK = 8, 10.0
 # Relative to the responses' range: residuals this small are rounding error.
 _EXACT = 1e-10
+# Counts with no success, or no failure, give only a limit. A prior that is centred this many times further from the
+# bound than half a count leaves that limit about where the exact binomial one is.
+_UNSEEN = 400.0
 
 
 class PilotFit(NamedTuple):
@@ -178,7 +181,11 @@ def _pooled(link: Link, response: Response, offset: np.ndarray, weights: np.ndar
     """
     assert response.trials is not None
     trials = weights * response.trials.reshape(offset.shape)
-    share = (response.y.reshape(offset.shape) @ weights + 0.5) / (trials.sum(axis=1) + 1)
+    successes = response.y.reshape(offset.shape)
+    share = (successes @ weights + 0.5) / (trials.sum(axis=1) + 1)
+    unseen = np.minimum(_UNSEEN * np.minimum(share, 1 - share), 0.5)
+    all_successes = (successes == response.trials.reshape(offset.shape)).all(axis=1)
+    share = np.select([~successes.any(axis=1), all_successes], [unseen, 1 - unseen], share)
     return link(share) - np.average(offset, axis=1, weights=trials), share * (1 - share) / link.rate(link(share))
 
 
