@@ -129,9 +129,8 @@ def test_on_dask():
     distributed = pytest.importorskip("dask.distributed")
     data, responses, _ = sites(6)
     responses.loc[0, "cg0"] = 0.0
-    cluster = distributed.LocalCluster(
-        host="127.0.0.1", protocol="tcp", processes=False, n_workers=1, dashboard_address="127.0.0.1:0"
-    )
+    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    cluster = distributed.LocalCluster(protocol="tcp", processes=False, n_workers=1, **local)
     with cluster, distributed.Client(cluster), joblib.parallel_config(backend="dask"):
         many = pr.fit_many("~ case", data, responses=responses)
         assert cluster.workers[0].state.executed_count

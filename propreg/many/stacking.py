@@ -8,6 +8,7 @@ from propreg.api import checked_bounds
 from propreg.errors import ConvergenceWarning, PropregError
 from propreg.families import find_family
 from propreg.families.rounding import missed_by_rounding
+from propreg.families.supports import Response
 from propreg.fit import Fit
 from propreg.inference.ml.stacked.tables import tidy_each
 from propreg.many.responses import Responses, Screen
@@ -84,20 +85,24 @@ def fit_stacks(places: np.ndarray, responses: Responses, template: Template) -> 
                 admitted = _admitted(template, given)
                 if not admitted.any():
                     continue
-                flat = given[admitted].reshape(-1, *given.shape[2:])
-                response = model.family.support.check(flat, model.endog_names, range(len(flat)), model.bounds)
-                usual, numbers = tidy_each(Stack(model, response, rows[admitted]))
+                usual, numbers = tidy_each(Stack(model, _end_to_end(model, given[admitted]), rows[admitted]))
                 own = places[columns[admitted][usual]]
                 blocks.append(Estimates(own, model.family.name, model.names, numbers[usual], nobs, True))
     return blocks
 
 
 def _cells(responses: Responses, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Shaped (response, row), with a last axis of successes and failures for counts."""
+    """Shaped (response, row), with a last axis of successes and trials for counts."""
     values = responses.values[rows, columns[:, None]]
     if responses.trials is None:
         return values
-    return np.stack([values, responses.trials[rows, columns[:, None]] - values], axis=2)
+    return np.stack([values, responses.trials[rows, columns[:, None]]], axis=2)
+
+
+def _end_to_end(model: Model, given: np.ndarray) -> Response:
+    if given.ndim == 3:
+        return Response(given[..., 0].ravel(), trials=given[..., 1].ravel())
+    return model.family.support.check(given.ravel(), model.endog_names, range(given.size), model.bounds)
 
 
 def _admitted(template: Template, given: np.ndarray) -> np.ndarray:
@@ -105,7 +110,8 @@ def _admitted(template: Template, given: np.ndarray) -> np.ndarray:
     model = template.model
     if given.ndim == 3:
         whole = ((given == np.round(given)) & (given >= 0) & (given <= _MOST_TRIALS)).all(axis=(1, 2))
-        return whole & ~(template.by_default & ((given[..., 0] + given[..., 1]).max(axis=1) == 1))
+        successes, trials = given[..., 0], given[..., 1]
+        return whole & (successes <= trials).all(axis=1) & ~(template.by_default & (trials.max(axis=1) == 1))
     if model.family.support.counts:
         return ((given == 0) | (given == 1)).all(axis=1)
     low, high = model.bounds or (0.0, 1.0)

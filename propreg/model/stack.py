@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from propreg.families.base import Pilot
-from propreg.families.supports import Response
+from propreg.families.supports import Response, Support
 from propreg.model import remote
 from propreg.model.aliased import all_names
 from propreg.model.kernels import rows as row_passes
@@ -72,7 +72,7 @@ class Stack:
         self.inverses, self.levels = zip(*bases, strict=True)
         self._table = self._blocked(own)
         self._table[:, -1, design.weight // ROWS, (self.nobs - 1) % ROWS + 1 :] = 0.0
-        strips = [each.reshape(rows.shape) for each in model.family.support.strips(response)]
+        strips = [each.reshape(rows.shape) for each in _strips(model.family.support, response)]
         self._responses = self._blocked(np.stack(strips, axis=1))
         self._held: list[np.ndarray] = []
         if model.protected and self.nobs < model.nobs:
@@ -209,6 +209,15 @@ class Stack:
         for address, theta, target in np.array([likelihoods, _addresses(thetas), _addresses(out)]).T.tolist():
             row_passes.each_row(address, theta, 1, size, 0, self.blocks, strip, target)
         return out
+
+
+def _strips(support: Support, response: Response) -> list[np.ndarray]:
+    """`support.strips`. Small counts repeat, so theirs are worked out once for each pair of successes and trials."""
+    if response.trials is None or (side := int(response.trials.max()) + 1) ** 2 > len(response.y):
+        return support.strips(response)
+    trials, successes = np.divmod(np.arange(side**2.0), side)
+    pairs = (response.trials * side + response.y).astype(np.intp)
+    return [each[pairs] for each in support.strips(Response(np.minimum(successes, trials), trials=trials))]
 
 
 def _addresses(array: np.ndarray) -> np.ndarray:
