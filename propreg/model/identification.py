@@ -18,7 +18,7 @@ class _Levels(NamedTuple):
     """A factor or a grouping: its name, each row's level, and the levels' labels."""
 
     name: str
-    index: np.ndarray
+    codes: np.ndarray
     labels: Sequence[object]
 
 
@@ -74,7 +74,7 @@ def _refuse_levels_without_spread(model: Model, mean: Predictor, dispersion: Pre
         if (found := np.flatnonzero(constant & (sizes >= _CONSTANT_RUN))).size:
             raise PropregError(
                 f"The response {model.endog_names} never varies for {levels.name} = "
-                f"{listed((levels.labels[i] for i in found), 20)}. The formula for {dispersion.name} gives each level "
+                f"{listed((levels.labels[i] for i in found.tolist()), 20)}. The formula for {dispersion.name} gives each level "
                 "a spread of its own, which there shrinks to 0, so the likelihood has no maximum. Leave those levels "
                 f"out, take {levels.name} out of that formula, or give rounded responses as interval(low, high)."
             )
@@ -91,7 +91,7 @@ def _factors(model: Model, predictor: Predictor) -> Iterator[_Levels]:
 def _constant_levels(model: Model, levels: _Levels) -> tuple[np.ndarray, np.ndarray]:
     """For each level: how many of its rows have a density, and whether those all have the same response."""
     exact = model.family.support.has_density(model.response)
-    index, y, count = levels.index[exact], model.response.y[exact], len(levels.labels)
+    index, y, count = levels.codes[exact], model.response.y[exact], len(levels.labels)
     least, most = np.full(count, np.inf), np.full(count, -np.inf)
     np.minimum.at(least, index, y)
     np.maximum.at(most, index, y)

@@ -1,5 +1,7 @@
 """What a summary says of the rows that were set aside, and so of what the estimates describe."""
 
+from collections.abc import Mapping
+
 from propreg.assess.set_aside import discounted
 from propreg.inference.estimated import Estimated
 from propreg.model.model import Model
@@ -32,9 +34,10 @@ def set_aside_notes(fit: Estimated) -> list[str]:
 def _held_notes(model: Model) -> list[str]:
     if not model.allowance.held:
         return []
-    values = " and ".join(
-        f"{each.name} = {each.reduced:g}" for each in model.family.parameters if each.reduced is not None
-    )
+    tails = [each for each in model.family.parameters if each.reduced is not None]
+    values = " and ".join(f"{each.name} = {each.reduced:g}" for each in tails)
+    if isinstance(model.priors, Mapping) and any(each.name in model.priors for each in tails):
+        values += " as far as your priors let it be"
     ties = "" if model.family.support.counts else "; interval(low, high) for classes or rounded values"
     plain = "" if model.unbounded else "; or family='fractional' for the mean alone"
     return [
