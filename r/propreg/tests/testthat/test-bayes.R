@@ -53,6 +53,7 @@ test_that("plot draws an image on the device", {
   plot(fit, "trace")
   dev.off()
   expect_gt(file.size(path), 20000)
+  pdf(NULL)
   expect_error(plot(fit, "nothing"), "nothing", class = "propreg_error")
   graphics.off()
 })
