@@ -34,6 +34,13 @@ if __name__ == "__main__":
     )
     ours, bambi = warm(OURS), warm(BAMBI)
     report("first fit in a new process", f"{ours:.2f} s; Bambi {bambi:.2f} s", ours / bambi, at_most=0.5)
+    imports = warm("import pandas, numba, scipy.special")
+    report(
+        "the same, beside three imports",
+        f"pandas, numba and scipy.special {imports:.2f} s",
+        ours / imports,
+        at_most=2.5,
+    )
 
     code = "problem = simulate('vib', 100_000); pr.propreg(*simulate('vib', 100)); started = time.time()\n"
     code += "fit = pr.propreg(*problem, seed=1); print(time.time() - started); fit.waic()"

@@ -4,11 +4,13 @@ import _thread
 import signal
 import sys
 import threading
+import warnings
 from concurrent.futures import CancelledError
 
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
+from scipy import special, stats
 from simulated import line
 
 import propreg as pr
@@ -108,3 +110,20 @@ def test_two_distant_modes_are_reported(chains, words):
     half = np.r_[np.random.default_rng(0).beta(1000, 1000, 40), 0.79, 0.8, 0.81]
     with pytest.warns(pr.ConvergenceWarning, match=words):
         pr.propreg("y ~ 1", {"y": np.r_[half, 1 - half]}, "fb", chains=chains, seed=1)
+
+
+@pytest.mark.parametrize("length", [6, 8, 9, 11, 14, 41, 300])
+@pytest.mark.parametrize("chains", [1, 4])
+def test_diagnostics_are_arvizs_on_short_stuck_and_antithetic_chains(chains, length):
+    draws = np.random.default_rng(length).normal(size=(chains, length, 70))
+    for t in range(1, length):
+        draws[:, t] += np.linspace(-0.95, 1.0, 70) * draws[:, t - 1]
+    draws[..., 5] = 1.0
+    rhat, ess = measure(draws)
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        halves = np.concatenate([draws[:, : length // 2], draws[:, -(length // 2) :]])
+        scores = special.ndtri((stats.rankdata(halves.reshape(-1, 70), axis=0) - 3 / 8) / (halves[..., 0].size + 1 / 4))
+        expected = array_stats.ess(scores.reshape(halves.shape), chain_axis=0, draw_axis=1, method="identity")
+        np.testing.assert_allclose(ess, expected)
+        if chains > 1 and length > 6 and length % 2 == 0:
+            np.testing.assert_allclose(rhat, array_stats.rhat(draws, chain_axis=0, draw_axis=1))

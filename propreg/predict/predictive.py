@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 from scipy import special
-from scipy.optimize import elementwise
 
 from propreg.families.intervals import routine_of, strips_of
 from propreg.families.kernel_tools import log_density
 from propreg.families.laws import Law, search_quantile
 from propreg.families.supports import Response
+from propreg.importing import first_use
 from propreg.inference.estimated import Estimated
 from propreg.inference.theta import draw_count, evenly_spaced
 from propreg.predict.rows import Etas, Rows, in_parallel
@@ -139,6 +139,9 @@ class Predictive:
 
         def gap(x: np.ndarray, columns: np.ndarray) -> np.ndarray:
             return self._gap(x, columns, q)
+
+        with first_use:
+            from scipy.optimize import elementwise
 
         found = elementwise.bracket_root(gap, guess - sd, guess + sd, xmin=low, xmax=high, args=arguments)
         root = elementwise.find_root(gap, found.bracket, args=arguments, tolerances={"fatol": _TOLERANCE / 10}).x
