@@ -160,7 +160,7 @@ class _Smoothing:
         return np.array([self.model.units[owner.slot] for owner in self.model.penalty.owners])
 
     def flexible_sds(self, x: np.ndarray) -> np.ndarray:
-        """Too wiggly rather than too smooth, since a robust family would discount the rows that a stiff curve misses."""
+        """Too wiggly rather than too smooth: a robust family would discount the rows that a stiff curve misses."""
         penalty = self.model.penalty
         shown = np.sqrt(penalty.roughness @ x[penalty.positions] ** 2 / (penalty.roughness > 0).sum(axis=1))
         return np.maximum(shown, self.units * [_OTHER_START if owner.slot else 1.0 for owner in penalty.owners])
