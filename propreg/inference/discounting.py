@@ -1,7 +1,7 @@
 """Which rows a robust fit discounts, and whether it has the right to.
 
 Outliers are few. Up to `max_outliers` of the rows may be set aside whatever they are. More may be discounted only as
-the wide component of the family: a minority that agrees with the fit on average, around a core that is more than a
+the wide component of the family: rows that agree with the fit on average, around a core that is more than a
 heap of tied values. Any other such fit describes a part of the data and calls the rest errors.
 """
 
@@ -73,19 +73,13 @@ def objection(model: Model, theta: np.ndarray) -> str:
             f"Many responses are tied, or lie on one curve, and the {model.family.name} family would have fitted "
             "those alone and called the other rows outliers."
         )
-    if discounted > most and not (strays <= most and _is_outer_part(model, theta, doubt)):
+    if discounted > most and not (strays <= most and _agrees_on_average(model, theta, doubt.stray)):
         return (
             f"The {model.family.name} family would have discounted {discounted:.0%} of the rows. That is more than "
             f"max_outliers ({most:.0%}), and they do not scatter about the fit as noise would: they are a second "
             "population, or a sign that the formula lacks something."
         )
     return ""
-
-
-def _is_outer_part(model: Model, theta: np.ndarray, doubt: Doubts) -> bool:
-    """Whether the discounted rows are what the family provides for: a minority that agrees with the fit on average."""
-    minority = np.average(doubt.outlier > DISCOUNTED, weights=model.row_weights) <= 0.5
-    return bool(minority) and _agrees_on_average(model, theta, doubt.stray)
 
 
 def _agrees_on_average(model: Model, theta: np.ndarray, stray: np.ndarray) -> bool:
