@@ -96,7 +96,7 @@ def best_on(surface: Surface, model: Model) -> Choice:
         if highest.value > best.value + max(_NOTABLE, margin):
             notes = (
                 f"A solution {highest.value - best.value:.2f} higher in log-likelihood was passed over. It fits a "
-                "few rows very closely, and so small a gain is common by chance in data that have no outliers.",
+                "few rows very closely, and such a gain is common by chance in data that have no outliers.",
             )
         if best is simplest:
             return Choice(simplest, pinned, max(highest.value, simplest.value), True, notes)
