@@ -99,3 +99,23 @@ def test_other_refusals():
     for fits, ic, message in calls:
         with pytest.raises(pr.PropregError, match=message):
             pr.compare(fits, ic)
+
+
+def by_groups():
+    return {text: quick(text, data(), "beta", method="ml") for text in ("y ~ x + (1 | g)", "y ~ x", "y ~ x + o")}
+
+
+@pytest.mark.parametrize("ic", ["aic", "bic"])
+def test_a_mixed_fit_ranks_by_its_marginal_likelihood(ic):
+    fits = by_groups()
+    table = pr.compare(fits, ic)
+    assert_allclose(table.value, [getattr(fits[name], ic) for name in table.index])
+    assert table.se.isna().tolist() == ["|" in name for name in table.index]
+
+
+def test_a_difference_between_held_out_groups_has_its_error_over_the_groups():
+    fits = by_groups()
+    table = pr.compare(fits, "kfold", k=2, groups="g")
+    best, second = (fits[name].kfold(2, data().g, seed=0).pointwise for name in table.index[:2])
+    gaps = (second - best).groupby(data().g).sum()
+    assert table.diff_se.iloc[1] == pytest.approx(gaps.std() * len(gaps) ** 0.5)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy import optimize, special
 
 from propreg.assess import criteria
 from propreg.assess.criteria import Criterion
-from propreg.assess.kfold import kfold
+from propreg.assess.kfold import group_codes, kfold
 from propreg.assess.loo import cross_validated, high_k_text
 from propreg.checks import choice
 from propreg.errors import ConvergenceWarning, PropregError, warn, warn_unused
@@ -44,6 +45,8 @@ def compare(
     A DataFrame by name. `value` is on the deviance scale, with its standard error `se` and the effective number of
     parameters `p_eff`. `diff` is the distance from the best, and `diff_se` its standard error over the paired rows.
     `weight` is the stacking weight for WAIC, LOO and k-fold, and otherwise Akaike's, in proportion to exp(-diff / 2).
+    With `groups` the errors are over the groups. The AIC or BIC of a fit with group effects has none, and they are
+    NaN: its likelihood integrates the effects out, and so is no sum over rows.
 
     Examples
     --------
@@ -89,6 +92,10 @@ def compare(
     one_copy = np.array([results[name].pointwise for name in names]) / (1 if weights is None else weights)
     table["diff"] = table["value"] - table["value"].iloc[0]
     table["diff_se"] = [criteria.sum_se(each - one_copy[0], weights) for each in one_copy]
+    if ic == "kfold" and groups is not None:
+        codes, best = group_codes(first.model, groups), results[names[0]].pointwise.to_numpy()
+        gaps = [np.bincount(codes, results[name].pointwise.to_numpy() - best) for name in names]
+        table["diff_se"] = [criteria.sum_se(each, None) for each in gaps]
     stacked = ic in ("waic", "loo", "kfold")
     table["weight"] = _stacking(-one_copy / 2, weights) if stacked else special.softmax(-table["diff"].to_numpy() / 2)
     return table
@@ -144,7 +151,11 @@ def _criterion(fit: Estimated, ic: str) -> Criterion:
         return cross_validated(fit, every_k=False)
     if ic == "dic":
         return criteria.dic(fit)
-    return criteria.penalised(fit, ic.upper(), 2 if ic == "aic" else math.log(fit.model.total_weight))
+    result = criteria.penalised(fit, ic.upper(), 2 if ic == "aic" else math.log(fit.model.total_weight))
+    if not fit.model.groupings:
+        return result
+    # The rows' log-densities are given the effects, and the likelihood has integrated those out.
+    return replace(result, value=getattr(fit, ic), se=math.nan, pointwise=result.pointwise * math.nan)
 
 
 def _stacking(elpd: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

@@ -52,7 +52,7 @@ def kfold(
     model, k = fit.model, whole_number("k", k, 2, MOST_FOLDS)
     if not fit.bayesian:
         log_likelihood(fit, "kfold()")
-    rng, codes = np.random.default_rng(checked_seed(seed)), None if groups is None else _group_codes(model, groups)
+    rng, codes = np.random.default_rng(checked_seed(seed)), None if groups is None else group_codes(model, groups)
     # With fewer groups than folds, each group is a fold.
     k = k if codes is None else min(k, codes.max() + 1)
     base, folds = int(rng.integers(2**32)), _held_out(model, k, codes, rng)
@@ -76,7 +76,8 @@ def _lost(task: tuple, error: ResourceError) -> _Scored:
     raise error
 
 
-def _group_codes(model: Model, groups: str | ArrayLike) -> np.ndarray:
+def group_codes(model: Model, groups: str | ArrayLike) -> np.ndarray:
+    """The number of each fitted row's group, from the argument `groups`."""
     frame = model.frame
     if isinstance(groups, str):
         if groups not in frame.data:
