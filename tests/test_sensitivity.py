@@ -172,3 +172,40 @@ def test_a_refit_that_fails_is_named():
     fit = by_ml(ROWERS.assign(Bfat=ROWERS["Bfat"].mask(ROWERS.index.isin(OUTLIERS), 0)), zero_formula="~ 1")
     with pytest.raises(pr.PropregError, match=r"beta family cannot be fitted to the changed data \(dropped\)"):
         fit.sensitivity(OUTLIERS, families="beta")
+
+
+def plots(levels=12, each=8):
+    rng, size = np.random.default_rng(3), levels * each
+    data = pd.DataFrame({"x": rng.uniform(size=size), "g": np.arange(size) % levels})
+    mu = special.expit(np.sin(5 * data.x) + rng.normal(0, 0.5, levels)[data.g])
+    return data.assign(y=rng.beta(40 * mu, 40 * (1 - mu)), g="g" + data.g.astype(str))
+
+
+@pytest.mark.parametrize(("family", "law"), [("vib", None), ("beta", None), ("vib", "normal"), ("beta", "student")])
+def test_refits_have_the_law_of_group_effects_that_the_call_would_give(family, law):
+    data, options = plots(), {"method": "ml", "group_law": law}
+    result = pr.propreg("y ~ x + (1 | g)", data, family, **options).sensitivity([0], families=["vib", "beta"])
+    for name in ("vib", "beta"):
+        direct = pr.propreg("y ~ x + (1 | g)", data.drop(0), name, **options)
+        assert result.fits[name, "dropped"].llf == pytest.approx(direct.llf, abs=1e-4)
+
+
+@pytest.mark.parametrize(("formula", "levels"), [("y ~ s(x)", 12), ("y ~ x + g", 200)])
+def test_the_largest_shift_is_among_all_the_means_coefficients_and_no_others(formula, levels):
+    result = pr.propreg(formula, plots(levels), "beta", method="ml").sensitivity([5], values=0.99, families=["beta"])
+    assert result.table["max_shift_sd"].item() == result.coefficients["shift_sd"].drop("phi", level="term").abs().max()
+
+
+@pytest.mark.parametrize("family", ["vib", "beta"])
+def test_dropping_a_whole_level_equals_a_fit_without_it(family):
+    data, formula = plots(), "y ~ x + (1 | g)"
+    result = pr.propreg(formula, data, family, method="ml").sensitivity(data.g == "g4", families=[family])
+    refit, direct = result.fits[family, "dropped"], pr.propreg(formula, data[data.g != "g4"], family, method="ml")
+    pd.testing.assert_frame_equal(refit.random_effects["g"], direct.random_effects["g"], atol=1e-4)
+    pd.testing.assert_series_equal(refit.predict(data[data.g == "g9"]), direct.predict(data[data.g == "g9"]), atol=1e-5)
+
+
+def test_emptying_a_level_of_a_large_factor_is_refused():
+    data = plots(200)
+    with pytest.raises(pr.PropregError, match="no row with g = g4"):
+        pr.propreg("y ~ x + g", data, "beta", method="ml").sensitivity(data.g == "g4")

@@ -49,11 +49,16 @@ NORMAL, STUDENT = GroupLaw("normal", math.inf), GroupLaw("student", STUDENT_DF)
 GROUP_LAWS = {law.name: law for law in (NORMAL, STUDENT)}
 
 
+def usual_law(protected: bool) -> str:
+    """By default a model that is protected from outliers has Student's law."""
+    return (STUDENT if protected else NORMAL).name
+
+
 def chosen_law(name: str | None, protected: bool, grouped: bool) -> str:
-    """The argument `group_law`, checked. By default a model that is protected from outliers has Student's law."""
+    """The argument `group_law`, checked, or else the usual law."""
     if name is not None:
         choice("group_law", name, tuple(GROUP_LAWS))
     if not grouped:
         warn_unused("without a group term such as (1 | g)", group_law=name)
         return NORMAL.name
-    return name or (STUDENT if protected else NORMAL).name
+    return name or usual_law(protected)

@@ -9,6 +9,7 @@ import pandas as pd
 from propreg.arguments import as_numbers, on_rows_used, several
 from propreg.errors import PropregError, listed
 from propreg.formula import Design, ModelFrame
+from propreg.formula.large_factor import stored_factor
 from propreg.model.model import Model
 
 
@@ -77,25 +78,55 @@ def _renumbered(codes: np.ndarray) -> np.ndarray:
     return np.unique(codes, return_inverse=True)[1]
 
 
+def _check_large_factor(frame: ModelFrame, keep: np.ndarray) -> None:
+    """Its levels have no columns, so the check for aliased columns would not see one that is left empty."""
+    factor, levels = stored_factor(frame.encoder.state), frame.designs["mu"].levels
+    if factor is not None and levels is not None and len(emptied := np.setdiff1d(levels, levels[keep])):
+        labels = frame.encoder.codings[factor["variable"]].levels
+        raise PropregError(
+            f"Dropping `rows` leaves no row with {factor['term']} = {listed(labels[each] for each in emptied)}, and so "
+            "no estimate for it. Keep a row of each level, or fit the model again to the other rows."
+        )
+
+
 def without_rows(frame: ModelFrame, positions: np.ndarray) -> ModelFrame:
-    """The rest of the rows. Their columns are cut, not computed anew, so `scale(x)` keeps its meaning."""
+    """The rest of the rows. Their columns are cut, not computed anew, so `scale(x)` keeps its meaning.
+
+    A grouping loses the levels that have no rows left, as it would in a fit to those rows alone.
+    """
     keep = np.delete(np.arange(len(frame.index)), positions)
     if not len(keep):
         raise PropregError("`rows` names every row, so dropping them leaves nothing to fit. Name fewer.")
+
+    _check_large_factor(frame, keep)
+    occurring = {term.name: np.unique(term.index[keep]) for design in frame.designs.values() for term in design.groups}
+
+    def cut_levels(grouping: str, levels: tuple) -> tuple:
+        return tuple(levels[each] for each in occurring[grouping])
 
     def cut(array: np.ndarray | None) -> Any:
         return None if array is None else np.asfortranarray(array[keep])
 
     def cut_design(design: Design) -> Design:
-        groups = tuple(replace(term, values=cut(term.values), index=cut(term.index)) for term in design.groups)
+        groups = tuple(
+            replace(
+                term,
+                values=cut(term.values),
+                index=_renumbered(term.index[keep]),
+                levels=cut_levels(term.name, term.levels),
+            )
+            for term in design.groups
+        )
         smooths = tuple(
             replace(term, covariates=cut(term.covariates), multiplier=cut(term.multiplier)) for term in design.smooths
         )
         matrix, offset, levels = cut(design.matrix), cut(design.offset), cut(design.levels)
         return replace(design, matrix=matrix, offset=offset, groups=groups, smooths=smooths, levels=levels)
 
+    group_levels = {name: cut_levels(name, levels) for name, levels in frame.encoder.group_levels.items()}
     return replace(
         frame,
+        encoder=replace(frame.encoder, group_levels=group_levels),
         response=frame.response[keep],
         designs={name: cut_design(design) for name, design in frame.designs.items()},
         weights=cut(frame.weights),

@@ -12,12 +12,14 @@ from propreg.arguments import as_numbers, by_label, several
 from propreg.checks import probability
 from propreg.errors import ConvergenceWarning, PropregError, listed, unknown, warn
 from propreg.families import FAMILIES, find_family, is_own
+from propreg.families.base import Family
 from propreg.formula import ModelFrame
 from propreg.formula.plan import make_plan
 from propreg.formula.syntax import parse
 from propreg.inference.estimated import Estimated
 from propreg.inference.run import protected_estimate
 from propreg.model.allowance import Allowance
+from propreg.model.group_laws import usual_law
 from propreg.model.model import Model
 from propreg.predict.variables import covariates
 from propreg.priors import Published
@@ -134,10 +136,17 @@ def _rebuilt(model: Model, name: str, change: str, frame: ModelFrame) -> Model:
     link = model.link.name if model.link.name in family.support.links else None
     with _naming(name, change):
         allowance = Allowance(max_outliers=model.allowance.max_outliers)
-        rebuilt = Model(frame, family, formulas, link, model.bounds, model.priors, allowance)
+        rebuilt = Model(frame, family, formulas, link, model.bounds, model.priors, allowance, _group_law(model, family))
     if not isinstance(model.priors, Published):
         rebuilt.priors = {key: prior for key, prior in model.priors.items() if key in rebuilt.names}
     return rebuilt
+
+
+def _group_law(model: Model, family: Family) -> str:
+    """The model's own law of the group effects if that was chosen over its default, and otherwise the family's."""
+    if not model.groupings or model.group_law != usual_law(model.protected):
+        return model.group_law
+    return usual_law(family.robust and not isinstance(model.priors, Published))
 
 
 def _refitted(fit: Estimated, model: Model, change: str) -> Estimated:
@@ -190,8 +199,10 @@ def _movement(
         kl = np.nan
     # A variable of a formula that this family has no use for leaves both curves flat, and so is no axis.
     distance = curve_distance(before, after, variable) if variable and variable in numeric_covariates(model) else np.nan
+    # The mean's coefficients come first. Those of a smooth's basis are not reported, and a large factor's are.
+    count = len(model.exog_names) - model.frame.designs["mu"].n_smooth_columns
     return {
-        "max_shift_sd": shifts["shift_sd"].iloc[: model.predictors[0].width].abs().max(),
+        "max_shift_sd": shifts["shift_sd"][list(model.names[:count])].abs().max(),
         "kl": kl,
         **({} if variable is None else {"curve_distance": distance}),
         "mean_change": np.average(change, weights=None if model.weights is None else model.weights[others]),
