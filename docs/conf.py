@@ -21,7 +21,9 @@ default_role = "literal"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 # So that the `docs` extra is enough, and the build need not wait for these to load.
-autodoc_mock_imports = ["arviz", "bambi", "pymc", "pytensor", "sklearn"]
+autodoc_mock_imports = ["arviz", "bambi", "pymc", "pytensor"]
+# Parameters that share a description stay together.
+napoleon_use_param = False
 # A docstring's "Returns" is a sentence, not a type.
 napoleon_custom_sections = ["Returns"]
 

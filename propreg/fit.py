@@ -229,13 +229,12 @@ class Fit(Estimated):
         -------
         A DataFrame on the rows' index, with NaN in a column that the family has no use for.
 
-        - `probability`: that the row belongs to a mixture's outlier component.
+        - `probability`: that the row is a stray, or belongs to a mixture's outlier component.
         - `tail_probability`: two-sided, under the fit without the row.
         - `core_tail`: two-sided, under a robust family's estimates with its allowance for outliers taken away.
         - `residual`: the quantile residual.
         - `pareto_k`, or `cooks_distance` under "ml": the row's influence.
-        - `flag`: `tail_probability` is under 0.001; or `core_tail` is under 0.00001 and any `probability` over 0.9.
-          With under 50 rows, the second part is dropped if it picks more than a fifth of them.
+        - `flag`: `tail_probability` is under 0.001, or a robust fit has set the row aside.
         """
         with first_use:
             from propreg.assess.outliers import outliers
