@@ -147,7 +147,7 @@ def _matrix(given: Any, argument: str, data: pd.DataFrame) -> tuple[pd.Index | N
     elif hasattr(given, "toarray"):
         given = given.toarray()
     elif np.ma.isMaskedArray(given):
-        given = given.astype(float).filled(np.nan)
+        given = np.ma.filled(given.astype(float), np.nan)
     try:
         frame = given if isinstance(given, pd.DataFrame) else pd.DataFrame(np.asarray(given), copy=False)
     except ValueError:

@@ -162,11 +162,9 @@ def run_pilots(
             # One unbounded response outside the sample can outweigh all that are in it.
             mean_square = deviance @ weights / weights.sum()
     zero, one = (float(weights @ (every_y[0] == bound) / weights.sum()) * (not inside[0].all()) for bound in (0, 1))
-    numbers = (centre, extent, best.scale, np.maximum(np.sqrt(mean_square), sample.least_scale), worst)
-    findings = [
-        Pilot(*each, ends=(zero, one), mean=mean)
-        for *each, mean in np.array([*numbers, sample.average(sample.y)]).T.tolist()
-    ]
+    rms = np.maximum(np.sqrt(mean_square), sample.least_scale)
+    numbers = (each.tolist() for each in (centre, extent, best.scale, rms, worst))
+    findings = list(map(Pilot, *numbers, [(zero, one)] * len(rms), sample.average(sample.y).tolist()))
     return Pilots(findings, starts, n_fits, _is_exact(sample, first.coefficients))
 
 

@@ -63,7 +63,7 @@ class Stack:
         # Complete responses share one table.
         self._distinct_rows = rows[:1] if self.nobs == model.nobs else rows
         design = self._likelihood.design
-        columns = np.hstack(design.columns.values)
+        columns = np.concatenate(design.columns.values, axis=1)
         own = columns[np.arange(len(columns))[:, None], self._distinct_rows[:, None]]
         bases = [
             self._rebase(each, own, int(at))

@@ -77,10 +77,12 @@ class Chooser:
             higher = every.value > simplest.value[:, None]
             x, _, hessian, gain = (each[higher] for each in every)
             plain = simplest.hessian[higher.nonzero()[0]]
-            claims = (-np.trace(each[:, mean.span, mean.span], axis1=1, axis2=2) for each in (hessian, plain))
+            claim, plain_claim = (
+                -np.trace(each[:, mean.span, mean.span], axis1=1, axis2=2) for each in (hessian, plain)
+            )
             inside = (self.box.low < x) & (x < self.box.high)
             smooth = (gain < optima.CONVERGED) & is_definite(restricted(-hessian, inside))
-            handicaps[higher] = optima.handicap_for(*claims, smooth, mean.width)
+            handicaps[higher] = optima.handicap_for(claim, plain_claim, smooth, mean.width)
         return handicaps
 
     def _hints_at_strays(self, choices: Choices) -> np.ndarray:
