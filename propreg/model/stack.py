@@ -36,6 +36,9 @@ def can_stack(model: Model) -> bool:
         return False
     if family.masses or not (family.density and family.support.bounded) or family.robust != family.mixture:
         return False
+    # Such a family has so many optima that the last digits of a start can decide which one is reached.
+    if family.outliers_move_mean:
+        return False
     if model.nobs > _MOST_ROWS or model.remoteness.max() > 1 or len(all_names(model)) > len(model.names):
         return False
     regressed = [each for each in others if not each.constant]
