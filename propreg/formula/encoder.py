@@ -262,7 +262,9 @@ class Encoder:
 
 def _contrast(stored: Mapping[str, Any]) -> Contrast:
     """Files of the first release lack the last key."""
-    return Contrast(*(stored[key] for key in _CONTRAST_KEYS[: len(stored)]))
+    contrast = Contrast(*(stored[key] for key in _CONTRAST_KEYS[: len(stored)]))
+    # JSON has made lists of the tuples.
+    return contrast._replace(columns=tuple((name, tuple(values)) for name, values in contrast.columns))
 
 
 def membership(bar: Bar, values: Mapping[str, Value], rows: np.ndarray | None) -> tuple[np.ndarray, Combinations]:
