@@ -20,7 +20,7 @@ highlight_language = "text"
 default_role = "literal"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
-# So that the `docs` extra is enough, and the build need not wait for these to load.
+# So that the `docs` extra is enough.
 autodoc_mock_imports = ["arviz", "bambi", "pymc", "pytensor"]
 # Parameters that share a description stay together.
 napoleon_use_param = False
