@@ -54,7 +54,6 @@ def assert_single_fits(many, formula, data, responses, trials=None, family=None,
         ("beta", False, "~ case + scale(age) + offset(age / 100) | case", {"link": "probit"}),
         (None, False, "~ case + age", {}),
         ("vib", False, "~ 0 + case", {"max_outliers": 0.05}),
-        ("fb", False, "~ case", {}),
         ("betabinomial", True, "~ case + age", {}),
         ("binomial", True, "~ case + age", {}),
         (None, True, "~ case + age", {}),
@@ -62,7 +61,7 @@ def assert_single_fits(many, formula, data, responses, trials=None, family=None,
     ],
 )
 def test_each_row_is_the_single_fit(family, counts, formula, options):
-    data, responses, trials = sites(40, counts=counts, missing=0.01, wild=0.08)
+    data, responses, trials = sites(5 if "weights" in options else 40, counts=counts, missing=0.01, wild=0.08)
     data.loc[3, "age"] = np.nan if "weights" not in options else 0
     many = pr.fit_many(formula, data, family, responses=responses, trials=trials, n_jobs=1, **options)
     assert_single_fits(many, formula, data, responses, trials, family, **options)

@@ -116,7 +116,7 @@ def _trials(given: Any, names: pd.Index, data: pd.DataFrame) -> np.ndarray:
     if isinstance(given, str):
         given = Table(data).array(given)
     if not _lists_names(given) and not isinstance(given, dict) and np.ndim(given) < 2:
-        column = given.to_frame() if isinstance(given, pd.Series) else given if np.ndim(given) else [given] * len(data)
+        column = given if np.ndim(given) else [given] * len(data)
         return np.broadcast_to(_matrix(column, "trials", data)[1], shape)
     own, values = _matrix(given, "trials", data)
     if values.shape != shape:
@@ -141,6 +141,8 @@ def _matrix(given: Any, argument: str, data: pd.DataFrame) -> tuple[pd.Index | N
     """The columns' names, if they have any, and the numbers, with NaN for the missing."""
     if _lists_names(given):
         given = data[list(given)]
+    elif isinstance(given, pd.Series):
+        given = given.to_frame()
     elif isinstance(given, dict) or hasattr(given, "schema"):
         given = as_frame(given)
         given.index = data.index if len(given) == len(data) else given.index
