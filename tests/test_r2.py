@@ -3,6 +3,7 @@ import pytest
 from brute_force import MODELS, Brute, data, fitted, quick, response, weights
 from scipy import special
 
+import propreg as pr
 from propreg.assess.set_aside import discounted
 
 
@@ -29,3 +30,11 @@ def test_pseudo_r2_is_a_squared_correlation_on_the_link_scale(name):
 @pytest.mark.parametrize("method", ["nuts", "ml"])
 def test_an_intercept_explains_nothing(method):
     assert quick("y ~ 1", data(), "beta", method=method).r2() == pytest.approx(0, abs=1e-12)
+
+
+def test_counts_on_a_mass_are_left_out_of_the_pseudo_r2():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=100)
+    s = rng.binomial(60, special.expit(x)) * (np.arange(100) % 5 > 0)
+    fit = pr.propreg("cbind(s, 60 - s) ~ x", {"x": x, "s": s}, "binomial", zero_formula="~ 1", method="ml")
+    assert fit.r2() == pytest.approx(np.corrcoef(x[s > 0], special.logit((s[s > 0] + 0.5) / 61))[0, 1] ** 2)

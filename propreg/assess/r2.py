@@ -37,8 +37,12 @@ def _pseudo(fit: Estimated, weights: np.ndarray) -> float:
     model = fit.model
     y, inside = model.family.support.working(model.response)
     inside = inside & (weights > 0)
+    if model.family.support.counts:
+        # The mean says nothing of a mass's extra rows, and they cannot be told from the other counts on that bound.
+        for end in model.family.masses:
+            inside &= ~model.response.reaches(end)
     eta = Rows.of(model).etas(fit.theta.point[None], slice(0, fit.nobs))["mu"][0][inside]
-    if np.ptp(eta) <= 1e-13 * np.abs(eta).max():
+    if not eta.size or np.ptp(eta) <= 1e-13 * np.abs(eta).max():
         return 0.0
     covariance = np.cov(eta, model.link(y[inside]), aweights=weights[inside], ddof=0)
     return float(covariance[0, 1] / covariance[0, 0] * covariance[0, 1] / covariance[1, 1])
