@@ -200,6 +200,12 @@ def test_the_likelihood_ratio_minds_rows_and_robust_errors(data, fit):
         fit.lr_test(ml("y ~ x", data, cov_type="HC0"))
 
 
+def test_summary_col_takes_a_fit_with_an_aliased_coefficient(data):
+    nested = data.assign(site=np.resize(list("abcd"), len(data)), region=np.resize(list("NNSS"), len(data)))
+    fit = ml("y ~ site + region", nested)
+    assert summary_col([fit]).tables[0].loc["region[T.S]"].item() == "nan"
+
+
 def test_summary_col_takes_both_methods_and_tests_only_one(data, fit):
     bayes = pr.propreg("y ~ x", data, "beta", seed=1)
     table = summary_col([fit, bayes], stars=True, info_dict={"AIC": lambda each: f"{each.aic:.1f}"}).tables[0]

@@ -8,6 +8,7 @@ import numpy as np
 
 from propreg.formula import limits
 from propreg.importing import first_use
+from propreg.model.aliased import all_names
 from propreg.model.model import Model
 from propreg.model.prior import JointPrior
 from propreg.model.without_rows import ModelWithoutRows
@@ -45,7 +46,7 @@ class FittedModel(Model):
     @property
     def data(self) -> SimpleNamespace:
         """Where statsmodels' `summary_col` looks for the parameters' names."""
-        return SimpleNamespace(param_names=list(self.names))
+        return SimpleNamespace(param_names=list(all_names(self)))
 
     def to_pymc(self) -> "pymc.Model":
         """A new `pymc.Model` with the same posterior, to sample or extend. It needs the `pymc` extra.
