@@ -14,6 +14,7 @@ from scipy import special, stats
 from simulated import line
 
 import propreg as pr
+from propreg.inference.mcmc import nuts
 from propreg.inference.mcmc.convergence import measure
 from propreg.inference.mcmc.modes import find_modes
 from propreg.inference.mcmc.nutpie_adapter import Chain
@@ -127,3 +128,24 @@ def test_diagnostics_are_arvizs_on_short_stuck_and_antithetic_chains(chains, len
         np.testing.assert_allclose(ess, expected)
         if chains > 1 and length > 6 and length % 2 == 0:
             np.testing.assert_allclose(rhat, array_stats.rhat(draws, chain_axis=0, draw_axis=1))
+
+
+def test_a_chain_that_slips_into_a_negligible_mode_is_started_again(monkeypatch):
+    """The first chain starts where k is so large that the gross outlier is a stray, and nothing leads it back."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=150)
+    mu = special.expit(0.5 * x - 1)
+    data = {"x": x, "y": np.r_[0.9999, rng.beta(60 * mu, 60 * (1 - mu))[1:]]}
+    usual, runs, run = pr.propreg("y ~ x", data, seed=1), [], nuts._run
+
+    def with_a_slip(posterior, schedule, *others):
+        if not runs:
+            mode = schedule.whitenings[0]
+            schedule.starts[0] = np.linalg.solve(mode.scale, np.r_[mode.centre[:-2], 0, 0] - mode.centre)
+        runs.append(run(posterior, schedule, *others))
+        return runs[-1]
+
+    monkeypatch.setattr(nuts, "_run", with_a_slip)
+    fit = pr.propreg("y ~ x", data, seed=1)
+    assert runs[0].samples.worst_rhat > 1.3 and fit.converged
+    assert ((fit.params - usual.params).abs() < 0.2 * usual.bse).all()

@@ -39,6 +39,8 @@ _HOPELESS, _HOPELESS_EACH = 20, 10
 _NEAR_MODE = 3
 #: Chains with an R-hat above this are in different modes.
 APART_RHAT = 1.1
+# A chain's mode is negligible if it seems to hold less than this share of the mass of the best chain's.
+_NEGLIGIBLE_SHARE = 1e-3
 # In a second run's scaling, the first one's counts as this many draws for each parameter.
 _PRIOR_DRAWS = 5
 # Past this share of divergent draws, the second run takes the smallest steps that are of any use.
@@ -130,13 +132,17 @@ def dispersed_start(posterior: AnyPosterior, mode: Mode, rng: np.random.Generato
 def _careful_schedule(posterior: AnyPosterior, first: _Schedule, run: _Run, rng: np.random.Generator) -> _Schedule:
     """Smaller steps and more of them, in coordinates learnt from the first run.
 
-    Each chain goes on from where it ended, so chains that had found different modes still disagree.
+    Each chain goes on from where it ended, so chains that had found different modes still disagree. Only one that
+    has slipped into a negligible mode goes on from a draw of the best chain instead.
     """
     samples, (chains, _, size) = run.samples, run.points.shape
     whitenings, starts = [], []
-    for before, own in zip(first.whitenings, run.points, strict=True):
-        learnt = _learnt(before, own if samples.worst_rhat > APART_RHAT else run.points.reshape(-1, size))
-        last = np.linalg.solve(learnt.scale, own[-1] - learnt.centre)
+    apart = samples.worst_rhat > APART_RHAT
+    for chain, source in enumerate(_chains_to_follow(posterior.model, run) if apart else range(chains)):
+        own = run.points[source]
+        learnt = _learnt(first.whitenings[source], own if apart else run.points.reshape(-1, size))
+        point = own[-1] if source == chain else rng.choice(own)
+        last = np.linalg.solve(learnt.scale, point - learnt.centre)
         whitenings.append(learnt)
         starts.append(np.r_[last, rng.standard_normal(posterior.size - size)])
 
@@ -148,6 +154,25 @@ def _careful_schedule(posterior: AnyPosterior, first: _Schedule, run: _Run, rng:
     wanted, least = (_ESS_FOR_RHAT / 2, 1) if samples.worst_rhat < MOST_RHAT else (_ESS_FOR_RHAT, 2)
     thin = math.ceil(np.clip(wanted * chains / np.nan_to_num(samples.least_ess, nan=1.0), least, _MOST_THINNING))
     return _Schedule(whitenings, starts, _LONG_TUNE, target_accept, thin)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _chains_to_follow(model: Model, run: _Run) -> list[int]:
+    """For each chain: itself, or the best chain if its own mode is negligible beside that one's.
+
+    A long step of the warm-up can land where a gross outlier is a stray. That row then has no gradient, so nothing
+    leads back. The log of a mode's mass is the mean log-density plus the entropy, which for a normal law is
+    log det(covariance) / 2 and a constant. That is rough, so the mode must fall short by its density alone, with the
+    parameters' entropy, and with that of the effects too.
+    """
+    centred = run.points - run.points.mean(axis=1, keepdims=True)
+    density = run.samples.statistics["lp"].mean(axis=1)
+    of_parameters = np.linalg.slogdet(centred.swapaxes(1, 2) @ centred)[1] / 2
+    of_effects = np.array([np.log(own[:, model.layout.latent].std(axis=0)).sum() for own in run.samples.thetas])
+    log_masses = np.cumsum([density, of_parameters, of_effects], axis=0)
+    best = int(log_masses[-1].argmax())
+    negligible = (log_masses < log_masses[:, [best]] + math.log(_NEGLIGIBLE_SHARE)).all(axis=0)
+    return np.where(negligible, best, np.arange(len(density))).tolist()
 
 
 def _learnt(before: Mode, points: np.ndarray) -> Mode:
