@@ -122,7 +122,7 @@ class _Search:
             self._fields[name], address = address, address + _DOUBLE * length
         self._fields |= {"count": count, "size": size, "tolerance": tolerance, "most_steps": most_steps}
         self._fields |= {name: getattr(newton, name).address for name in ("evaluate", "reach", "maximise")}
-        self._fields["lapack"] = _lapack().ctypes.data
+        self._fields["lapack"] = self._arena.address(_lapack(), np.int64)
 
         self._points = self._at(self._fields["points"], count, self._point)
         limits, (units, steep) = (
