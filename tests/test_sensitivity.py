@@ -168,8 +168,15 @@ def test_a_small_move_shows_in_kl_although_the_fits_share_their_random_numbers()
     assert result.table["kl"].item() == pytest.approx(normal, rel=0.1)
 
 
-def test_a_refit_that_fails_is_named():
+def test_dropping_every_row_of_a_mass_leaves_the_mean_as_it_was():
     fit = by_ml(ROWERS.assign(Bfat=ROWERS["Bfat"].mask(ROWERS.index.isin(OUTLIERS), 0)), zero_formula="~ 1")
+    result = fit.sensitivity(OUTLIERS, families="beta")
+    assert result.fits["beta", "dropped"].params["zero_Intercept"] == -np.inf
+    assert result.table["max_shift_sd"].item() < 1e-3
+
+
+def test_a_refit_that_fails_is_named():
+    fit = by_ml(ROWERS.assign(odd=ROWERS.index.isin(OUTLIERS)), phi_formula="~ odd")
     with pytest.raises(pr.PropregError, match=r"beta family cannot be fitted to the changed data \(dropped\)"):
         fit.sensitivity(OUTLIERS, families="beta")
 
