@@ -23,6 +23,9 @@ from propreg.model.group_laws import chosen_law
 from propreg.model.model import Model
 from propreg.priors import KINDS, Priors, Published
 
+# On a scale that reaches this far, responses that all lie under 1 are more likely to be proportions already.
+_WIDE_SCALE = 10
+
 
 @within_memory
 def propreg(
@@ -233,7 +236,12 @@ def _check_published(model: Model) -> None:
 
 
 def _check_scale(model: Model) -> None:
-    if model.bounds is not None and model.bounds[0] <= 0 and model.bounds[1] >= 2 and np.abs(model.endog).max() <= 1:
+    if (
+        model.bounds is not None
+        and model.bounds[0] <= 0
+        and model.bounds[1] >= _WIDE_SCALE
+        and np.abs(model.endog).max() <= 1
+    ):
         warn(
             f"`bounds` is {model.bounds[0]:g} to {model.bounds[1]:g}, but the response {model.endog_names} never "
             "passes 1. If it holds proportions, leave `bounds` out.",

@@ -76,7 +76,7 @@ def test_the_default_fit_is_that_of_the_good_rows(fault, method):
 def test_every_robust_family_resists_bad_covariates(family, plain, fault):
     data, bad = fault(line(200, 50))
     data["s"] = np.random.default_rng(0).binomial(300, data.y)
-    response = {"normal": "qlogis(y)", "betabinomial": "cbind(s, 300 - s)", "ordbeta": "I(y * (y > 0.17))"}.get(
+    response = {"normal": "qlogis(y)", "betabinomial": "cbind(s, 300 - s)", "ordbeta": "I(y * (y > 0.17 | x > 3))"}.get(
         plain, "y"
     )
     fit = pr.propreg(f"{response} ~ x", data, family, method="ml")

@@ -72,6 +72,7 @@ def names(formula, data):
 
 
 @pytest.mark.parametrize("kind", FRAMES)
+@pytest.mark.usefixtures("with_aliased_columns")
 def test_every_kind_of_frame_gives_one_design(kind):
     frame = build_frame("y ~ x + I(n^2) + g + b", FRAMES[kind]())
     design = frame.designs["mu"]

@@ -26,6 +26,7 @@ def assert_close(ours, theirs):
 
 
 @each(BASIC + COMPOSED["fixed"])
+@pytest.mark.usefixtures("with_aliased_columns")
 def test_rows_response_offset_and_columns_are_those_of_r(case):
     frame = build_frame(case["formula"], DATA)
     design = frame.designs["mu"]

@@ -116,6 +116,7 @@ def test_python_is_out_of_reach(term, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.usefixtures("with_aliased_columns")
 def test_no_name_or_level_is_ever_evaluated(monkeypatch):
     data = {"y": [0.1, 0.2, 0.3], "{name}": ["{0}", "{field.x}", "{0}"], "1/0": [1, 2, 4]}
     expected = ("Intercept", "{name}[T.{field.x}]", "1/0", "{name}[T.{field.x}]:1/0")

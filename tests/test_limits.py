@@ -26,7 +26,7 @@ with open("/proc/self/statm") as file:
 resource.setrlimit(resource.RLIMIT_AS, (taken + 400 * 2**20, resource.getrlimit(resource.RLIMIT_AS)[1]))
 
 calls = {
-    "cells": lambda: pr.propreg("y ~ factor(g)", wide, "beta"),
+    "cells": lambda: pr.propreg("y ~ 1 | factor(g)", wide, "beta"),
     "draws": lambda: pr.propreg("y ~ x", data, "beta", draws=10**7 + 1),
     "tune": lambda: pr.propreg("y ~ x", data, "beta", tune=10**7 + 1),
     "chains": lambda: pr.propreg("y ~ x", data, "beta", chains=257),

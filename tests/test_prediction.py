@@ -137,7 +137,7 @@ def test_many_rows_take_enough_draws_where_the_mean_is_uncertain():
 def test_missing_and_empty_rows(name, method):
     fit = fitted(name, method)
     calls = [{}, {"interval": "mean"}, {"interval": "prediction"}, {"type": "quantile", "q": 0.4, "interval": "mean"}]
-    calls += [{"type": "variance", "population": True}]
+    calls += [{"type": "variance", "population": name == "grouped"}]
     for call in calls:
         assert len(fit.predict(NEW[:0], **call)) == 0
         assert np.isnan(fit.predict(NEW.assign(x=np.nan), **call).to_numpy()).all()

@@ -167,7 +167,7 @@ def test_the_backend_agrees_with_the_default(family, capfd):
         call = (f"{response_for(family)} ~ x", data, family)
     default = pr.propreg(*call, chains=2, draws=3000, seed=1)
     capfd.readouterr()
-    fit = pr.propreg(*call, backend="pymc", chains=2, draws=200, tune=60, seed=1)
+    fit = pr.propreg(*call, backend="pymc", chains=2, draws=300 if family == "fbb" else 200, tune=60, seed=1)
     assert capfd.readouterr() == ("", "")
     assert_same_posterior(fit, default)
     np.testing.assert_allclose(fit.predict(), default.predict(), rtol=0.05)
@@ -236,6 +236,8 @@ def orthonormal(fit, predictor):
     return np.linalg.solve(matrix, fit.params[list(predictor.names)])
 
 
+# PyTensor's own product, compiled by numba, is handed a transposed array.
+@pytest.mark.filterwarnings("ignore::numba.core.errors.NumbaPerformanceWarning")
 def test_an_extended_model_samples_under_numba_and_nutpie(rowers):
     fit = pr.propreg("I(Bfat / 100) ~ LBM", rowers, seed=1)
     with pytensor.config.change_flags(mode="NUMBA"), fit.model.to_pymc() as model:

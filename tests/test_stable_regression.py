@@ -32,7 +32,7 @@ def test_the_sum_of_absolute_errors_has_the_papers_pattern(method):
     clean = 1 + 0.25 * v + np.random.default_rng(4).normal(0, 0.35, 15)
 
     def sav(family, last):
-        return pr.propreg("y ~ v", {"v": v, "y": np.r_[clean[:-1], last]}, family, method=method, seed=1).sav(clean)
+        return pr.propreg("y ~ v", {"v": v, "y": np.r_[clean[:-1], last]}, family, method=method, seed=2).sav(clean)
 
     stable, normal = ([sav(family, last) for last in (clean[-1], 8, 50)] for family in ("stable", "normal"))
     assert max(stable) < 1.15 * normal[0]

@@ -72,9 +72,10 @@ def _refuse_levels_without_spread(model: Model, mean: Predictor, dispersion: Pre
     for levels in (each for each in _factors(model, dispersion) if each.name in in_mean):
         sizes, constant = _constant_levels(model, levels)
         if (found := np.flatnonzero(constant & (sizes >= _CONSTANT_RUN))).size:
+            labels = listed((levels.labels[i] for i in found.tolist()), 20)
             raise PropregError(
-                f"The response {model.endog_names} never varies for {levels.name} = "
-                f"{listed((levels.labels[i] for i in found.tolist()), 20)}. The formula for {dispersion.name} gives each level "
+                f"The response {model.endog_names} never varies for {levels.name} = {labels}. "
+                f"The formula for {dispersion.name} gives each level "
                 "a spread of its own, which there shrinks to 0, so the likelihood has no maximum. Leave those levels "
                 f"out, take {levels.name} out of that formula, or give rounded responses as interval(low, high)."
             )
