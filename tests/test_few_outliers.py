@@ -131,3 +131,11 @@ def test_skewed_stable_errors_are_not_taken_for_a_second_population():
     data["y"] = data.x + pr.distributions.stable(mu=0, sigma=1, alpha=0.8, beta=-0.8).rvs(1500, random_state=1)
     fit = pr.propreg("y ~ x", data, "stable", method="ml")
     assert fit.params[["x", "alpha", "beta"]].tolist() == pytest.approx([1, 0.8, -0.8], abs=0.1)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_many_rows_on_a_mass_do_not_hide_a_collapse_of_the_others(method):
+    data = pd.concat([heap(0.6)[::3], line(1000, seed=1).assign(y=0.0)], ignore_index=True)
+    fit, beta = (pr.propreg("y ~ x", data, name, zero_formula="~ 1", method=method, seed=1) for name in ("vib", "beta"))
+    assert fit.params["x"] == pytest.approx(beta.params["x"], rel=0.25)
+    assert fit.bse["x"] > 0.6 * beta.bse["x"]

@@ -21,7 +21,7 @@ SURELY_STRAY = 0.999
 _AGREEMENT_LEVEL = 1e-3
 # A density times the gap to the nearest other response. A probability is at most 1, and rounding a smooth law gives
 # at most 1.4, so a core that claims more is on the ties. The plain family is judged only for running away altogether.
-MOST_ON_A_TIE, _RUNAWAY = 2.0, 1e5
+MOST_ON_A_TIE, _RUNAWAY = 1.5, 1e5
 # On the link's scale: a parameter this near its guard is resting on it.
 _AT_GUARD = 0.5
 
@@ -65,7 +65,9 @@ def objection(model: Model, theta: np.ndarray) -> str:
     """Why this estimate discounts more than it may, as a sentence for the summary; or nothing."""
     doubt, weights = doubts(model, theta), model.row_weights
     strays = np.average(doubt.stray > SURELY_STRAY, weights=weights)
-    discounted = np.average(doubt.outlier > DISCOUNTED, weights=weights)
+    # Only the rows between the bounds can be in the family's outer part, however many others lie on a mass.
+    interior = model.family.support.working(model.response)[1]
+    discounted = max(strays, np.average(doubt.outlier > DISCOUNTED, weights=weights * interior))
     most = model.allowance.max_outliers + 1e-12
     core = doubt.outlier <= DISCOUNTED
     if _threads_ties(model, theta, core) or (discounted > most and _rests_on_guard(model, theta)):
@@ -140,6 +142,8 @@ def _threads_ties(model: Model, theta: np.ndarray, core: np.ndarray) -> bool:
         gaps = np.minimum(gaps, np.minimum(values, 1 - values))
     tied = np.bincount(position, weights) >= 2
     claims = model.likelihood.each_row(theta, "logp")[0][interior] + np.log(gaps[position])
+    # That is the density among the rows that have one.
+    claims -= np.log(weights.sum() / model.total_weight)
     threaded = core[interior] & tied[position] & (claims > np.log(_RUNAWAY if model.allowance.held else MOST_ON_A_TIE))
     # Precise data make such claims too, but of more values than the mean has coefficients with which to reach them.
     reach = model.predictors[0].width + model.size - model.layout.n_parameters
