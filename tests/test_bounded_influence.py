@@ -199,3 +199,8 @@ def test_merging_equal_rows_changes_nothing(fault):
     one, other = pr.propreg("y ~ x", merged, weights="w", method="ml"), pr.propreg("y ~ x", repeated, method="ml")
     assert one.llf == pytest.approx(other.llf, abs=1e-6)
     pd.testing.assert_series_equal(one.bse, other.bse, rtol=1e-4)
+
+
+def test_the_flexible_betas_second_component_keeps_the_two_odd_rowers(rowers):
+    fit, paper = (pr.propreg("I(Bfat / 100) ~ LBM", rowers, "fb", priors=each, seed=1) for each in (None, "published"))
+    assert ((fit.params - paper.params).abs() < 0.3 * paper.bse).all()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from propreg.inference.discounting import SURELY_STRAY, objection, with_plain_tails
-from propreg.inference.ml.optima import CONVERGED, Choice, best_optimum, distinct_starts
+from propreg.inference.ml.optima import CONVERGED, Choice, best_optimum, distinct_starts, handicap
 from propreg.inference.ml.surfaces import rough_optimum
 from propreg.model.model import Model
 from propreg.model.strays import StrayLaw, Strays
@@ -124,7 +124,15 @@ def _with_best_share(model: Model, pool: ThreadPoolExecutor) -> _Candidate:
     if trial is None and len(distinct_starts(model)) == 1 and not _hints_at_strays(least):
         return least
     raised = _raised(trial or _high_breakdown_fit(model, pool), least.choice.highest, pool)
-    return least if raised is None else _Candidate(raised, best_optimum(raised, pool))
+    if raised is None:
+        return least
+    choice = best_optimum(raised, pool)
+    if model.family.outliers_move_mean and not choice.reduced:
+        # Relieved of the outliers, a component with a mean of its own can split the other rows by chance.
+        merit = choice.optimum.value - handicap(raised, choice.optimum, least.choice.optimum, choice.box)
+        if not merit > least.choice.optimum.value + WORTHWHILE:
+            return least
+    return _Candidate(raised, choice)
 
 
 def _hints_at_strays(fit: _Candidate) -> bool:

@@ -91,7 +91,7 @@ def best_on(surface: Surface, model: Model) -> Choice:
     if pinned is not None and simplest is not None:
         # A search towards the plain family never quite arrives, so that must be beaten by more than the tolerance.
         margin = _SMOOTHING_ERROR if model.penalty.smooths else CONVERGED
-        merits = [each.value - _handicap(model, each, simplest, box) - margin for each in optima]
+        merits = [each.value - handicap(model, each, simplest, box) - margin for each in optima]
         best = optima[int(np.argmax(merits))] if max(merits) > simplest.value else simplest
         if highest.value > best.value + max(_NOTABLE, margin):
             notes = (
@@ -185,7 +185,7 @@ def reduced_box(model: Model, box: Box) -> Box | None:
     return replace(box, low=low, high=high)
 
 
-def _handicap(model: Model, optimum: Optimum, simplest: Optimum, box: Box) -> float:
+def handicap(model: Model, optimum: Optimum, simplest: Optimum, box: Box) -> float:
     """The log-likelihood that a mixture could owe to passing through a few rows, or to chance clusters in clean data.
 
     Each coefficient can fit one row exactly, which gains half the log of how much narrower the component has become.
