@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from propreg.inference.discounting import DISCOUNTED
+from propreg.inference.discounting import DISCOUNTED, Doubts
 from propreg.inference.estimated import Estimated
 from propreg.inference.theta import thinned
 from propreg.predict.predictive import Predictive, interior, over_predictives
@@ -68,8 +68,9 @@ def _averaged(fit: Estimated, stray_only: bool) -> np.ndarray:
 
     def mean(chunk: slice) -> np.ndarray:
         stray = likelihood.each_row(thetas, "stray", chunk)
-        outer = 0.0 if stray_only else np.nan_to_num(likelihood.each_row(thetas, "outlier", chunk))
-        return (stray + (1 - stray) * outer).mean(axis=0)
+        if stray_only:
+            return stray.mean(axis=0)
+        return Doubts.of(stray, likelihood.each_row(thetas, "outlier", chunk)).outlier.mean(axis=0)
 
     return np.concatenate(in_parallel(fit, mean, likelihood.chunks(len(thetas), _CHUNK)))
 
