@@ -10,6 +10,8 @@ import os
 import threading
 
 _lock = threading.RLock()
+# This many new objects mean that a library was imported, and this many frozen ones that the user has frozen them.
+_MANY_OBJECTS = 5000
 
 
 class _FirstUse:
@@ -25,6 +27,10 @@ class _FirstUse:
 
     def __exit__(self, *_: object) -> None:
         if self._was_collecting.pop():
+            if gc.get_count()[0] > _MANY_OBJECTS > gc.get_freeze_count():
+                # A library's objects last. This moves them to the oldest generation without two passes over them.
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()
         _lock.release()
 

@@ -30,7 +30,7 @@ def came_from_disk():
     chain["stop"] = 1
     function(2, np.array([1.0, 2.0]), gradient, value, chain.ctypes.data)
     assert (value[0], *gradient) == (-2.5, -1, -2)
-    return function._built.cache_hits == 1
+    return function._built.from_disk
 
 
 @pytest.mark.parametrize("damage", DAMAGES.values(), ids=DAMAGES)

@@ -3,7 +3,6 @@
 It sees variables only as numbers, so no text of the user's reaches its parser, which would run it as Python.
 """
 
-from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import Any
 
@@ -12,20 +11,21 @@ import numpy as np
 from propreg.formula import limits
 from propreg.importing import first_use
 
-Terms = dict[Any, None]  # formulaic's terms, as an ordered set
+#: An ordered set of terms, each of which is the numbers of its variables, in order. A formula that only adds terms
+#: therefore need not wait for formulaic's import.
+Terms = dict[tuple[int, ...], None]
 
 
-def single(variable: int) -> Terms:
-    """The term of one variable."""
+def _for_formulaic(terms: Terms) -> Any:
     with first_use:
-        from formulaic.parser.types import Factor, Term
+        from formulaic.parser.types import Factor, OrderedSet, Term
 
-    return {Term([Factor(str(variable), eval_method="lookup")]): None}
+    return OrderedSet(Term([Factor(str(number), eval_method="lookup") for number in term]) for term in terms)
 
 
-def members(terms: Iterable[Any]) -> list[int]:
+def _members(terms: Terms) -> tuple[int, ...]:
     """The variables in some terms, in order."""
-    return sorted({int(factor.expr) for term in terms for factor in term.factors})
+    return tuple(sorted({number for term in terms for number in term}))
 
 
 @cache
@@ -48,23 +48,18 @@ class Algebra:
 
     def product(self, sign: str, left: Terms, right: Terms) -> Terms:
         """`left` and `right` joined by :, *, / or %in%."""
-        with first_use:
-            from formulaic.parser.types import OrderedSet
-
         if sign in ("/", "%in%"):
-            limits.check("variables in one interaction", len(members(left if sign == "/" else right)), "The formula")
+            limits.check("variables in one interaction", len(_members(left if sign == "/" else right)), "The formula")
         if sign == "%in%":
             # In formulaic, a %in% b is b/a, which adds b itself. In R it does not.
-            sign, whole = ":", None
-            for term in right:
-                whole = term if whole is None else whole * term
-            right = {whole: None}
+            sign, right = ":", {_members(right): None}
         pairs = len(left) + len(right) if sign == "/" else len(left) * len(right)
         limits.check("pairs of terms in one product", pairs, "The formula")
         self.count(pairs)
-        terms = dict.fromkeys(_operators()[sign][0].to_terms(OrderedSet(left), OrderedSet(right)))
+        found = _operators()[sign][0].to_terms(_for_formulaic(left), _for_formulaic(right))
+        terms = dict.fromkeys(tuple(sorted(int(factor.expr) for factor in term.factors)) for term in found)
         limits.check("terms", len(terms), "The formula")
-        limits.check("variables in one interaction", max(len(term.factors) for term in terms), "The formula")
+        limits.check("variables in one interaction", max(map(len, terms)), "The formula")
         return terms
 
     def power(self, terms: Terms, exponent: int) -> Terms:

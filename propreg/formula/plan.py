@@ -174,7 +174,7 @@ class _Expansion:
         self.dot_terms: Terms | None = None
 
     def side(self, node: Node) -> Side:
-        terms = sorted((algebra.members([term]) for term in self.expand(node, adding=True, alone=True)), key=len)
+        terms = sorted(self.expand(node, adding=True, alone=True), key=len)
         used = {number for term in terms for number in term}
         removed = [each for number, each in enumerate(self.nodes) if number not in used]
         return Side(
@@ -229,7 +229,7 @@ class _Expansion:
         if node.text not in self.numbers:
             self.numbers[node.text] = len(self.nodes)
             self.nodes.append(node)
-        return algebra.single(self.numbers[node.text])
+        return {(self.numbers[node.text],): None}
 
     def everything(self) -> Terms:
         if self.dot_terms is None:

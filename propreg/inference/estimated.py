@@ -7,11 +7,10 @@ import pandas as pd
 
 from propreg.checks import choice
 from propreg.errors import PropregError
-from propreg.inference.absorbed import AbsorbedEstimate
+from propreg.importing import first_use
 from propreg.inference.estimates import Maximum, Samples
 from propreg.inference.fitted_model import as_fitted
 from propreg.inference.mixed import MixedEstimate
-from propreg.inference.ml.profile import profile_intervals
 from propreg.inference.options import MODEL_BASED, Options
 from propreg.inference.theta import NotForMethod, PosteriorEstimate, ThetaEstimate
 from propreg.inference.wald import WaldEstimate
@@ -165,7 +164,12 @@ def _theta_estimate(model: Model, estimate: Samples | Maximum) -> ThetaEstimate:
     # Without their conditional law, any group effects are held at their values.
     if estimate.conditional is not None:
         return MixedEstimate(model, estimate)
-    return (AbsorbedEstimate if model.factor else WaldEstimate)(model, estimate)
+    if not model.factor:
+        return WaldEstimate(model, estimate)
+    with first_use:
+        from propreg.inference.absorbed import AbsorbedEstimate
+
+    return AbsorbedEstimate(model, estimate)
 
 
 def parameter_count(fit: Estimated) -> float:
@@ -203,4 +207,7 @@ def _profile_intervals(fit: Estimated, tail: float) -> np.ndarray:
             f"A profile interval trusts the likelihood, and would ignore cov_type={maximum.cov_type!r}. Use "
             "method='wald', or refit without `cov_type`."
         )
+    with first_use:
+        from propreg.inference.ml.profile import profile_intervals
+
     return profile_intervals(fit.model, maximum, tail, fit.options.threads)

@@ -1,4 +1,4 @@
-"""From a model to its estimates, by the engine that the options name."""
+"""From a model to its estimates, by the engine that the options name. Most are imported when first needed."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,10 +7,7 @@ import numpy as np
 from propreg.errors import PropregError
 from propreg.importing import first_use
 from propreg.inference.estimates import Maximum, Samples
-from propreg.inference.mcmc import nuts
 from propreg.inference.ml import maximum
-from propreg.inference.ml.absorbed import fit as absorbed
-from propreg.inference.ml.laplace import fit as mixed
 from propreg.inference.options import Options
 from propreg.inference.robust import narrower, settle
 from propreg.model.identification import refuse_unidentified
@@ -40,7 +37,10 @@ def _representative(result: Samples | Maximum) -> np.ndarray:
     """One theta that fits as the estimate does. Chains in different modes have a mean that fits like none of them."""
     if isinstance(result, Maximum):
         return result.theta
-    if result.rhat.max() > nuts.APART_RHAT:
+    with first_use:
+        from propreg.inference.mcmc.nuts import APART_RHAT
+
+    if result.rhat.max() > APART_RHAT:
         return result.thetas[result.statistics["lp"].mean(axis=1).argmax()].mean(axis=0)
     return result.thetas.mean(axis=(0, 1))
 
@@ -50,7 +50,7 @@ def estimate(model: Model, options: Options) -> Samples | Maximum:
     if options.method == "ml":
         if model.priors:
             raise PropregError("`priors` have no part in method='ml'. Leave them out, or use method='nuts'.")
-        return (mixed if model.groupings else absorbed if model.factor else maximum).maximise(model, options)
+        return _maximised(model, options)
     if not model.family.density:
         raise model.family.lacks_density("method='nuts'")
     # nutpie keeps some twenty statistics of its own for each draw.
@@ -61,9 +61,22 @@ def estimate(model: Model, options: Options) -> Samples | Maximum:
         )
     # Where nutpie finds no room it ends the process, so the room is asked for here, where a MemoryError can be raised.
     np.empty(numbers)
-    if options.backend == "pymc":
-        with first_use:
+    with first_use:
+        if options.backend == "pymc":
             from propreg.inference.mcmc.pymc_backend import sample
+        else:
+            from propreg.inference.mcmc.nuts import sample
 
-        return sample(model, options)
-    return nuts.sample(model, options)
+    return sample(model, options)
+
+
+def _maximised(model: Model, options: Options) -> Maximum:
+    if not (model.groupings or model.factor):
+        return maximum.maximise(model, options)
+    with first_use:
+        if model.groupings:
+            from propreg.inference.ml.laplace.fit import maximise
+        else:
+            from propreg.inference.ml.absorbed.fit import maximise
+
+    return maximise(model, options)

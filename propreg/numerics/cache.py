@@ -15,26 +15,35 @@ import secrets
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numba
 import platformdirs
-from numba.core import serialize
-from numba.core.base import BaseContext
-from numba.core.compiler import CompileResult
+from llvmlite import binding as llvm
+from numba.core.codegen import CodeLibrary
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
-from numba.core.typing import Signature
+from numba.core.runtime import rtsys
 
 _PACKAGE = Path(__file__).parents[1]
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
+class MachineCode(NamedTuple):
+    """A C function: the library that holds it, its symbol there, and whether it was read from the disk."""
+
+    library: CodeLibrary
+    symbol: str
+    from_disk: bool = False
+
+
 class CachedCode:
-    """One function's file, with the two methods that numba calls on a cache."""
+    """One function's file. It holds nothing that numba needs only to compile, which would take long to load."""
 
     def __init__(self, function: Callable[..., object]) -> None:
         self._path = _path_for(function)
 
-    def load_overload(self, _signature: Signature, context: BaseContext) -> CompileResult | None:
+    def load(self) -> MachineCode | None:
         """The compiled function, or None if it must be compiled."""
         stored = b""
         if self._path is not None:
@@ -44,15 +53,22 @@ class CachedCode:
         if checksum != hashlib.sha256(code).digest():
             _announce()
             return None
-        context.refresh()
-        return CompileResult._rebuild(context, *pickle.loads(code))
+        library, symbol = pickle.loads(code)
+        with global_compiler_lock:
+            rtsys.initialize(cpu_target.target_context)
+            return MachineCode(cpu_target.target_context.codegen().unserialize_library(library), symbol, True)
 
-    def save_overload(self, _signature: Signature, result: CompileResult) -> None:
+    def save(self, built: MachineCode) -> None:
         """Store the compiled function, if there is a folder with room for it."""
         # Dynamic globals are addresses, which mean nothing in another process.
-        if self._path is None or result.library.has_dynamic_globals:
+        if self._path is None or built.library.has_dynamic_globals:
             return
-        code, partial = serialize.dumps(result._reduce()), self._path.with_name(f"{secrets.token_hex(8)}.partial")
+        with global_compiler_lock:
+            name, kind, (object_code, _) = built.library.serialize_using_object_code()
+        # numba would parse the bitcode only to list its symbols, so a module of the one symbol stands in for it.
+        listing = llvm.parse_assembly(f'@"{built.symbol}" = global i8 0').as_bitcode()
+        code = pickle.dumps(((name, kind, (object_code, listing)), built.symbol))
+        partial = self._path.with_name(f"{secrets.token_hex(8)}.partial")
         with contextlib.suppress(OSError):
             try:
                 partial.parent.mkdir(parents=True, exist_ok=True)

@@ -9,9 +9,8 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
-from numba.core.ccallback import CFunc
 
-from propreg.numerics.cache import CachedCode
+from propreg.numerics.cache import CachedCode, MachineCode
 
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
 _LOCK = threading.RLock()
@@ -25,18 +24,19 @@ class Compiled:
 
     def __init__(self, function: Callable[..., Any], signature: Any) -> None:
         self._function, self._signature = function, signature
-        self._built: CFunc | None = None
+        self._built: MachineCode | None = None
+        self._address = 0
 
-    def _build(self) -> CFunc:
-        """What `numba.cfunc` does, with our cache in place of numba's."""
+    def _build(self) -> int:
+        """Load or compile the function, and give its address."""
         with _LOCK:
-            if self._built is None:
-                parts = self._signature.args, self._signature.return_type
-                built = CFunc(self._function, parts, locals={}, options=dict(_OPTIONS))
-                built._cache = CachedCode(self._function)
-                built.compile()
-                self._built = built
-        return self._built
+            if not self._address:
+                cache = CachedCode(self._function)
+                if (built := cache.load()) is None:
+                    made = numba.cfunc(self._signature, **_OPTIONS)(self._function)
+                    cache.save(built := MachineCode(made._library, made.native_name))
+                self._built, self._address = built, built.library.get_pointer_to_function(built.symbol)
+        return self._address
 
     @functools.cached_property
     def _callable(self) -> Any:
@@ -50,7 +50,7 @@ class Compiled:
 
     @property
     def address(self) -> int:
-        return (self._built or self._build()).address
+        return self._address or self._build()
 
     def __call__(self, *arguments: Any) -> Any:
         """Arrays must be contiguous and of the signature's type; None is a null pointer."""

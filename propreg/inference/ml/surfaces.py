@@ -5,8 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from propreg.inference.ml.absorbed.surface import ProfileSurface
-from propreg.inference.ml.laplace.surface import MarginalSurface
+from propreg.importing import first_use
 from propreg.inference.ml.optima import DirectSurface, Surface, roughly_best_on
 from propreg.inference.optimise import Optimum
 from propreg.model.model import Model
@@ -21,5 +20,13 @@ def rough_optimum(model: Model, starts: Sequence[np.ndarray], pool: ThreadPoolEx
 
 def _surface(model: Model, pool: ThreadPoolExecutor) -> Surface:
     if model.groupings:
+        with first_use:
+            from propreg.inference.ml.laplace.surface import MarginalSurface
+
         return MarginalSurface(model)
-    return ProfileSurface(model, pool) if model.factor else DirectSurface(model, pool)
+    if model.factor:
+        with first_use:
+            from propreg.inference.ml.absorbed.surface import ProfileSurface
+
+        return ProfileSurface(model, pool)
+    return DirectSurface(model, pool)
