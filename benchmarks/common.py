@@ -1,10 +1,12 @@
 """What the benchmarks share: seeded data, a timer, and one way to print a figure beside its target."""
 
 import logging
+import os
 import subprocess
 import sys
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from scipy import special
 import propreg as pr
 from propreg.families import FAMILIES
 
+ROOT = Path(__file__).parents[1]
 TRUTH = {
     "beta": {"phi": 30},
     "vib": {"phi": 80, "p": 0.1, "k": 0.1},
@@ -78,6 +81,13 @@ def in_new_process(code, env=None):
     done = subprocess.run([sys.executable, "-c", code + tail], capture_output=True, text=True, env=env, check=True)
     *printed, peak = done.stdout.splitlines()
     return time.perf_counter() - started, int(peak) / 1024, "\n".join(printed) + done.stderr
+
+
+def with_r_package(library):
+    """Install the R package in this folder, and give the environment in which Rscript finds it and this Python."""
+    subprocess.run(["R", "CMD", "INSTALL", "-l", library, ROOT / "r" / "propreg"], check=True, capture_output=True)
+    libraries = os.pathsep.join(filter(None, [str(library), os.environ.get("R_LIBS")]))
+    return os.environ | {"RETICULATE_PYTHON": sys.executable, "PYTHONPATH": str(ROOT), "R_LIBS": libraries}
 
 
 def report(label, detail, value, at_least=None, at_most=None):

@@ -3,13 +3,12 @@
 It needs Rscript on the PATH, with reticulate, betareg and glmmTMB.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from common import report
+from common import report, with_r_package
 
 HERE = Path(__file__).parent
 #: What each case is, its peer, and how many times as fast it should be.
@@ -22,11 +21,7 @@ CASES = {
 }
 
 with tempfile.TemporaryDirectory() as library:
-    environment = os.environ | {"RETICULATE_PYTHON": sys.executable, "PYTHONPATH": str(HERE.parent)}
-    environment["R_LIBS"] = os.pathsep.join(filter(None, [library, os.environ.get("R_LIBS")]))
-    subprocess.run(
-        ["R", "CMD", "INSTALL", "-l", library, HERE.parent / "r" / "propreg"], check=True, capture_output=True
-    )
+    environment = with_r_package(library)
     for case in sys.argv[1:] or CASES:
         numbers = subprocess.check_output(["Rscript", HERE / "from_r.R", case], env=environment, text=True).split()[1:]
         (label, peer, target), (ours, theirs, distance) = CASES[case], map(float, numbers)

@@ -13,14 +13,12 @@ NAMES = [
     "sweep",
     "large_factor",
     "sampled_groups",
-    "results",
     "tables",
     "formulas",
     "stable_density",
     "many",
     "screens",
     "responses",
-    "interfaces",
     "from_r",
 ]
 
