@@ -74,6 +74,7 @@ leave_one_out <- function() {
 }
 
 invisible(lapply(c("betareg", "glmmTMB", "lme4", "mgcv", "emmeans", "marginaleffects", "car", "broom", "loo"), loadNamespace))
+invisible(propreg(mpg / 100 ~ wt, mtcars, "beta", seed = 1))
 for (path in rev(commandArgs(TRUE))) {
   set.seed(1)
   rows <- transform(read.csv(path, stringsAsFactors = TRUE), g = factor(g), cut = pmin(pmax(1.3 * y - 0.15, 0), 1))

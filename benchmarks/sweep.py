@@ -300,7 +300,7 @@ def command_line(_):
                 commands["effects"] = "effects", saved
             if file == "small.csv":
                 commands |= {"--help": ["--help"], "contrasts": ("contrasts", saved, "arm", "--adjust", "tukey")}
-                commands |= {"fit by nuts": (*fit, path, "--save", saved), "compare": ("compare", saved, saved)}
+                commands |= {"fit by nuts": (*fit, path, "--save", saved), "means": ("means", saved, "arm")}
             reading = process("-c", f"import pandas, numba, scipy.special; pandas.read_{kind}({str(path)!r})")
             for what, arguments in commands.items():
                 yield Timing(

@@ -7,6 +7,7 @@ The second step does not read the rows. It leaves out how the curvature changes 
 Shaw (2015), which also keeps it steady where a robust family's rows are not log-concave.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,6 +17,9 @@ from scipy.linalg import lapack
 from propreg.inference.optimise import Box, Objective, Optimum, inverse_root, maximise
 from propreg.model.model import Model
 from propreg.model.penalties import Quadratic
+
+#: `maximise`, or a search with its arguments.
+Newton = Callable[[Objective, np.ndarray, Box, float], Optimum]
 
 _MOST_ROUNDS = 60
 #: The rounds end once the effective degrees of freedom of all coefficients together change by less than this.
@@ -108,16 +112,17 @@ def maximise_smoothly(
     start: np.ndarray,
     box: Box,
     tolerance: float,
-    most_steps: int = 200,
+    newton: Newton = maximise,
     earlier: Optimum | None = None,
 ) -> Optimum:
     """As `maximise`, of an objective whose x starts with theta's fixed part, but with the model's smooths penalised.
 
-    `earlier` is an optimum of nearly the same objective, whose smoothness the search starts from.
+    `newton` finds the coefficients at a given smoothness. `earlier` is an optimum of nearly the same objective, whose
+    smoothness the search starts from.
     """
     if not model.penalty.smooths:
-        return maximise(objective, start, box, tolerance, most_steps)
-    search = _Smoothing(model, _remembering(objective), box, tolerance, most_steps)
+        return newton(objective, start, box, tolerance)
+    search = _Smoothing(model, _remembering(objective), box, tolerance, newton)
     known = earlier if isinstance(earlier, SmoothedOptimum) else None
     optimum = search.run(start, known.sds if known else search.flexible_sds(start), known)
     few_rows = model.nobs < _ROWS_A_COEFFICIENT * len(model.penalty.positions)
@@ -152,7 +157,7 @@ class _Smoothing:
     objective: Objective
     box: Box
     tolerance: float
-    most_steps: int
+    newton: Newton
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -203,7 +208,7 @@ class _Smoothing:
         # A curve that bridges a wide gap in the data has huge coefficients, so no move within its prior is large.
         prior_sds = np.where(precision > 0, precision, np.inf) ** -0.5
         box = replace(self.box, units=np.maximum(self.box.units, prior_sds))
-        return maximise(penalised(self.objective, precision, tilt), x, box, tolerance, self.most_steps)
+        return self.newton(penalised(self.objective, precision, tilt), x, box, tolerance)
 
     def _dispersion(self, x: np.ndarray, edf: np.ndarray) -> float:
         """How many times the variance of the mean's score exceeds its information: 1, for a true likelihood."""

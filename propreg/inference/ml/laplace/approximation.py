@@ -25,6 +25,24 @@ class Narrowing(NamedTuple):
 NO_NARROWING = Narrowing()
 
 
+class Effort(NamedTuple):
+    """How hard to search for the effects. A method that converges in a few steps needs only the tolerance.
+
+    Attributes
+    ----------
+    tolerance
+        How near they should come to their optimum, in squared conditional sds.
+    rival
+        The value with which the result will be compared, if any. The further that is, the less accuracy is needed.
+    patient
+        Whether to go on when progress is slow, as it must for a result that will be reported.
+    """
+
+    tolerance: float
+    rival: float | None = None
+    patient: bool = True
+
+
 @dataclass(frozen=True)
 class Expansion:
     """A quadratic in the standard effects, around u, that stands for the log of their joint density with the data.
@@ -108,7 +126,7 @@ class Approximation(ABC):
         self.effects, self.rows = effects, rows
 
     @abstractmethod
-    def integrate(self, x: np.ndarray, near: Expansion, tolerance: float) -> NormalIntegral | None:
+    def integrate(self, x: np.ndarray, near: Expansion, effort: Effort) -> NormalIntegral | None:
         """The integral at x, searched for from an earlier expansion; None if it is not finite."""
 
     @abstractmethod

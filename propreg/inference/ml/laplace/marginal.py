@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from propreg.inference.ml.laplace.approximation import Approximation, Expansion, Integral, NormalIntegral
+from propreg.inference.ml.laplace.approximation import Approximation, Effort, Expansion, Integral, NormalIntegral
 from propreg.inference.ml.laplace.information import approximate_information
 from propreg.inference.ml.laplace.quadrature import Quadrature
 from propreg.inference.optimise import inverse_root
@@ -13,7 +13,7 @@ from propreg.model.likelihood import Evaluation
 
 #: How near the effects must come to their optimum, in squared conditional sds: at the end, and at first.
 _TIGHT, _LOOSE = 1e-10, 1e-2
-# On kinks they can come no nearer than about this.
+# On kinks they can come no nearer than about this. It is also enough to steer by.
 _ON_KINKS = 1e-4
 # On the way, this share of what the last step gained will do.
 _SHARE_OF_GAIN = 1e-4
@@ -68,9 +68,9 @@ class Marginal:
         self.quadrature: Quadrature | None = None
         self.approximate_maximum, self.kinked = np.nan, False
         self.free = np.ones(len(self._units), dtype=bool)
-        self.tolerance = _LOOSE
+        self.tolerance, self._patient = _LOOSE, False
         self._start = start
-        #: The normal approximations at the highest point so far and at the latest, and the latest integral.
+        #: The normal approximations at the highest point so far, at the latest, and where the search's step began.
         self._normals: list[NormalIntegral] = []
         self._latest: tuple[Integral, float] | None = None
         #: The information, the x at which it was computed, and the integral at its last correction.
@@ -83,10 +83,19 @@ class Marginal:
 
     def use(self, quadrature: Quadrature) -> None:
         """Integrate by this rule from now on. What is known of the curvature is kept."""
-        self.quadrature, self._latest = quadrature, None
+        self.quadrature, self._latest, self._differences = quadrature, None, None
+        # `method` now only steers the search and places the nodes.
+        self.tolerance, self._patient = _ON_KINKS, False
+
+    def steer_exactly(self, integral: Integral, free: np.ndarray) -> None:
+        """Take the curvature from differences here. That saves many steps under a finer rule, where each is dear."""
+        self.free = free
+        if np.isfinite(hessian := self.differences(integral).hessian).all():
+            self._information = -hessian, integral.x, integral
 
     def tighten(self) -> None:
-        self.tolerance = _TIGHT
+        """From now on `method` gives the results, and does not just lead the way."""
+        self.tolerance, self._patient, self._latest = _TIGHT, True, None
 
     def _attainable(self, tolerance: float) -> float:
         return max(tolerance, _ON_KINKS) if self.kinked else tolerance
@@ -95,13 +104,14 @@ class Marginal:
         return float(np.abs((one - other) / self._units).max())
 
     def normal_at(self, x: np.ndarray) -> NormalIntegral | None:
-        """The normal approximation, found from the nearer of those that are kept."""
+        """The normal approximation, found from the nearest of those that are kept."""
         if not self._normals:
-            found = self.method.integrate(x, self._start, self.tolerance)
-            self._normals = [found, found] if found else []
+            found = self.method.integrate(x, self._start, Effort(self.tolerance, patient=self._patient))
+            self._normals = [found] * 3 if found else []
             return found
         near = min(reversed(self._normals), key=lambda each: self._distance(each.x, x))
-        if found := self.method.integrate(x, near.expansion, self._attainable(self.tolerance)):
+        effort = Effort(self._attainable(self.tolerance), None if self._patient else near.value, self._patient)
+        if found := self.method.integrate(x, near.expansion, effort):
             highest = self._normals[0]
             if found.value > highest.value and not np.array_equal(x, highest.x):
                 self.tolerance = float(np.clip(_SHARE_OF_GAIN * (found.value - highest.value), _TIGHT, self.tolerance))
@@ -110,7 +120,7 @@ class Marginal:
                 self.kinked |= found.kinked
             elif found.value > highest.value:
                 self.kinked = found.kinked
-            self._normals = [found if found.value > highest.value else highest, found]
+            self._normals = [found if found.value > highest.value else highest, found, self._normals[2]]
         return found
 
     def at(self, x: np.ndarray) -> Integral | None:
@@ -128,6 +138,8 @@ class Marginal:
             return Evaluation(-np.inf, np.full(len(x), np.nan), np.full((len(x), len(x)), np.nan))
         if not hessian:
             return Evaluation(integral.value, integral.gradient, None)
+        if isinstance(integral, NormalIntegral):
+            self._normals[2] = integral
         exact = self.curvature is Curvature.EXACT
         matrix = self.differences(integral).hessian if exact else -self._steering(integral)
         return Evaluation(integral.value, integral.gradient, matrix)
@@ -160,7 +172,7 @@ class Marginal:
         return (
             self.quadrature.integrate(x)
             if self.quadrature
-            else self.method.integrate(x, integral.expansion, self._attainable(_TIGHT))
+            else self.method.integrate(x, integral.expansion, Effort(self._attainable(_TIGHT)))
         )
 
     def differences(self, integral: Integral) -> Differences:

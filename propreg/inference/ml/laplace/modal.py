@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from propreg.inference.ml.laplace import stacks
-from propreg.inference.ml.laplace.approximation import Approximation, Expansion, NormalIntegral
+from propreg.inference.ml.laplace.approximation import Approximation, Effort, Expansion, NormalIntegral
 from propreg.inference.ml.laplace.cholesky import Cholesky
 from propreg.inference.ml.laplace.effects import Effects, Loadings
 from propreg.inference.ml.laplace.rows import ShiftedRows
@@ -53,7 +53,7 @@ class Laplace(Approximation):
         slots = self.effects.slots
         return Expansion(loadings, point.u, point.scores[slots], point.curvatures[slots], -point.u, self._priors)
 
-    def integrate(self, x: np.ndarray, near: Expansion, tolerance: float) -> NormalIntegral | None:
+    def integrate(self, x: np.ndarray, near: Expansion, effort: Effort) -> NormalIntegral | None:
         effects, loadings = self.effects, Loadings(self.effects, x)
         start = near.mode_at(loadings) or near.concave().mode_at(loadings)
         if start is None:
@@ -67,7 +67,7 @@ class Laplace(Approximation):
                 return None
             slope = loadings.pull_back(expansion.scores) - point.u
             step = precision.solve(slope)
-            if slope @ step < tolerance:
+            if slope @ step < effort.tolerance:
                 return self._integral(point, expansion, exact, slope, step) if exact else None
             for halvings in range(_MOST_HALVINGS):
                 reached = self._at(loadings, point.u + step / 2**halvings)

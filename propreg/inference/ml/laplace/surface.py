@@ -1,5 +1,6 @@
 """The search of the marginal likelihood: which integral is used, and the way from a start to an optimum."""
 
+import functools
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from propreg.inference.ml.laplace.starts import Start, start_from
 from propreg.inference.ml.laplace.variational import Variational
 from propreg.inference.ml.optima import CONVERGED
 from propreg.inference.ml.smoothing import maximise_smoothly
-from propreg.inference.optimise import Box, Optimum
+from propreg.inference.optimise import Box, Objective, Optimum, maximise
 from propreg.model.model import Model
 
 #: Laplace's approximation underrates the sd of levels that average fewer trials than this, by up to a third.
@@ -27,6 +28,8 @@ _AMONG_KINKS = 1e-2
 _SAME_HEIGHT, _SAME_PLACE = 3e-3, 1e-2
 # With a good Hessian a search takes under ten steps, and along a mixture's ridge some twenty.
 _MOST_STEPS, _STEPS_A_RUN = 60, 5
+# A run that is getting somewhere divides its squared distance from the optimum by at least this.
+_PROGRESS = 3.0
 # A rule is fine enough if it is this near the finest in log-likelihood, times the root of the number of levels.
 _RULE_TOLERANCE = 5e-4
 # A diagonal entry of L is 0 if that costs less than this in twice the log-likelihood.
@@ -104,19 +107,8 @@ class MarginalSurface:
         return float(abs(gap @ one.hessian[mean, mean] @ gap))
 
     def _maximise(self, marginal: Marginal, x: np.ndarray, box: Box, tolerance: float) -> Optimum:
-        """Newton's method, in short runs, between which it is seen whether kinks have stalled it."""
-        optimum, height = self._latest.get(marginal), -np.inf
-        # The choice of smoothness has rounds of its own.
-        steps = _MOST_STEPS if self.model.penalty.smooths else _STEPS_A_RUN
-        for _ in range(_MOST_STEPS // steps):
-            aim = max(tolerance, _ROUGH) if marginal.kinked else tolerance
-            optimum = maximise_smoothly(self.model, marginal, x, box, aim, steps, optimum)
-            x, rise, height = optimum.x, optimum.value - height, optimum.value
-            if optimum.gain < aim or not rise > (_AMONG_KINKS if marginal.kinked else 0):
-                break
-        assert optimum is not None
-        if marginal.kinked and optimum.gain < _AMONG_KINKS:
-            optimum = replace(optimum, gain=0.0)
+        newton = functools.partial(_in_short_runs, marginal)
+        optimum = maximise_smoothly(self.model, marginal, x, box, tolerance, newton, self._latest.get(marginal))
         self._marginals[optimum.x.tobytes()], self._latest[marginal] = marginal, optimum
         return optimum
 
@@ -168,5 +160,20 @@ class MarginalSurface:
         if coarse is None or not abs(coarse.value - finest.placed_value) > tolerance:
             return optimum
         finer = (Quadrature(self._rows, around, rule) for rule in self._rules[1:-1])
+        marginal.steer_exactly(coarse, np.asarray(box.low) < box.high)
         marginal.use(next((each for each in finer if abs(each.placed_value - finest.placed_value) < tolerance), finest))
         return self._maximise(marginal, optimum.x, box, _FINEST)
+
+
+def _in_short_runs(marginal: Marginal, objective: Objective, x: np.ndarray, box: Box, tolerance: float) -> Optimum:
+    """Newton's method on the marginal, perhaps penalised. Between runs it is seen whether the search has stalled."""
+    height, gain = objective(x, True)[0], np.inf
+    for _ in range(_MOST_STEPS // _STEPS_A_RUN):
+        aim = max(tolerance, _ROUGH) if marginal.kinked else tolerance
+        optimum = maximise(objective, x, box, aim, _STEPS_A_RUN)
+        # Only a search with the exact Hessian has the last word. Another may leave off once it merely creeps.
+        creeping = marginal.curvature is not Curvature.EXACT and optimum.gain > gain / _PROGRESS
+        if optimum.gain < aim or not optimum.value > height + (_AMONG_KINKS if marginal.kinked or creeping else 0):
+            break
+        x, height, gain = optimum.x, optimum.value, optimum.gain
+    return replace(optimum, gain=0.0) if marginal.kinked and optimum.gain < _AMONG_KINKS else optimum

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from propreg.inference.ml.laplace import stacks
-from propreg.inference.ml.laplace.approximation import Approximation, Expansion, Narrowing, NormalIntegral
+from propreg.inference.ml.laplace.approximation import Approximation, Effort, Expansion, Narrowing, NormalIntegral
 from propreg.inference.ml.laplace.cholesky import Cholesky
 from propreg.inference.ml.laplace.effects import Effects, Loadings
 from propreg.inference.ml.laplace.rows import ShiftedRows
@@ -34,6 +34,11 @@ _CORE_QUANTILE, _WIDE = 0.75, 2.0
 _IDLE, _MOST_IDLE = 1e-2, 3
 # If it then still promises more than this, it has met a kink and not rounding error.
 _KINK_GAIN = 1e-7
+# The search may end once it promises under these shares of how far it is above its rival's value, or below it.
+_SHARE_OF_LEAD, _SHARE_OF_LAG = 0.01, 0.1
+# A few levels can take a hundred steps after all the others have arrived. An impatient search ends when this many
+# steps have not halved its promise, or this many halvings have not found a rise.
+_FEW_STEPS, _FEW_HALVINGS = 3, 4
 # How many earlier steps Anderson's acceleration mixes.
 _MEMORY = 12
 # Rounding may lower a sum of log-densities by this share of its size.
@@ -148,22 +153,24 @@ class Variational(Approximation):
         gain = slope.means @ step + 0.5 * sum(change @ change for change in slope.changes)
         return _Normal(law.u + step, weights, priors), gain
 
-    def integrate(self, x: np.ndarray, near: Expansion, tolerance: float) -> NormalIntegral | None:
+    def integrate(self, x: np.ndarray, near: Expansion, effort: Effort) -> NormalIntegral | None:
         loadings = Loadings(self.effects, x)
         start = near.mode_at(loadings) or (near := near.concave()).mode_at(loadings)
         point = start and self._at(loadings, _Normal(start[0], near.weights, near.priors), near.narrowing, start[1])
         if not point:
             return None
         mixer, highest, idle, kinked = _Anderson(_metric(point)), point.value, 0, False
+        gains: list[float] = []
         for _ in range(_MOST_STEPS):
             slope = self._slope(point)
             target, gain = self._target(point, slope)
-            if gain < tolerance:
+            gains.append(gain)
+            if _is_enough(gains, highest, effort):
                 break
-            reached = self._ascend(point, slope, target, mixer)
+            reached = self._ascend(point, slope, target, mixer, _MOST_HALVINGS if effort.patient else _FEW_HALVINGS)
             idle = idle + 1 if reached and 0 <= reached.value - point.value < _IDLE * gain else 0
             if reached is None or idle == _MOST_IDLE:
-                kinked = gain > _KINK_GAIN
+                kinked = gain > _KINK_GAIN and (effort.patient or idle == _MOST_IDLE)
                 break
             point, highest = reached, max(highest, reached.value)
         # A narrowing lowers the bound at a stroke. That is given back, or the search in x would meet a cliff.
@@ -172,7 +179,9 @@ class Variational(Approximation):
         point = point._replace(value=highest, expansion=replace(point.expansion, narrowing=narrowing))
         return replace(self._integral(point), kinked=kinked)
 
-    def _ascend(self, point: _Point, slope: _Slope, target: _Normal, mixer: "_Anderson") -> _Point | None:
+    def _ascend(
+        self, point: _Point, slope: _Slope, target: _Normal, mixer: "_Anderson", most_halvings: int
+    ) -> _Point | None:
         """The next law on the way to the target, if there is one.
 
         It is the first of these that does not lower the bound: the accelerated step, the plain one, and its halves.
@@ -185,7 +194,7 @@ class Variational(Approximation):
             if (reached := self._at(loadings, target.like(mixed), narrowing)) and reached.value >= enough:
                 return reached
             mixer.forget(keep=1)
-        for halvings in range(_MOST_HALVINGS):
+        for halvings in range(most_halvings):
             reached = self._at(loadings, target.like(here + (there - here) / 2**halvings), narrowing)
             if reached and reached.value >= enough:
                 return reached
@@ -221,13 +230,24 @@ class Variational(Approximation):
         by_loading = averaged.scores[effects.owner] * averaged.u.take(effects.touched)
         by_loading -= np.einsum("kbi,bki->ki", averaged.weights[effects.owner], point.with_predictors)
         gradient = averaged.loadings.gradient(point.scores, by_loading)
-        return NormalIntegral(point.value, gradient, averaged, point.precision, point.scores, point.curvatures)
+        # With q's own mode and precision, a search at the same x goes on from q itself, and so cannot end lower.
+        pull = -averaged.loadings.pull_back(averaged.scores)
+        expansion = replace(averaged, weights=point.law.weights, priors=point.law.priors, pull=pull)
+        return NormalIntegral(point.value, gradient, expansion, point.precision, point.scores, point.curvatures)
 
     def raised_scores(self, integral: NormalIntegral, slot: int, rise: float) -> np.ndarray:
         loadings, covariances = integral.expansion.loadings, self.effects.row_covariances(integral.precision.inverse())
         roots = stacks.cholesky(loadings.among_predictors(loadings.with_predictors(covariances)) + self._floor)
         theta, weights = loadings.theta(integral.expansion.u), self._coefficients[:, :1]
         return self.rows.over_nodes(theta, roots, self._nodes, weights, raised=(slot, rise))[0, 1:]
+
+
+def _is_enough(gains: list[float], value: float, effort: Effort) -> bool:
+    """Whether a search can end, given what each of its steps has promised and the value that it has reached."""
+    lead = 0.0 if effort.rival is None else value - effort.rival
+    slow = len(gains) > _FEW_STEPS and min(gains[-_FEW_STEPS:]) > min(gains[:-_FEW_STEPS]) / 2
+    tolerance = max(effort.tolerance, _SHARE_OF_LEAD * lead, -_SHARE_OF_LAG * lead)
+    return gains[-1] < tolerance or (slow and not effort.patient)
 
 
 def _metric(point: _Point) -> np.ndarray:
