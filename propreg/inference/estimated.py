@@ -16,7 +16,6 @@ from propreg.inference.theta import NotForMethod, PosteriorEstimate, ThetaEstima
 from propreg.inference.wald import WaldEstimate
 from propreg.model.aliased import all_names
 from propreg.model.model import Model
-from propreg.model.predictors import IDENTITY
 from propreg.numerics.frozen import frozen
 
 
@@ -70,7 +69,8 @@ class Estimated:
 
     def _by_name(self, values: np.ndarray) -> pd.Series:
         """Values for the model's names, with NaN for the aliased coefficients between them."""
-        return pd.Series(values, list(self.model.names)).reindex(all_names(self.model))
+        series, names = pd.Series(values, list(self.model.names), copy=True), all_names(self.model)
+        return series if len(names) == len(series) else series.reindex(names)
 
     @property
     def params(self) -> pd.Series:
@@ -105,19 +105,25 @@ class Estimated:
             raise PropregError(f"`alpha` must lie between 0 and 1, such as 0.05 for a 95% interval, not {alpha!r}.")
         tail, profiled = float(alpha) / 2, choice("method of `conf_int`", method, ("wald", "profile")) == "profile"
         ends = _profile_intervals(self, tail) if profiled else self.theta.reported_interval(tail)
-        return pd.DataFrame(ends, list(self.model.names)).reindex(all_names(self.model))
+        table, names = pd.DataFrame(ends, list(self.model.names), copy=True), all_names(self.model)
+        return table if len(names) == len(table) else table.reindex(names)
 
     @property
     def tvalues(self) -> pd.Series:
         """`params / bse`; NaN for a parameter on its natural scale, whose 0 is no hypothesis to test."""
-        constants = [each.name for each in self.model.predictors if each.scale != IDENTITY]
-        variances = [name for grouping in self.model.groupings for name in grouping.names]
-        return (self.params / self.bse).mask(self.params.index.isin(constants + variances))
+        return self._by_name(self._statistics())
+
+    def _statistics(self) -> np.ndarray:
+        untested = {each.name for each in self.model.predictors if not each.tested}
+        untested |= {name for grouping in self.model.groupings for name in grouping.names}
+        with np.errstate(all="ignore"):
+            ratios = self.theta.reported.mean(axis=0) / self.theta.reported_se()
+        return np.where([name in untested for name in self.model.names], np.nan, ratios)
 
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided Wald tests. A Bayesian fit has none: NaN lets `summary_col` tabulate it."""
-        return self._by_name(self.theta.pvalues(self.tvalues[list(self.model.names)].to_numpy()))
+        return self._by_name(self.theta.pvalues(self._statistics()))
 
     @property
     def llf(self) -> float:

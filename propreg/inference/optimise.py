@@ -2,9 +2,9 @@
 
 import ctypes
 import functools
+import itertools
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numba.extending import get_cython_function_address
@@ -18,6 +18,8 @@ from propreg.numerics.memory import Arena
 
 #: objective(x, hessian) gives the value, the gradient and, if `hessian` is true, the Hessian.
 Objective = Callable[[np.ndarray, bool], tuple]
+#: The fields of `Optimum`, with a first axis for the searches.
+Found = tuple[np.ndarray, ...]
 
 _MOST_STEPS = 200
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p)
@@ -61,15 +63,6 @@ class Box:
     steep: np.ndarray | bool = True
 
 
-class Optima(NamedTuple):
-    """The fields of `Optimum`, with a first axis for the searches."""
-
-    x: np.ndarray
-    value: np.ndarray
-    hessian: np.ndarray
-    gain: np.ndarray
-
-
 def maximise(objective: Objective, x: np.ndarray, box: Box, tolerance: float, most_steps: int = _MOST_STEPS) -> Optimum:
     """Take Newton's steps from x until the gain is under the tolerance."""
     search = _Search(x[None], box, tolerance, most_steps)
@@ -77,10 +70,11 @@ def maximise(objective: Objective, x: np.ndarray, box: Box, tolerance: float, mo
         found = search.on_rows(np.array([objective.address]), objective.blocks)
     else:
         found = search.asking(objective)
-    return Optimum(found.x[0], float(found.value[0]), found.hessian[0], float(found.gain[0]))
+    x, value, hessian, gain = (each[0] for each in found)
+    return Optimum(x, float(value), hessian, float(gain))
 
 
-def maximise_each(models: np.ndarray, blocks: int, starts: np.ndarray, box: Box, tolerance: float) -> Optima:
+def maximise_each(models: np.ndarray, blocks: int, starts: np.ndarray, box: Box, tolerance: float) -> Found:
     """`maximise` the likelihoods at these addresses, which have no latent terms. The box may have limits for each."""
     return _Search(starts, box, tolerance, _MOST_STEPS).on_rows(models, blocks)
 
@@ -100,29 +94,37 @@ def _lapack() -> np.ndarray:
     return np.array([*own, newton.inverse_root.address])
 
 
+@functools.lru_cache(64)
+def _plan(count: int, size: int) -> tuple[dict[str, int], dict[str, int], int]:
+    """What searches of this shape share: some fields, each array's place in bytes, and the doubles in all."""
+    point = X + size * (2 + size)
+    lengths = {
+        "points": count * point,
+        "limits": count * 2 * size,
+        **dict.fromkeys(("units", "steep", *newton.VECTORS), size),
+        **dict.fromkeys(("nearby", "whitened"), (newton.MOST_NEARBY + 1) * size),
+        **dict.fromkeys(newton.POINTS, point),
+        **dict.fromkeys(newton.MATRICES, size * size),
+        "spare": newton.spare_room(size),
+    }
+    *places, length = itertools.accumulate(lengths.values(), initial=0)
+    fields = dict.fromkeys(newton.SEARCH.names or (), 0) | {"count": count, "size": size}
+    fields |= {name: getattr(newton, name).address for name in ("evaluate", "reach", "maximise")}
+    fields["lapack"] = _lapack().ctypes.data
+    return fields, {name: _DOUBLE * place for name, place in zip(lengths, places, strict=True)}, length
+
+
 class _Search:
     """The memory of the compiled searches: see `newton.SEARCH`."""
 
     def __init__(self, starts: np.ndarray, box: Box, tolerance: float, most_steps: int) -> None:
         count, size = starts.shape
         self._size, self._arena, self._point = size, Arena(), X + size * (2 + size)
-        lengths = {
-            "points": count * self._point,
-            "limits": count * 2 * size,
-            **dict.fromkeys(("units", "steep", *newton.VECTORS), size),
-            **dict.fromkeys(("nearby", "whitened"), (newton.MOST_NEARBY + 1) * size),
-            **dict.fromkeys(newton.POINTS, self._point),
-            **dict.fromkeys(newton.MATRICES, size * size),
-            "spare": newton.spare_room(size),
-        }
-        self._memory = np.empty(sum(lengths.values()))
-        self._fields: dict[str, float] = dict.fromkeys(newton.SEARCH.names or (), 0)
-        self._origin = address = self._memory.ctypes.data
-        for name, length in lengths.items():
-            self._fields[name], address = address, address + _DOUBLE * length
-        self._fields |= {"count": count, "size": size, "tolerance": tolerance, "most_steps": most_steps}
-        self._fields |= {name: getattr(newton, name).address for name in ("evaluate", "reach", "maximise")}
-        self._fields["lapack"] = self._arena.address(_lapack(), np.int64)
+        fixed, places, length = _plan(count, size)
+        self._memory = np.empty(length)
+        self._origin = origin = self._memory.ctypes.data
+        self._fields: dict[str, float] = fixed | {name: origin + place for name, place in places.items()}
+        self._fields |= {"tolerance": tolerance, "most_steps": most_steps}
 
         self._points = self._at(self._fields["points"], count, self._point)
         limits, (units, steep) = (
@@ -135,16 +137,16 @@ class _Search:
     def _at(self, address: float, *shape: int) -> np.ndarray:
         return np.ndarray(shape, float, self._memory, int(address) - self._origin)
 
-    def on_rows(self, models: np.ndarray, blocks: int) -> Optima:
+    def on_rows(self, models: np.ndarray, blocks: int) -> Found:
         passes = {"add_rows": rows.add_rows.address, "add_rows_twice": rows.add_rows_twice.address}
         return self._run(None, models=self._arena.address(models, np.int64), blocks=blocks, **passes)
 
-    def asking(self, objective: Objective) -> Optima:
+    def asking(self, objective: Objective) -> Found:
         # A trial step may overflow. Its value is then not finite, and the search turns it down.
         with np.errstate(over="ignore", invalid="ignore"):
             return self._run(objective)
 
-    def _run(self, objective: Objective | None, **fields: int) -> Optima:
+    def _run(self, objective: Objective | None, **fields: int) -> Found:
         raised: list[BaseException] = []
         answers = self._answers(objective, raised)
         next(answers)
@@ -157,9 +159,7 @@ class _Search:
             raise raised.pop()
         size, points = self._size, self._points
         hessians = points[:, X + 2 * size :].reshape(len(points), size, size)
-        return Optima(
-            points[:, X : X + size].copy(), points[:, VALUE].copy(), hessians.copy(), points[:, CURVED].copy()
-        )
+        return (points[:, X : X + size].copy(), points[:, VALUE].copy(), hessians.copy(), points[:, CURVED].copy())
 
     def _answers(self, objective: Objective | None, raised: list[BaseException]) -> Generator[float, int, None]:
         """Serve the search's requests. After an exception every value is NaN, which soon ends it.

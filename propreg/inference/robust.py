@@ -1,30 +1,43 @@
 """Choosing a robust model's allowance: the widest under which its best fit discounts no more rows than it may.
 
-Both methods use the same choice, which is made by maximum likelihood before the fit itself.
+Both methods use the same choice, which is made by maximum likelihood before the fit itself. It is written for a
+`Batch`, in which each step is taken by the fits that need it.
 """
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from propreg.inference.discounting import SURELY_STRAY, objection, with_plain_tails
-from propreg.inference.ml.optima import CONVERGED, Choice, best_optimum, distinct_starts, handicap
-from propreg.inference.ml.surfaces import rough_optimum
+from propreg.inference.discounting import SURELY_STRAY, objections, with_plain_tails
+from propreg.inference.ml.batch import Batch, ForEachFit, updated
+from propreg.inference.ml.optima import (
+    CONVERGED,
+    Choice,
+    Choices,
+    choose,
+    distinct_starts,
+    handicaps,
+    only_choice,
+    roughly_best,
+)
+from propreg.inference.ml.surfaces import batch_of
 from propreg.model.model import Model
+from propreg.model.ragged import average
+from propreg.model.starts import distinct, present
 from propreg.model.strays import StrayLaw, Strays
 
 # The strays' share where the data show no need for more. It lets go of a row some seven sds from the fit, and is too
 # small to give the posterior a second mode in which the rows that the family explains are strays instead.
-LEAST_SHARE = 1e-12
+_LEAST_SHARE = 1e-12
 # The share in the first, high-breakdown fit, at which a cluster of bad rows is cheap to set aside.
-TRIAL_SHARE = 0.1
+_TRIAL_SHARE = 0.1
 # Shares that stand for "certainly" and "never".
 _CERTAIN, _NEVER = 1 - 1e-12, 1e-300
 # The gain in log-likelihood for which the strays' share is raised: what AIC asks of one more parameter.
-WORTHWHILE = 1.0
+_WORTHWHILE = 1.0
 # Before any search, at these shares: a gain that hints at a worthwhile one, and a loss that a search could make good.
 _SHARES_TO_TRY, _HINT, _NEAR_ENOUGH = (0.01, 0.07), 0.2, 3.0
 
@@ -36,37 +49,50 @@ class Settled(NamedTuple):
     choice: Choice | None
 
 
-class _Candidate(NamedTuple):
-    model: Model
-    choice: Choice
+@dataclass(frozen=True)
+class Candidates(ForEachFit):
+    """Fits, each with its best optimum under its allowance."""
+
+    batch: Batch
+    choices: Choices
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Candidates":
+        return cls(batch, choose(batch))
 
 
-class _Trial(NamedTuple):
-    """A high-breakdown fit: the model with starts that profit from it, its coefficients, and the share set aside."""
+class _Trials(NamedTuple):
+    """High-breakdown fits: the batch with starts that profit from them, their coefficients, and the share set aside."""
 
-    model: Model
+    batch: Batch
     coefficients: np.ndarray
-    share: float
+    shares: np.ndarray
 
 
 def settle(model: Model, pool: ThreadPoolExecutor) -> Settled:
-    """The family as it stands if there is no objection to its fit, and otherwise the plain family inside it."""
+    """`settle_each` for a single model."""
     law = StrayLaw.around(model.family.support, model.response, model.row_weights)
-    strays = Strays(law, LEAST_SHARE, tuple(np.flatnonzero(model.remoteness > 1).tolist()))
-    if not model.allowance.max_outliers:
-        strays = Strays(law, _NEVER)
-    allowance = replace(model.allowance, strays=strays, held="")
-    model = model.with_allowance(allowance)
+    model = model.with_allowance(replace(model.allowance, strays=Strays(law, _LEAST_SHARE), held=""))
     if model.groupings or model.factor:
         return Settled(_with_latent_effects(model, pool), None)
-    free = _with_best_share(model, pool)
-    if not (reason := objection(free.model, free.choice.optimum.x)):
-        return Settled(*free)
-    for held in _held(model.with_allowance(replace(allowance, held=reason)), _sure_strays(free), pool):
-        if held.choice.optimum.gain < CONVERGED and not objection(held.model, held.choice.optimum.x):
-            break
-    start = held.choice.optimum.x if held.choice.optimum.gain < CONVERGED else model.plain_start
-    return Settled(held.model.with_allowance(held.model.allowance, [start]), held.choice)
+    (found,) = settle_each(batch_of(model, pool))
+    return Settled(found.batch.only_model(), only_choice(found.batch, found.choices))
+
+
+def settle_each(batch: Batch) -> Iterator[Candidates]:
+    """The family as it stands if there is no objection to its fit, and otherwise the plain family inside it.
+
+    The fits come in groups that have taken the same course.
+    """
+    batch = _with_least_strays(batch)
+    remote = np.count_nonzero(batch.doubted, axis=1) > 0
+    for alike in (batch[each] for each in (~remote, remote) if each.any()):
+        free = _with_best_share(alike)
+        reasons = objections(free.batch, free.choices.optima.x)
+        if not (objected := reasons.astype(bool)).all():
+            yield free[~objected]
+        if objected.any():
+            yield from _held(alike[objected].held_for(reasons[objected]), _sure_strays(free[objected]))
 
 
 def narrower(model: Model, theta: np.ndarray) -> Model | None:
@@ -74,91 +100,116 @@ def narrower(model: Model, theta: np.ndarray) -> Model | None:
     allowance = model.allowance
     if allowance.strays is None or (allowance.held and allowance.strays.share == _NEVER):
         return None
-    if not (reason := objection(model, theta)):
+    if not (reason := objections(Batch.of_one(model), theta[None]).item()):
         return None
-    share = _NEVER if allowance.held else min(allowance.strays.share, LEAST_SHARE)
+    share = _NEVER if allowance.held else min(allowance.strays.share, _LEAST_SHARE)
     held = replace(allowance, strays=replace(allowance.strays, share=share), held=allowance.held or reason)
     return model.with_allowance(held, [model.plain_start])
 
 
-def _sure_strays(free: _Candidate) -> tuple[int, ...]:
+def _with_least_strays(batch: Batch) -> Batch:
+    """The least share, and doubt about the rows with a remote covariate; or neither, if no outlier is allowed."""
+    allowed = batch.model.allowance.max_outliers > 0
+    doubted = allowed & (batch.own(batch.stack.remoteness) > 1)
+    return replace(batch, shares=np.full(len(batch), _LEAST_SHARE if allowed else _NEVER), doubted=doubted)
+
+
+def _without_doubted_rows(batch: Batch, share: float) -> Batch:
+    """With this share of strays, and with the doubted rows taken to be strays for certain."""
+    return replace(batch, shares=np.full(len(batch), share), doubted_share=_CERTAIN)
+
+
+def _sure_strays(free: Candidates) -> np.ndarray:
     """The rows that lie beyond even the family's own tails, if they are few enough to be set aside."""
-    model = free.model
-    sure = model.likelihood.each_row(free.choice.optimum.x, "stray")[0] > SURELY_STRAY
-    few = np.average(sure, weights=model.row_weights) <= model.allowance.max_outliers
-    return tuple(np.flatnonzero(sure & few).tolist())
+    sure = free.batch.likelihoods.each_row(free.choices.optima.x, "stray") > SURELY_STRAY
+    return sure & (average(sure, free.batch.weights) <= free.batch.model.allowance.max_outliers)[:, None]
 
 
-def _held(model: Model, sure: tuple[int, ...], pool: ThreadPoolExecutor) -> Iterator[_Candidate]:
+def _held(batch: Batch, sure: np.ndarray) -> Iterator[Candidates]:
     """The plain family with ever less room for strays: as many as fit best, only gross ones, only remote ones."""
-    yield _with_best_share(model, pool)
-    strays = _strays(model)
-    for doubted, share in ((tuple(sorted({*strays.remote, *sure})), strays.share), (strays.remote, _NEVER)):
-        ignoring = _with_strays(model, replace(strays, share=_NEVER, remote=doubted, remote_share=_CERTAIN))
-        start = rough_optimum(ignoring, [model.plain_start], pool).x
-        candidate = _with_strays(model, replace(strays, share=share, remote=doubted), [start])
-        yield _Candidate(candidate, best_optimum(candidate, pool))
+    for room in ("best", "gross", "remote"):
+        if room == "best":
+            held = _with_best_share(batch)
+        elif room == "gross":
+            held = _from_trusted_rows(replace(batch, doubted=batch.doubted | sure))
+        else:
+            held = _from_trusted_rows(replace(batch, shares=np.full(len(batch), _NEVER)))
+        thetas, converged = held.choices.optima.x, held.choices.optima.gain < CONVERGED
+        done = np.full(len(batch), room == "remote")
+        if room != "remote" and converged.any():
+            done[converged] = ~objections(held.batch[converged], thetas[converged]).astype(bool)
+        starts = np.where(converged[:, None, None], thetas[:, None], batch.stack.plain_starts(batch.which))
+        if done.any():
+            yield Candidates(replace(held.batch, starts=starts), held.choices)[done]
+        if done.all():
+            return
+        batch, sure = batch[~done], sure[~done]
 
 
-def _strays(model: Model) -> Strays:
-    assert model.allowance.strays is not None
-    return model.allowance.strays
+def _from_trusted_rows(batch: Batch) -> Candidates:
+    """The optima that are reached from a fit which ignores the doubted rows, and no others."""
+    rough, _ = roughly_best(_without_doubted_rows(batch, _NEVER), batch.stack.plain_starts(batch.which))
+    return Candidates.of(replace(batch, starts=rough.x[:, None]))
 
 
-def _with_strays(model: Model, strays: Strays, starts: list[np.ndarray] | None = None) -> Model:
-    return model.with_allowance(replace(model.allowance, strays=strays), starts)
+def _starts_at(batch: Batch, thetas: np.ndarray) -> np.ndarray:
+    """Theta, and theta with the family's tails set as in each of the fit's other starts, in order of those."""
+    predictors = batch.model.predictors
+    tails = np.repeat([each.parameter.reduced is not None for each in predictors], [each.width for each in predictors])
+    others = np.where(tails | np.isnan(batch.starts), batch.starts, thetas[:, None])
+    order = np.lexsort(others.transpose(2, 0, 1)[::-1])
+    return np.concatenate([thetas[:, None], distinct(np.take_along_axis(others, order[..., None], axis=1))], axis=1)
 
 
-def _starts_at(model: Model, theta: np.ndarray) -> list[np.ndarray]:
-    """Theta, and theta with the family's tails set as in each of the model's other starts."""
-    widths = [predictor.width for predictor in model.predictors]
-    tails = np.repeat([predictor.parameter.reduced is not None for predictor in model.predictors], widths)
-    return [theta, *np.unique([np.where(tails, start, theta) for start in model.starts], axis=0)]
+def _with_best_share(batch: Batch) -> Candidates:
+    """The strays' share is the least, or that which a high-breakdown fit sets aside if that fits clearly better.
 
-
-def _with_best_share(model: Model, pool: ThreadPoolExecutor) -> _Candidate:
-    """The strays' share is the least, or that which a high-breakdown fit sets aside if that fits clearly better."""
-    trial = _high_breakdown_fit(model, pool) if _strays(model).remote else None
-    model = trial.model if trial else model
-    least = _Candidate(model, best_optimum(model, pool))
-    if trial is None and len(distinct_starts(model)) == 1 and not _hints_at_strays(least):
-        return least
-    raised = _raised(trial or _high_breakdown_fit(model, pool), least.choice.highest, pool)
+    Either each of the fits has a remote row, or none has.
+    """
+    if batch.doubted.any():
+        trials = _high_breakdown_fits(batch)
+        least, tried = Candidates.of(trials.batch), np.ones(len(batch), bool)
+    else:
+        least = Candidates.of(batch)
+        tried = (present(distinct_starts(batch)).sum(axis=1) > 1) | _hints_at_strays(least)
+        if not tried.any():
+            return least
+        trials = _high_breakdown_fits(batch[tried])
+    worthwhile, raised = _raised(trials, least.choices.highest[tried])
     if raised is None:
         return least
-    choice = best_optimum(raised, pool)
-    if model.family.outliers_move_mean and not choice.reduced:
+    changed, better = updated(tried, tried, worthwhile), Candidates.of(raised)
+    if batch.model.family.outliers_move_mean:
         # Relieved of the outliers, a component with a mean of its own can split the other rows by chance.
-        merit = choice.optimum.value - handicap(raised, choice.optimum, least.choice.optimum, choice.box)
-        if not merit > least.choice.optimum.value + WORTHWHILE:
-            return least
-    return _Candidate(raised, choice)
+        new, old = better.choices.optima, least.choices.optima[changed]
+        merits = new.value - handicaps(batch.model, new[:, None], old, batch.box)[:, 0]
+        kept = better.choices.reduced | (merits > old.value + _WORTHWHILE)
+        changed, better = updated(changed, changed, kept), better[kept]
+    return least.updated(changed, better)
 
 
-def _hints_at_strays(fit: _Candidate) -> bool:
+def _hints_at_strays(fits: Candidates) -> np.ndarray:
     """Whether more strays would help as things stand, or do nearly as well as the family's own tails.
 
     This look spares most data the search for a better share.
     """
-    model, theta = fit.model, fit.choice.optimum.x
-    own, plain = model.regular_likelihood.each_row(np.array([theta, with_plain_tails(model, theta)]), "logp")
-    stray = _strays(model).law.log_density(model.family.support, model.response)
-    return bool(strays_are_hinted(own, plain, stray, model.row_weights, np.array(fit.choice.reduced)))
-
-
-def strays_are_hinted(
-    own: np.ndarray, plain: np.ndarray, stray: np.ndarray, weights: np.ndarray, reduced: np.ndarray
-) -> np.ndarray:
-    """From the rows' log-densities, along the last axis: under the fit, the fit with plain tails, and the stray law."""
-    shares = np.array([1 / weights.sum(), *_SHARES_TO_TRY]).clip(max=TRIAL_SHARE)[:, None]
+    batch, thetas, weights = fits.batch, fits.choices.optima.x, fits.batch.weights
+    stray = batch.own(batch.stack.log_stray)
+    shares = [np.minimum(1 / weights.sum(axis=1, keepdims=True), _TRIAL_SHARE), *_SHARES_TO_TRY]
 
     def best_with_strays(logp: np.ndarray) -> np.ndarray:
         # log((1 - e) f + e g) = log g + log(e + (1 - e) f / g)
-        ratios = np.exp(np.minimum(logp - stray, 700))[..., None, :]
-        return stray @ weights + (np.log(shares + (1 - shares) * ratios) @ weights).max(axis=-1)
+        ratios = np.exp(np.minimum(logp - stray, 700))
+        gains = [np.vecdot(np.log(share + (1 - share) * ratios), weights) for share in shares]
+        return np.vecdot(stray, weights) + np.max(gains, axis=0)
 
-    baseline = own @ weights
-    return ~(best_with_strays(own) < baseline + _HINT) | ~reduced & (best_with_strays(plain) > baseline - _NEAR_ENOUGH)
+    own = batch.likelihoods.each_row(thetas, "logp", strays=False)
+    baseline = np.vecdot(own, weights)
+    hinted = ~(best_with_strays(own) < baseline + _HINT)
+    if (hinted | fits.choices.reduced).all():
+        return hinted
+    plain = batch.likelihoods.each_row(with_plain_tails(batch.model, thetas), "logp", strays=False)
+    return hinted | ~fits.choices.reduced & (best_with_strays(plain) > baseline - _NEAR_ENOUGH)
 
 
 def _with_latent_effects(model: Model, pool: ThreadPoolExecutor) -> Model:
@@ -166,34 +217,36 @@ def _with_latent_effects(model: Model, pool: ThreadPoolExecutor) -> Model:
 
     If all the pilot's fits agree, the effects can be taken for noise, which is cheaper still.
     """
-    searched = model if len(distinct_starts(model)) > 1 else model.without_groups().with_allowance(model.allowance)
-    trial = _high_breakdown_fit(searched, pool)
-    chosen = trial.model
-    if trial.share > LEAST_SHARE:
-        chosen = _raised(trial, rough_optimum(chosen, chosen.starts, pool).value, pool) or chosen
-    return model.with_allowance(chosen.allowance, chosen.starts)
+    batch = _with_least_strays(batch_of(model, pool))
+    if present(distinct_starts(batch)).sum() == 1:
+        without = model.without_groups().with_allowance(batch.only_model().allowance)
+        batch = batch_of(without, pool)
+    trial = _high_breakdown_fits(batch)
+    chosen = trial.batch
+    if trial.shares.item() > _LEAST_SHARE:
+        chosen = _raised(trial, roughly_best(chosen, chosen.starts)[0].value)[1] or chosen
+    settled = chosen.only_model()
+    return model.with_allowance(settled.allowance, settled.starts)
 
 
-def _high_breakdown_fit(model: Model, pool: ThreadPoolExecutor) -> _Trial:
-    strays = _strays(model)
-    doubtful = _with_strays(model, replace(strays, share=TRIAL_SHARE, remote_share=_CERTAIN))
-    theta = rough_optimum(doubtful, distinct_starts(model), pool).x
-    set_aside = doubtful.likelihood.each_row(theta, "stray")[0] > 0.5
-    set_aside[list(strays.remote)] = False
-    share = min(float(np.average(set_aside, weights=model.row_weights)), model.allowance.max_outliers)
-    coefficients = theta[model.layout.fixed]
-    if strays.remote:
+def _high_breakdown_fits(batch: Batch) -> _Trials:
+    doubtful, starts = _without_doubted_rows(batch, _TRIAL_SHARE), distinct_starts(batch)
+    rough, thetas = roughly_best(doubtful, starts)
+    set_aside = (doubtful.likelihoods.each_row(thetas, "stray") > 0.5) & ~batch.doubted
+    shares = np.minimum(average(set_aside, batch.weights), batch.model.allowance.max_outliers)
+    if batch.doubted.any():
         # Only a fit that has ignored the remote rows can tell whether they belong.
-        model = _with_strays(model, strays, [*_starts_at(model, coefficients), *distinct_starts(model)])
-    return _Trial(model, coefficients, share)
+        batch = replace(batch, starts=np.concatenate([_starts_at(batch, rough.x), starts], axis=1))
+    return _Trials(batch, rough.x, shares)
 
 
-def _raised(trial: _Trial, to_beat: float, pool: ThreadPoolExecutor) -> Model | None:
-    """The model with the trial's share of strays, if that is worth it beside a fit with this log-likelihood."""
-    if trial.share <= LEAST_SHARE:
-        return None
-    raised = _with_strays(trial.model, replace(_strays(trial.model), share=trial.share))
-    optimum = rough_optimum(raised, [trial.coefficients], pool)
-    if not optimum.value > to_beat + WORTHWHILE:
-        return None
-    return raised.with_allowance(raised.allowance, _starts_at(raised, optimum.x[raised.layout.fixed]))
+def _raised(trials: _Trials, to_beat: np.ndarray) -> tuple[np.ndarray, Batch | None]:
+    """Which trials' shares of strays are worth it beside fits with these log-likelihoods; and those fits with them."""
+    some = trials.shares > _LEAST_SHARE
+    if not some.any():
+        return some, None
+    raised = replace(trials.batch, shares=trials.shares)[some]
+    rough, _ = roughly_best(raised, trials.coefficients[some, None])
+    worthwhile = rough.value > to_beat[some] + _WORTHWHILE
+    raised = replace(raised, starts=_starts_at(raised, rough.x))
+    return updated(some, some, worthwhile), raised[worthwhile] if worthwhile.any() else None

@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from propreg.inference.estimates import Maximum
 from propreg.inference.theta import ThetaEstimate, draw_count
@@ -13,6 +12,7 @@ from propreg.model.model import Model
 from propreg.model.predictors import Designs, Predictor
 from propreg.model.terms import RowIndex
 from propreg.numerics.frozen import frozen
+from propreg.numerics.matrices import block_diagonal
 
 NORMAL_DRAWS = 4000
 # The delta method's step, in standard errors. Its error goes as the square of this, and rounding as the inverse.
@@ -26,12 +26,45 @@ _MOST_NUMBERS, _FEWEST = 20_000_000, 100
 _MOST_DIRECTIONS = 512
 
 
-class _OnLinkScale(NamedTuple):
-    """The reported parameters where they are nearest to normal, and the derivative of `params` in each."""
+class OnLinkScale(NamedTuple):
+    """A model's reported parameters where they are nearest to normal. The arrays may have a first axis for fits.
 
+    Attributes
+    ----------
+    limits
+        The lower and the upper limits of theta along a first axis of their own, or None.
+    """
+
+    model: Model
     values: np.ndarray
     errors: np.ndarray
-    rates: np.ndarray
+    limits: np.ndarray | None
+
+    @property
+    def rates(self) -> np.ndarray:
+        """The derivative of `params` in each."""
+        rates = np.ones(self.values.shape)
+        for constant, place in self._constants():
+            rates[..., place] = constant.link.rate(self.values[..., place])
+        return rates
+
+    @property
+    def se(self) -> np.ndarray:
+        return self.errors * self.rates
+
+    def interval(self, df: float, tail: float) -> np.ndarray:
+        """Wald's, taken to the natural scale. The two ends lie along a last axis."""
+        ends = self.values[..., None] + self.errors[..., None] * (t_quantile(df, tail) * np.array([1, -1]))
+        for constant, place in self._constants():
+            ends[..., place, :] = constant.link.inverse(_within(self.limits, constant, ends[..., place, :]))
+        return ends
+
+    def _constants(self) -> list[tuple[Predictor, int]]:
+        return [(each, self.model.layout.places(each.span).item()) for each in self.model.predictors if each.constant]
+
+
+def _within(limits: np.ndarray | None, constant: Predictor, etas: np.ndarray) -> np.ndarray:
+    return etas if limits is None else np.clip(etas, *limits[..., constant.span])
 
 
 class WaldEstimate(ThetaEstimate):
@@ -92,11 +125,7 @@ class WaldEstimate(ThetaEstimate):
     def _confine(self, draws: np.ndarray) -> None:
         """Bring each draw inside the parameters' ranges."""
         for predictor in (each for each in self.model.predictors if each.constant):
-            draws[:, predictor.span] = self._within_limits(predictor, draws[:, predictor.span])
-
-    def _within_limits(self, constant: Predictor, etas: np.ndarray) -> np.ndarray:
-        limits = self._maximum.limits
-        return etas if limits is None else np.clip(etas, *limits[:, constant.span.start])
+            draws[:, predictor.span] = _within(self._maximum.limits, predictor, draws[:, predictor.span])
 
     def _latent_draws(self, moves: np.ndarray) -> np.ndarray:
         """How far the latent effects lie from their estimates, for each of these moves of the leading entries."""
@@ -147,7 +176,7 @@ class WaldEstimate(ThetaEstimate):
         free = np.flatnonzero(self._steps)
         count, known = len(self._undetermined), self._maximum.covariance[np.ix_(free, free)]
         added = len(values) // 2 - len(free) - count
-        covariance = linalg.block_diag(known, _UNDETERMINED_VARIANCE * np.eye(count), np.eye(added))
+        covariance = block_diagonal([known, _UNDETERMINED_VARIANCE * np.eye(count), np.eye(added)])
         return Linearised(values, np.r_[self._steps[free], np.full(count + added, STEP)], covariance, self.df)
 
     @cached_property
@@ -160,7 +189,7 @@ class WaldEstimate(ThetaEstimate):
         """The matrix from theta's parameters to the predictors' named coefficients and the variance parameters."""
         layout, predictors = self.model.layout, self.model.predictors
         variances = np.eye(layout.n_parameters - layout.fixed.stop)
-        return linalg.block_diag(*(each.basis.inverse[: len(each.names)] for each in predictors), variances)
+        return block_diagonal([*(each.basis.inverse[: len(each.names)] for each in predictors), variances])
 
     def _linked_values(self) -> np.ndarray:
         return self._to_linked @ self.point[: self.model.layout.n_parameters]
@@ -172,34 +201,19 @@ class WaldEstimate(ThetaEstimate):
         return self._linked_covariance().diagonal()
 
     @cached_property
-    def _on_link_scale(self) -> _OnLinkScale:
-        values, errors = (
-            self._linked_values(),
-            np.sqrt(np.where(self._maximum.regular, self._linked_variances(), np.nan)),
-        )
-        rates = np.ones(len(values))
-        for predictor in self.model.predictors:
-            if predictor.constant:
-                place = self.model.layout.places(predictor.span)
-                rates[place] = predictor.link.rate(values[place])
-        return _OnLinkScale(values, errors, rates)
+    def _on_link_scale(self) -> OnLinkScale:
+        errors = np.sqrt(np.where(self._maximum.regular, self._linked_variances(), np.nan))
+        return OnLinkScale(self.model, self._linked_values(), errors, self._maximum.limits)
 
     def reported_covariance(self) -> np.ndarray:
         rates = np.where(self._maximum.regular, self._on_link_scale.rates, np.nan)
         return self._linked_covariance() * rates * rates[:, None]
 
     def reported_se(self) -> np.ndarray:
-        linked = self._on_link_scale
-        return linked.errors * linked.rates
+        return self._on_link_scale.se
 
     def reported_interval(self, tail: float) -> np.ndarray:
-        linked = self._on_link_scale
-        ends = linked.values[:, None] + np.outer(linked.errors * t_quantile(self.df, tail), [1, -1])
-        for predictor in self.model.predictors:
-            if predictor.constant:
-                place = self.model.layout.places(predictor.span)
-                ends[place] = predictor.link.inverse(self._within_limits(predictor, ends[place]))
-        return ends
+        return self._on_link_scale.interval(self.df, tail)
 
     def effect_intervals(self, tail: float) -> np.ndarray:
         return np.zeros((4, 0))

@@ -70,6 +70,11 @@ class Outcome(NamedTuple):
     estimates: Estimates | None
     warnings: list[Warning]
 
+    def at(self, place: int) -> "Outcome":
+        """The same, for the fit in another place."""
+        estimates = self.estimates and self.estimates._replace(places=np.array([place]))
+        return Outcome(place, self.result, estimates, list(self.warnings))
+
 
 def gathered(results: Iterable[Outcome | Estimates], keys: pd.DataFrame, key_of: Callable[[int], tuple]) -> ManyFits:
     """The results in the order of `keys`, which has a row for each fit. The table's index is each row's fit."""
@@ -120,7 +125,8 @@ def qvalues(table: pd.DataFrame, screens: np.ndarray) -> np.ndarray:
     # The posterior's two-sided tail takes the place of a p-value.
     pvalues = (table["pvalue"] if "pvalue" in table else 2 * (1 - table["probability"])).to_numpy()
     result = np.empty(len(table))
-    for rows in table.groupby([screens, table["term"].to_numpy()]).indices.values():
+    codes, terms = pd.factorize(table["term"])
+    for rows in pd.Series(pvalues).groupby(pd.Series(screens * len(terms) + codes)).indices.values():
         result[rows] = adjusted_pvalues("fdr", pvalues[rows])
     return result
 

@@ -1,5 +1,6 @@
 """Fitting every response of a screen, in chunks that bound the memory and can each go to another worker."""
 
+import hashlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -8,13 +9,15 @@ from tqdm import tqdm
 from propreg.errors import PropregError, ResourceError
 from propreg.fit import Fit
 from propreg.formula import build_frame
-from propreg.many.responses import Responses, Screen
+from propreg.many.responses import Screen
 from propreg.many.results import Estimates, Outcome
 from propreg.many.single import fit_one
-from propreg.many.stacking import Template, fit_stacks, template_for
+from propreg.many.stacking import Kind, Template, bounds_for_stacks, fit_stacks, kinds_of, template_for
 from propreg.workers import in_parallel, isolated
 
 _STACKS_IN_A_CHUNK = 2
+# A template costs a fit of its own, so a kind with fewer responses than this is fitted one by one.
+_FEWEST_OF_A_KIND = 3
 # Responses that are fitted one by one go to a worker at most this many at a time, and in at least this many parts.
 _MOST_IN_A_CHUNK, _FEWEST_CHUNKS = 64, 32
 # Fewer cells than this, with each fit's own overhead counted as the second number of rows, are fitted by maximum
@@ -35,37 +38,63 @@ def check_design(screen: Screen) -> None:
 def screened(screen: Screen, first: int, keep: bool, n_jobs: int | None, bar: tqdm) -> Iterator[Estimates | Outcome]:
     """The results of a screen whose responses have the places from `first` on."""
     left = np.ones(len(screen.responses.names), bool)
-    if (template := template_for(screen)) is not None:
-        for block in _in_stacks(screen.responses, template, first, n_jobs):
-            left[block.places - first] = False
-            bar.update(len(block.places))
-            yield block
+    for block in _in_stacks(screen, first, n_jobs):
+        left[block.places - first] = False
+        bar.update(len(block.places))
+        yield block
     if left.any():
         yield from _one_by_one(screen, np.flatnonzero(left), first, keep, n_jobs, bar)
 
 
-def _in_stacks(responses: Responses, template: Template, first: int, n_jobs: int | None) -> Iterator[Estimates]:
+def _in_stacks(screen: Screen, first: int, n_jobs: int | None) -> Iterator[Estimates]:
     """The work is compiled code and array arithmetic, so threads serve, and they start at once."""
-    # A stack's responses have the same number of rows, so those are brought together.
-    counts = np.concatenate([responses.observed(run).sum(axis=0) for run in responses.runs(_FEW_CELLS)])
-    order, length = counts.argsort(kind="stable"), _STACKS_IN_A_CHUNK * template.stack_length
-    chunks = [order[start : start + length] for start in range(0, len(order), length)]
-    tasks = ((first + chunk, responses.chosen(chunk), template) for chunk in chunks)
-    for blocks in in_parallel(fit_stacks, tasks, len(chunks), n_jobs, False, lambda *_: [], threads=True):
-        yield from blocks
+    if chunks := list(_chunks(screen)):
+        tasks = ((first + chunk, screen.responses.chosen(chunk), template) for chunk, template in chunks)
+        for blocks in in_parallel(fit_stacks, tasks, len(chunks), n_jobs, False, lambda *_: [], threads=True):
+            yield from blocks
+
+
+def _chunks(screen: Screen) -> Iterator[tuple[np.ndarray, Template]]:
+    """Responses that can share a template. Those with about as many rows come together, to need little padding."""
+    if (bounds := bounds_for_stacks(screen)) is None:
+        return
+    responses = screen.responses
+    kinds, counts = np.empty((2, len(responses.names)), int)
+    for run in responses.runs(_FEW_CELLS):
+        trials = None if responses.trials is None else responses.trials[:, run].T
+        kinds[run], counts[run] = kinds_of(responses.values[:, run].T, trials, bounds), responses.observed(run).sum(0)
+    order = counts.argsort(kind="stable")
+    for kind in np.flatnonzero(np.bincount(kinds) >= _FEWEST_OF_A_KIND).tolist():
+        if (template := template_for(screen, Kind(kind), bounds)) is not None:
+            alike, length = order[kinds[order] == kind], _STACKS_IN_A_CHUNK * template.stack_length
+            yield from ((alike[start : start + length], template) for start in range(0, len(alike), length))
 
 
 def _one_by_one(
     screen: Screen, columns: np.ndarray, first: int, keep: bool, n_jobs: int | None, bar: tqdm
 ) -> Iterator[Outcome]:
     by_ml = screen.job.options["method"] == "ml"
+    # Responses that are the same, as taxa that were never seen are, have the same maximum or the same error.
+    twins = _twins(screen, columns) if by_ml else {column: [column] for column in columns.tolist()}
+    columns = np.array(list(twins))
     length = min(len(columns) // _FEWEST_CHUNKS + 1, _MOST_IN_A_CHUNK) if by_ml else 1
     chunks = [columns[start : start + length] for start in range(0, len(columns), length)]
     tasks = ((first + chunk, screen.chosen(chunk), keep) for chunk in chunks)
     few = by_ml and len(columns) * (len(screen.job.data) + _OVERHEAD_ROWS) < _FEW_CELLS
     for outcomes in in_parallel(_fit_each, tasks, len(chunks), n_jobs, False, _lost, threads=few):
-        bar.update(len(outcomes))
-        yield from outcomes
+        for outcome in outcomes:
+            bar.update(len(same := twins[outcome.place - first]))
+            yield from (outcome.at(first + column) for column in same)
+
+
+def _twins(screen: Screen, columns: np.ndarray) -> dict[int, list[int]]:
+    """The columns in sets that have the same cells, each under its first member."""
+    matrices = [each for each in (screen.responses.values, screen.responses.trials) if each is not None]
+    sets: dict[bytes, list[int]] = {}
+    for column in columns.tolist():
+        digest = hashlib.sha256(b"".join(each[:, column].tobytes() for each in matrices)).digest()
+        sets.setdefault(digest, []).append(column)
+    return {each[0]: each for each in sets.values()}
 
 
 def _fit_each(places: np.ndarray, screen: Screen, keep: bool) -> list[Outcome]:

@@ -79,6 +79,16 @@ class Likelihood:
         }
         self._plain = self.guarded({})
 
+    @property
+    def blocks_a_share(self) -> int:
+        """How many blocks a thread takes at a time."""
+        return max(_SHARE_WORK // max(self.fixed, _KERNEL_WORK), math.ceil(self.blocks / _MOST_SHARES))
+
+    @property
+    def in_one_pass(self) -> bool:
+        """Whether one call of a row pass gives all the derivatives, so that compiled code needs no help from Python."""
+        return self.blocks <= self.blocks_a_share and not len(self.design.term_records)
+
     def with_strays(self, log_regular: np.ndarray, log_stray: np.ndarray) -> "Likelihood":
         """The likelihood exp(log_regular) f + exp(log_stray) in each row, on the same table: see `model.strays`."""
         padded = np.zeros((2, self.blocks * ROWS))
@@ -94,9 +104,10 @@ class Likelihood:
         """The address of the model, with a penalty on rows where a regressed parameter passes its guard."""
         return self._arena.record(rows.MODEL, **self.fields(guards))
 
-    def fields(self, guards: Mapping[str, tuple[float, float]]) -> dict[str, int]:
-        """The fields of the record at `guarded`."""
+    def fields(self, guards: Mapping[str, tuple[float, float]], pinned: Sequence[int] = ()) -> dict[str, int]:
+        """The fields of the record at `guarded`. The Hessian leaves out the curvature of the `pinned` slots."""
         records = self._records.copy()
+        records["step"][list(pinned)] = 0.0
         for record, predictor in zip(records, self.design.predictors, strict=True):
             if not predictor.constant and predictor.name in guards:
                 record["floor"], record["ceiling"] = predictor.linked(guards[predictor.name])
@@ -130,19 +141,13 @@ class RowObjective:
 
     The derivatives are in the fixed coefficients.
     The rows are cut into the same shares whatever the pool's size, so the sums do not depend on it.
-
-    Attributes
-    ----------
-    in_one_pass
-        Whether one call of a row pass at `address` gives it all, so that compiled code needs no help from Python.
     """
 
     def __init__(self, likelihood: Likelihood, address: int, pool: ThreadPoolExecutor) -> None:
         self._likelihood, self.address, self.blocks = likelihood, address, likelihood.blocks
-        self._per_share = max(_SHARE_WORK // max(likelihood.fixed, _KERNEL_WORK), math.ceil(self.blocks / _MOST_SHARES))
+        self._per_share, self.in_one_pass = likelihood.blocks_a_share, likelihood.in_one_pass
         self._firsts = range(0, self.blocks, self._per_share)
         self._mapper = pool.map if len(self._firsts) > 1 else map
-        self.in_one_pass = len(self._firsts) == 1 and not len(likelihood.design.term_records)
 
     def __call__(self, theta: np.ndarray, hessian: bool) -> Evaluation:
         # The passes write the gradient, and below it the rows of the Hessian's upper triangle.

@@ -21,9 +21,10 @@ from propreg.model.findings import Findings, Tally
 from propreg.model.group_laws import GROUP_LAWS
 from propreg.model.likelihood import Likelihood
 from propreg.model.penalties import Penalty
-from propreg.model.pilot import PilotFit, run_pilot
+from propreg.model.pilot import Pilots, run_pilot
 from propreg.model.predictors import Predictor, build_predictors, find_bases, layout_of
 from propreg.model.remote import remoteness
+from propreg.model.starts import Starts, less_offset
 from propreg.model.strays import stray_terms
 from propreg.model.terms import Grouping
 from propreg.numerics.links import Link
@@ -149,13 +150,13 @@ class Model:
         return [end for end in self.family.masses if not self.response.reaches(end).any()]
 
     @cached_property
-    def _piloted(self) -> PilotFit:
+    def _piloted(self) -> Pilots:
         mean, weights = self.frame.designs["mu"], self.row_weights / self.remoteness**2
         return run_pilot(self.family, self.link, self.response, mean, self.predictors[0].basis, weights)
 
     @cached_property
     def pilot(self) -> Pilot:
-        return self._piloted.findings
+        return self._piloted.findings[0]
 
     @cached_property
     def defaults(self) -> dict[str, Default]:
@@ -165,24 +166,21 @@ class Model:
     @cached_property
     def starts(self) -> list[np.ndarray]:
         """Fixed coefficients from which to look for optima, the likeliest first."""
-        pilot, (first, *others) = self._piloted
-        shapes = self.family.starts(pilot)
-        return [self._start(first, each) for each in shapes] + [self._start(each, shapes[0]) for each in others]
+        return [start for start in self._starts.every[0] if not np.isnan(start).any()]
 
     @property
     def plain_start(self) -> np.ndarray:
         """A start that is wide enough to take in every row, so that it calls none of them a stray."""
-        pilot, means = self._piloted
-        return self._start(means[-1], self.family.starts(replace(pilot, scale=max(pilot.rms, pilot.scale)))[0])
+        return self._starts.plain[0, 0]
 
-    def _start(self, mean: np.ndarray, values: Mapping[str, float]) -> np.ndarray:
-        others = (self.levelled(each, each.link(values[each.name])) for each in self.predictors[1:])
-        return np.concatenate([mean, *others])
+    @property
+    def _starts(self) -> Starts:
+        levels = [each.basis.level[None] for each in self.predictors]
+        return Starts(self.family, self.predictors, self._piloted, levels, self.weights)
 
     def levelled(self, predictor: Predictor, eta: float) -> np.ndarray:
         """The coefficients that come nearest to giving this linear predictor in every row."""
-        offset = predictor.offset
-        return predictor.basis.level * (eta if offset is None else eta - np.average(offset, weights=self.weights))
+        return predictor.basis.level * less_offset(predictor, eta, self.weights)
 
     @cached_property
     def units(self) -> list[float]:

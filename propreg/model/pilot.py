@@ -1,9 +1,11 @@
 """The pilot: a quick, robust linear fit on the link's scale, which places the starts and the default priors.
 
-It is written for a stack of responses, so its arrays have a first axis for those. One fit is a stack of one.
+It is written for a stack of responses, so its arrays have a first axis for those. One fit is a stack of one. A
+response with fewer rows than the others repeats its last one with a weight of 0.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from propreg.model.basis import Basis
 from propreg.model.pilot_kernels import calls, fits
 from propreg.model.pilot_kernels.calls import quantiles
 from propreg.model.pilot_kernels.fits import SD_PER_MAD, TRACE
+from propreg.model.ragged import average, padded_rows
 from propreg.model.trimming import COVERAGE, least_trimmed_squares
 from propreg.numerics.links import Link
 
@@ -40,29 +43,23 @@ _EXACT = 1e-10
 _UNSEEN = 400.0
 
 
-class PilotFit(NamedTuple):
-    """The pilot's findings, and the mean's coefficients in its basis: up to three sets, the likeliest first."""
-
-    findings: Pilot
-    coefficients: tuple[np.ndarray, ...]
-
-
 class StackedDesign(NamedTuple):
-    """The mean's design for each response, shaped (response, row, column), with its offset and its `Basis`."""
+    """The mean's design for each response, shaped (response, row, column), with its offset, weights and `Basis`."""
 
     matrix: np.ndarray
     offset: np.ndarray
+    weights: np.ndarray
     inverse: np.ndarray
     level: np.ndarray
 
 
 class Pilots(NamedTuple):
-    """`PilotFit` for each response.
+    """The pilot's findings for each response, and up to three sets of the mean's coefficients in its basis.
 
     Attributes
     ----------
     coefficients, n_fits
-        Shaped (response, fit, column), of which the first `n_fits` are distinct.
+        Shaped (response, fit, column), the likeliest first. The first `n_fits` are distinct.
     exact
         Whether the formula fits the response exactly.
     """
@@ -81,7 +78,7 @@ class _LinearFit(NamedTuple):
 
 @dataclass(frozen=True)
 class _Sample:
-    """The rows that the pilot fits. The responses share `weights` and `ridge`.
+    """The rows that the pilot fits. The responses share `ridge`.
 
     Attributes
     ----------
@@ -116,33 +113,34 @@ class _Sample:
     breadth: np.ndarray
     least_scale: np.ndarray
 
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return np.count_nonzero(self.weights, axis=1)
+
     def average(self, values: np.ndarray) -> np.ndarray:
-        return values @ self.weights / self.weights.sum()
+        return average(values, self.weights)
 
 
 def run_pilot(
     family: Family, link: Link, response: Response, design: Design, basis: Basis, weights: np.ndarray
-) -> PilotFit:
+) -> Pilots:
     """Fit the rows between the bounds by reweighted least squares; for a robust family, from several starts."""
     offset = np.broadcast_to(0.0 if design.offset is None else design.offset, (1, len(weights)))
-    stacked = StackedDesign(design.matrix[None], offset, basis.inverse[None], basis.level[None])
-    found = run_pilots(family, link, response, stacked, weights, design)
+    stacked = StackedDesign(design.matrix[None], offset, weights[None], basis.inverse[None], basis.level[None])
+    found = run_pilots(family, link, response, stacked, design)
     if found.exact[0]:
         raise PropregError(
             "The formula fits the response exactly, which leaves no spread to estimate. Check whether a term repeats "
             "the response or is computed from it."
         )
-    return PilotFit(found.findings[0], tuple(found.coefficients[0, : found.n_fits[0]]))
+    return found
 
 
-def run_pilots(
-    family: Family, link: Link, response: Response, stacked: StackedDesign, weights: np.ndarray, design: Design
-) -> Pilots:
-    """`run_pilot` for responses that lie end to end in `response`, and have the same rows between the bounds."""
-    support = family.support
-    every_y, inside = (each.reshape(-1, len(weights)) for each in support.working(response))
-    interior = slice(None) if inside[0].all() else np.flatnonzero(inside[0])
-    sample = _sample(support, link, every_y, interior, stacked, weights, design)
+def run_pilots(family: Family, link: Link, response: Response, stacked: StackedDesign, design: Design) -> Pilots:
+    """`run_pilot` for responses that lie end to end in `response`."""
+    support, weights = family.support, stacked.weights
+    every_y, inside = (each.reshape(weights.shape) for each in support.working(response))
+    sample = _sample(support, link, every_y, inside & (weights > 0), stacked, design)
     first = best = _reweighted(sample, sample.trust)
     starts, n_fits = first.coefficients[:, None], np.ones(len(every_y), int)
     if family.robust and (sample.ridge == 0).any():
@@ -156,15 +154,17 @@ def run_pilots(
     mean_square, worst = sample.average(best.residuals**2), np.ones(len(every_y))
     if family.robust or not support.bounded:
         eta = _times(stacked.matrix, _times(stacked.inverse, best.coefficients)) + stacked.offset
-        deviance = support.deviance(every_y[:, interior], _mean(support, link, eta[:, interior]))
-        worst = np.clip(deviance.max(axis=1) / best.scale**2, 1.0, _WORST)
+        deviance = support.deviance(every_y, _mean(support, link, eta))
+        worst = np.clip(deviance.max(axis=1, where=inside, initial=-np.inf) / best.scale**2, 1.0, _WORST)
         if not support.bounded:
             # One unbounded response outside the sample can outweigh all that are in it.
-            mean_square = deviance @ weights / weights.sum()
-    zero, one = (float(weights @ (every_y[0] == bound) / weights.sum()) * (not inside[0].all()) for bound in (0, 1))
+            mean_square = average(deviance, weights)
+    ends = [(0.0, 0.0)] * len(worst)
+    if not inside.all():
+        ends = list(zip(*(average(every_y == bound, weights).tolist() for bound in (0, 1)), strict=True))
     rms = np.maximum(np.sqrt(mean_square), sample.least_scale)
     numbers = (each.tolist() for each in (centre, extent, best.scale, rms, worst))
-    findings = list(map(Pilot, *numbers, [(zero, one)] * len(rms), sample.average(sample.y).tolist()))
+    findings = list(map(Pilot, *numbers, ends, sample.average(sample.y).tolist()))
     return Pilots(findings, starts, n_fits, _is_exact(sample, first.coefficients))
 
 
@@ -180,11 +180,12 @@ def _pooled(link: Link, response: Response, offset: np.ndarray, weights: np.ndar
     assert response.trials is not None
     trials = weights * response.trials.reshape(offset.shape)
     successes = response.y.reshape(offset.shape)
-    share = (successes @ weights + 0.5) / (trials.sum(axis=1) + 1)
+    share = (np.vecdot(successes, weights) + 0.5) / (trials.sum(axis=1) + 1)
     unseen = np.minimum(_UNSEEN * np.minimum(share, 1 - share), 0.5)
     all_successes = (successes == response.trials.reshape(offset.shape)).all(axis=1)
-    share = np.select([~successes.any(axis=1), all_successes], [unseen, 1 - unseen], share)
-    return link(share) - np.average(offset, axis=1, weights=trials), share * (1 - share) / link.rate(link(share))
+    share = np.where(successes.any(axis=1), np.where(all_successes, 1 - unseen, share), unseen)
+    eta = link(share)
+    return eta - average(offset, trials), share * (1 - share) / link.rate(eta)
 
 
 def _mean(support: Support, link: Link, eta: np.ndarray) -> np.ndarray:
@@ -192,26 +193,28 @@ def _mean(support: Support, link: Link, eta: np.ndarray) -> np.ndarray:
     return np.clip(mu, 1e-100, 1 - 1e-16) if support.bounded else mu
 
 
+def _sampled_rows(usable: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of each response's usable rows, or of a sample of them; and which of those are no padding."""
+    most, (rows, lengths) = max(_SAMPLE, _SAMPLE_A_COEFFICIENT * width), padded_rows(usable)
+    for i in np.flatnonzero(lengths > 2 * most):
+        drawn = rows[i, np.random.default_rng(0).integers(lengths[i], size=most)]
+        rows[i, :most], rows[i, most:], lengths[i] = drawn, drawn[-1], most
+    return rows[:, : lengths.max()], np.arange(lengths.max()) < lengths[:, None]
+
+
 def _sample(
-    support: Support,
-    link: Link,
-    every_y: np.ndarray,
-    rows: np.ndarray | slice,
-    stacked: StackedDesign,
-    weights: np.ndarray,
-    design: Design,
+    support: Support, link: Link, y: np.ndarray, usable: np.ndarray, stacked: StackedDesign, design: Design
 ) -> _Sample:
-    width, count = stacked.level.shape[1], len(weights[rows])
-    most = max(_SAMPLE, _SAMPLE_A_COEFFICIENT * width)
-    if count > 2 * most:
-        drawn = np.random.default_rng(0).integers(count, size=most)
-        rows = drawn if isinstance(rows, slice) else rows[drawn]
-    y, weights, offset = every_y[:, rows], weights[rows], stacked.offset[:, rows]
+    width, (matrix, offset, weights) = stacked.level.shape[1], stacked[:3]
+    if not usable.all() or usable.shape[1] > _SAMPLE:
+        rows, real = _sampled_rows(usable, width)
+        y, matrix, offset, weights = (each[np.arange(len(y))[:, None], rows] for each in (y, matrix, offset, weights))
+        weights *= real
     # Each column lies in one run of memory, as the compiled loops read it.
-    columns = (stacked.inverse.mT @ stacked.matrix[:, rows].mT).mT
-    on_link, untied = link(y), np.tile(weights, (len(y), 1))
+    columns = (stacked.inverse.mT @ matrix.mT).mT
+    on_link, untied = link(y), weights.copy()
     for tied in () if support.counts else _may_have_heaps(y, weights, max(width, 1)):
-        untied[tied] = _thinned_ties(y[tied], weights, max(width, 1))
+        untied[tied] = _thinned_ties(y[tied], weights[tied], max(width, 1))
     target = linked = on_link - offset
     # One step of a GLM's iteration from mu = y. The cap keeps a lone row in the middle from outweighing the rest.
     precision = (link.rate(on_link) / support.unit_sd(y)) ** 2 + 1e-200
@@ -219,7 +222,7 @@ def _sample(
     middle = quantiles(target, weights * precision, 0.5)
     breadth = SD_PER_MAD * quantiles(np.abs(target - middle), untied * precision, 0.5)
     if not breadth.all():
-        breadth = np.where(breadth > 0, breadth, target.std(axis=1, keepdims=True))
+        breadth = np.where(breadth > 0, breadth, target.std(axis=1, keepdims=True, where=weights > 0))
     if support.bounded:
         target = np.clip(target, middle - _FARTHEST_TARGET * breadth, middle + _FARTHEST_TARGET * breadth)
     low, high, breadth = y.min(axis=1), y.max(axis=1), breadth[:, 0]
@@ -252,10 +255,11 @@ def _ridge(design: Design, columns: np.ndarray) -> np.ndarray:
 
 def _may_have_heaps(y: np.ndarray, weights: np.ndarray, width: int) -> np.ndarray:
     """The responses that `_thinned_ties` may change: under equal weights, those with a long run of one value."""
-    run = int(len(weights) * _MOST_TIED / width)
-    if not run or weights.min() < weights.max():
+    real = weights > 0
+    run = int(np.count_nonzero(real, axis=1).min() * _MOST_TIED / width)
+    if not run or weights.min(where=real, initial=np.inf) < weights.max():
         return np.arange(len(y))
-    ordered = np.sort(y, axis=1)
+    ordered = np.sort(np.where(real, y, np.nan), axis=1)
     return np.flatnonzero((ordered[:, run:] == ordered[:, :-run]).any(axis=1))
 
 
@@ -278,9 +282,9 @@ def _reweighted(sample: _Sample, trust: np.ndarray, start: np.ndarray | None = N
     arrays |= {"columns": sample.columns.mT, "target": sample.target - _times(sample.columns, sample.origin)}
     arrays |= {"weights": trust, "coefficients": fit.coefficients, "residuals": fit.residuals, "scales": fit.scale}
     # As many residuals as coefficients can be fitted away, so the scale is read from a little above the median.
-    level = min(0.5 + 0.5 * np.sum(1 / (1 + sample.ridge)) / rows, 0.9)
+    arrays["levels"] = np.minimum(0.5 + 0.5 * np.sum(1 / (1 + sample.ridge)) / sample.lengths, 0.9)
     settings = {"tukey": start is not None, "link": sample.link.kernel.address, "bounded": sample.support.bounded}
-    calls.run(fits.reweight, fits.REWEIGHTING, arrays, settings | {"level": level})
+    calls.run(fits.reweight, fits.REWEIGHTING, arrays, settings)
     return fit
 
 
@@ -319,7 +323,8 @@ def _central(sample: _Sample) -> _LinearFit:
 
 
 def _is_exact(sample: _Sample, coefficients: np.ndarray) -> np.ndarray:
-    if sample.support.counts or len(sample.weights) <= coefficients.shape[1]:
+    if sample.support.counts:
         return np.zeros(len(coefficients), bool)
     misses = np.abs(sample.linked - _times(sample.columns, coefficients))
-    return misses.max(axis=1) < _EXACT * np.ptp(sample.linked + sample.offset, axis=1)
+    exact = misses.max(axis=1) < _EXACT * np.ptp(sample.linked + sample.offset, axis=1)
+    return exact & (sample.lengths > coefficients.shape[1])

@@ -83,6 +83,11 @@ class Predictor:
         return self.link if self.constant else IDENTITY
 
     @property
+    def tested(self) -> bool:
+        """Whether its coefficients have tests. A parameter on its natural scale has none, as its 0 is no hypothesis."""
+        return self.scale == IDENTITY
+
+    @property
     def offset(self) -> np.ndarray | None:
         """The summed offsets of the fitted rows, if it has any."""
         return self.design.offset

@@ -11,6 +11,7 @@ from scipy import special
 
 from propreg.families.supports import Response, Support
 from propreg.model.pilot_kernels.calls import bulk
+from propreg.model.ragged import average
 
 #: The prior probability that a row with a remote covariate is a stray. At even odds it is kept only if the regression
 #: explains it better than the stray law does.
@@ -36,16 +37,15 @@ class StrayLaw:
     @classmethod
     def around(cls, support: Support, response: Response, weights: np.ndarray) -> "StrayLaw":
         """The law that spans these responses."""
-        y, interior = support.working(response)
-        centre, scale = cls.placed(support, y[None, interior], weights[interior])
-        zero, one = (float(weights[~interior & (y == bound)].sum() / weights.sum()) for bound in (0, 1))
-        return cls(centre.item(), scale.item(), zero, one)
+        return cls(*(each.item() for each in cls.numbers_for(support, response, weights[None])))
 
     @staticmethod
-    def placed(support: Support, y: np.ndarray, weights: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
-        """The centre and the scale for each row of a matrix of responses between the bounds."""
-        centre, scale = bulk(_on_line(support, y), weights, _BULK)
-        return centre, np.maximum(scale, _LEAST_COUNT_SCALE) if support.counts else scale
+    def numbers_for(support: Support, response: Response, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The fields of the law `around` each response of a stack, which lie end to end."""
+        y, interior = (each.reshape(weights.shape) for each in support.working(response))
+        centre, scale = (each[:, 0] for each in bulk(_on_line(support, y), weights * interior, _BULK))
+        zero, one = (average(~interior & (y == bound), weights) for bound in (0, 1))
+        return centre, np.maximum(scale, _LEAST_COUNT_SCALE) if support.counts else scale, zero, one
 
     def log_density(self, support: Support, response: Response) -> np.ndarray:
         """In each row, on the scale of the family's own density."""
@@ -110,8 +110,12 @@ class Strays:
 
 def stray_terms(strays: Strays, support: Support, response: Response) -> tuple[np.ndarray, np.ndarray]:
     """log(1 - e) and log(e g(y)) for each fitted row."""
-    shares = strays.shares(len(response.y))
-    return np.log1p(-shares), np.log(shares) + strays.law.log_density(support, response)
+    return mixed_terms(strays.shares(len(response.y)), strays.law.log_density(support, response))
+
+
+def mixed_terms(shares: np.ndarray, log_stray: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`stray_terms`, from e and log g(y)."""
+    return np.log1p(-shares), np.log(shares) + log_stray
 
 
 def _on_line(support: Support, y: np.ndarray) -> np.ndarray:

@@ -21,17 +21,18 @@ def least_trimmed_squares(columns: np.ndarray, target: np.ndarray, weights: np.n
     """The coefficients, on columns with a mean square of about 1, of a target that is the residual of another fit.
 
     The search is that of Rousseeuw and Van Driessen (2006): fit many smallest subsets of the rows exactly, and improve
-    the best by refitting to the rows nearest it. `columns` and `target` may have a first axis for several responses.
+    the best by refitting to the rows nearest it. The arrays may have a first axis for several responses.
     """
-    *stack, rows, width = columns.shape
-    running = weights.cumsum()
-    subsets, judges = (running.searchsorted(running[-1] * each) for each in _uniforms(width))
-    coverage = COVERAGE + (1 - COVERAGE) * min(width / rows, 1.0)  # Any fit can pass through `width` rows.
-    kept, coefficients = int(coverage * (_RANKING_ROWS - 1)), np.empty((*stack, width))
+    *stack, _, width = columns.shape
+    (subsets, judges), lengths = _uniforms(width), np.count_nonzero(weights, axis=-1)
+    # Any fit can pass through `width` rows.
+    coverages, coefficients = COVERAGE + (1 - COVERAGE) * np.minimum(width / lengths, 1.0), np.empty((*stack, width))
+    kept = np.floor(coverages * (_RANKING_ROWS - 1))
     arrays = {"columns": columns.mT, "target": target, "weights": weights, "coefficients": coefficients}
     arrays |= {"subsets": subsets, "judges": judges, "votes": 1.0 * (np.arange(len(judges)) < _RANKING_ROWS)}
-    sizes = {"n_subsets": len(subsets), "n_judges": len(judges), "kept": kept, "coverage": coverage}
-    calls.run(fits.trim, fits.TRIMMING, arrays, sizes | {"level": (kept - 0.5) / _RANKING_ROWS, "unit": weights.mean()})
+    arrays |= {"coverages": coverages, "kept": kept, "levels": (kept - 0.5) / _RANKING_ROWS}
+    arrays |= {"units": weights.sum(axis=-1) / lengths}
+    calls.run(fits.trim, fits.TRIMMING, arrays, {"n_subsets": len(subsets), "n_judges": len(judges)})
     return coefficients
 
 

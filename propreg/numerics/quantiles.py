@@ -3,18 +3,8 @@
 import numpy as np
 
 
-def weighted_quantile(values: np.ndarray, weights: np.ndarray, level: float) -> float:
-    """The least value at or below which this share of the weight lies, so that a weight of w equals w equal rows.
-
-    It is numpy's weighted quantile, at a tenth of its cost on small arrays.
-    """
-    order = values.argsort()
-    running = weights[order].cumsum()
-    return float(values[order[running.searchsorted(level * running[-1])]])
-
-
 def weighted_medians(values: np.ndarray, weights: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
-    """`weighted_quantile` at a half within each group, or 0 for a group without rows."""
+    """In each group, the least value at or below which half of the weight lies; or 0 if it has no rows."""
     order = np.lexsort((values, groups))
     totals = np.bincount(groups, weights, n_groups)
     halfway = weights[order].cumsum().searchsorted(totals.cumsum() - totals / 2)

@@ -7,8 +7,8 @@ import numpy as np
 
 from propreg.inference.estimates import SmoothSummary
 from propreg.inference.mcmc.convergence import measure
+from propreg.inference.ml.optima import rough_optimum
 from propreg.inference.ml.smoothing import SmoothedOptimum
-from propreg.inference.ml.surfaces import rough_optimum
 from propreg.inference.smooths import summarise_smooths
 from propreg.model.model import Model
 from propreg.model.penalties import Quadratic

@@ -6,14 +6,15 @@ import numpy as np
 from scipy import linalg
 
 from propreg.errors import listed
-from propreg.inference.ml.flatness import curves_everywhere, flat_directions, involved
+from propreg.inference.ml.flatness import curves_everywhere, flat_directions, involved, is_flat
 from propreg.inference.ml.optima import CONVERGED, Choice
 from propreg.inference.ml.separation import separation
 from propreg.model.model import Model
 from propreg.model.predictors import EDGE
+from propreg.numerics.matrices import block_diagonal
 
 # A constant with a flat likelihood this far from 0 on its link's scale was on its way to the end of its range.
-BOUND_FOR_EDGE = 5.0
+_BOUND_FOR_EDGE = 5.0
 
 
 @dataclass(frozen=True)
@@ -46,36 +47,54 @@ class Boundaries:
         return cls(theta, np.eye(size), np.ones(names, dtype=bool), np.zeros((size, 0)), np.zeros(names))
 
 
+def constants_at_limits(
+    model: Model, x: np.ndarray, hessians: np.ndarray, converged: np.ndarray, limits: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For the optima of a batch: x with each constant that was on its way to an end of its range put there; and which
+    entries are held, since they lie on their `limits`, shaped (2, fit, entry), or are constants that do not matter.
+    """
+    flat = np.zeros(x.shape, bool)
+    for slot, predictor in enumerate(model.predictors):
+        if predictor.constant:
+            flat[:, predictor.span.start] = is_flat(model, slot, x, hessians, converged)
+    if flat.any():
+        x = np.where(flat & (np.abs(x) > _BOUND_FOR_EDGE), np.clip(np.copysign(EDGE, x), *limits), x)
+    return x, flat | (x <= limits[0]) | (x >= limits[1])
+
+
 def find_boundaries(model: Model, choice: Choice) -> Boundaries:
     """Examine an optimum, whose x and Hessian begin with the fixed coefficients."""
-    optimum = choice.optimum
-    theta, converged = optimum.x.copy(), optimum.gain < CONVERGED
-    low, high = (np.broadcast_to(ends, theta.shape) for ends in (choice.box.low, choice.box.high))
-    if ((low < theta) & (theta < high))[model.layout.fixed].all() and curves_everywhere(model, optimum.hessian):
+    optimum, fixed = choice.optimum, model.layout.fixed
+    converged, limits = optimum.gain < CONVERGED, np.empty((2, 1, len(optimum.x)))
+    limits[0], limits[1] = choice.box.low, choice.box.high
+    (theta,), (at_limit,) = constants_at_limits(
+        model, optimum.x[None], optimum.hessian[None], np.array(converged), limits
+    )
+    if not at_limit[fixed].any() and curves_everywhere(
+        model, optimum.hessian[None], np.array([model.total_weight]), fixed
+    ):
         return Boundaries.none(model, theta)
     free, regular, undetermined, infinite, notes = [], [], [], [], []
     for slot, predictor in enumerate(model.predictors):
-        span, parameter = predictor.span, predictor.parameter
-        flat = flat_directions(model, slot, theta, optimum.hessian, converged)
+        parameter, held = predictor.parameter, np.eye(predictor.width)[:, at_limit[predictor.span]]
+        flat = held[:, :0] if predictor.constant else flat_directions(model, slot, theta, optimum.hessian, converged)
         # For one that shapes a tail or may be infinite, the end of its range is a simpler model, and no separation.
-        separated = flat.size and not predictor.constant and parameter.reduced is None and not parameter.may_be_infinite
-        limits = np.zeros(len(predictor.names))
+        separated = flat.size and parameter.reduced is None and not parameter.may_be_infinite
+        ends = np.zeros(len(predictor.names))
         if separated:
-            limits, note = separation(model, slot, theta, flat)
+            ends, note = separation(model, slot, theta, flat)
             notes.append(note)
-        elif flat.size and predictor.constant and abs(theta[span.start]) > BOUND_FOR_EDGE:
-            theta[span] = np.clip(np.copysign(EDGE, theta[span]), low[span], high[span])
-        on_limit = (theta[span] <= low[span]) | (theta[span] >= high[span])
-        held = np.hstack([flat, np.eye(predictor.width)[:, on_limit]])
-        free.append(linalg.null_space(held.T) if held.size else np.eye(predictor.width))
-        regular.append(~involved(predictor, held))
+        held = np.hstack([flat, held])
+        others = np.eye(predictor.width)[:, ~at_limit[predictor.span]]
+        free.append(linalg.null_space(held.T) if flat.size else others)
+        regular.append(~involved(predictor, held) if held.size else np.ones(len(ends), bool))
         undetermined.append(flat if separated else flat[:, :0])
-        infinite.append(limits)
+        infinite.append(ends)
     all_regular, all_infinite = np.concatenate(regular), np.concatenate(infinite)
     if (on_boundary := ~all_regular & (all_infinite == 0)).any():
         notes.append(_boundary_note(model, on_boundary, choice.reduced))
     return Boundaries(
-        theta, linalg.block_diag(*free), all_regular, linalg.block_diag(*undetermined), all_infinite, tuple(notes)
+        theta, block_diagonal(free), all_regular, block_diagonal(undetermined), all_infinite, tuple(notes)
     )
 
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
 
 from propreg.errors import PropregError, listed
 from propreg.model.model import Model
 from propreg.model.predictors import Predictor
+from propreg.numerics.arrays import Numbers
+from propreg.numerics.matrices import is_definite
 
 # A linear predictor whose standard error is this many of its units is not estimated at all.
 _HOPELESS = 300.0
@@ -24,38 +25,44 @@ STALLED_INFORMATION = 1e14
 _EXACT_SHARE = 1e-6
 
 
-def curves_everywhere(model: Model, hessian: np.ndarray) -> bool:
-    """A quick test, which most fits pass, that `flat_directions` would have no suspect in any predictor."""
-    by_predictor, fixed = [suspect_information(model.total_weight, unit) for unit in model.units], model.layout.fixed
-    least = np.repeat(by_predictor, [each.width for each in model.predictors])
-    return bool(np.isfinite(hessian).all()) and not linalg.lapack.dpotrf(-hessian[fixed, fixed] - np.diag(least))[1]
+def curves_everywhere(model: Model, hessians: np.ndarray, rows: np.ndarray, span: slice) -> np.ndarray:
+    """For each of a batch's fits, a quick test that `flat_directions` would have no suspect in this span of theta."""
+    least = _suspect_information(rows[:, None], np.repeat(model.units, [each.width for each in model.predictors])[span])
+    return is_definite(-hessians[:, span, span] - least[:, None] * np.eye(least.shape[1]))
+
+
+def is_flat(model: Model, slot: int, thetas: np.ndarray, hessians: np.ndarray, converged: np.ndarray) -> np.ndarray:
+    """For each of a batch's fits, whether the likelihood does not curve in the constant that has this slot."""
+    place = model.predictors[slot].span.start
+    tolerated = _tolerated_error(thetas[:, place], model.units[slot], converged)
+    return np.sqrt(np.abs(hessians[:, place, place])) * tolerated < 1
 
 
 def flat_directions(model: Model, slot: int, theta: np.ndarray, hessian: np.ndarray, converged: bool) -> np.ndarray:
     """Orthonormal columns, in one predictor's coefficients, along which the likelihood does not curve."""
     predictor, unit = model.predictors[slot], model.units[slot]
     information, directions = np.linalg.eigh(-hessian[predictor.span, predictor.span])
-    suspects = np.flatnonzero(np.abs(information) < suspect_information(model.total_weight, unit))
+    suspects = np.flatnonzero(np.abs(information) < _suspect_information(model.total_weight, unit))
     if not suspects.size:
         return directions[:, suspects]
     matrix = predictor.matrix()
-    tolerated = tolerated_error(matrix @ theta[predictor.span], unit, converged)
+    tolerated = _tolerated_error(matrix @ theta[predictor.span], unit, converged)
     flat = [j for j in suspects if (np.abs(matrix @ directions[:, j]) > np.sqrt(abs(information[j])) * tolerated).any()]
     return directions[:, flat]
 
 
-def suspect_information(rows: float, unit: float) -> float:
+def _suspect_information(rows: Numbers, unit: Numbers) -> np.ndarray:
     """A direction with more information than this is not flat, so most directions need no look at the rows.
 
     A unit step along it moves row i by x_i, so that row's standard error is x_i / sqrt(information). The squares of
     x_i average 1, and none passes the number of rows.
     """
-    return rows / (_HOPELESS * unit) ** 2
+    return np.divide(rows, (_HOPELESS * unit) ** 2)
 
 
-def tolerated_error(eta: np.ndarray, unit: float, converged: bool) -> np.ndarray:
+def _tolerated_error(eta: np.ndarray, unit: float, converged: np.ndarray | bool) -> np.ndarray:
     """The greatest standard error with which a linear predictor still counts as estimated."""
-    return np.maximum(_HOPELESS * unit, (_SOUND_ERROR if converged else 1) * np.abs(eta))
+    return np.maximum(_HOPELESS * unit, np.where(converged, _SOUND_ERROR, 1) * np.abs(eta))
 
 
 def involved(predictor: Predictor, directions: np.ndarray) -> np.ndarray:

@@ -122,7 +122,7 @@ def _less_biased(model: Model, maximum: Boundaries, kind: str, pool: ThreadPoolE
         )
     value, _, hessian = objective(theta, True)
     assert hessian is not None
-    return Choice(Optimum(theta, value, hessian, gain), Box(np.ones(len(theta))), value)
+    return Choice(Optimum(theta, value, hessian, gain), Box(np.ones(len(theta))))
 
 
 def _moved(model: Model, directions: np.ndarray) -> np.ndarray:

@@ -1,21 +1,17 @@
-"""A quick search of any model's likelihood, on the kind of surface that its terms call for."""
+"""The kind of surface that a model's terms call for."""
 
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-
-import numpy as np
+from functools import partial
 
 from propreg.importing import first_use
-from propreg.inference.ml.optima import DirectSurface, Surface, roughly_best_on
-from propreg.inference.optimise import Optimum
+from propreg.inference.ml.batch import Batch, DirectSurface, Surface
 from propreg.model.model import Model
 
 
-# A trial step may overflow. Its value is then not finite, and the search turns it down.
-@np.errstate(all="ignore")
-def rough_optimum(model: Model, starts: Sequence[np.ndarray], pool: ThreadPoolExecutor) -> Optimum:
-    """The highest optimum from these starts, found just well enough to compare it with another. Its x is theta."""
-    return roughly_best_on(_surface(model, pool), model, starts)
+def batch_of(model: Model, pool: ThreadPoolExecutor) -> Batch:
+    """The model's fit, as a batch of one."""
+    compiled = model.regular_likelihood.in_one_pass and not model.penalty.smooths
+    return Batch.of_one(model, None if compiled else partial(_surface, pool=pool))
 
 
 def _surface(model: Model, pool: ThreadPoolExecutor) -> Surface:

@@ -37,7 +37,7 @@ from propreg.numerics.special import log_sum
 #: `strays` is 0, or the address of LOG_REGULAR and LOG_STRAY for all rows, shaped (blocks, 2, ROWS).
 MODEL = layout("table stride rows responses strips weight kernel context slots predictors n_terms terms fixed strays")
 #: `column` is the first of `width` columns, whose coefficients begin at theta[start]; `offset` is -1 for none.
-#: Beyond `floor` and `ceiling` the linear predictor meets a guard. `step` is for differences.
+#: Beyond `floor` and `ceiling` the linear predictor meets a guard. `step` is for differences, and 0 to take none.
 PREDICTOR = layout("link column width start offset constant", "low high floor ceiling step")
 #: An indexed term: a column of levels, then `rank` columns whose effects begin at theta[start], level by level.
 TERM = layout("slot column rank start")
@@ -260,8 +260,10 @@ def add_rows_twice(address: int, theta: Pointer, first: int, last: int, out: Poi
         result += _score(model, block, weight, count, SCORE)
         _add_gradient(model, table, block, count, out)
         for slot in range(model.slots):
-            _curve(model, block, weight, count, slot)
             own = _predictor(model.predictors, slot)
+            if not own.step:
+                continue
+            _curve(model, block, weight, count, slot)
             for other in range(slot, model.slots):
                 partner, curvature = _predictor(model.predictors, other), at(block, SPARE + other * STRIP)
                 for j in range(own.width):
@@ -300,4 +302,15 @@ def each_row(
             target, source = at(out, draw * rows + done), at(block, strip)
             for i in range(min(count, rows - done)):
                 target[i] = source[i]
+    return 0.0
+
+
+@compiled(types.float64(types.int64, types.CPointer(types.int64), DOUBLES, *[types.int64] * 4, DOUBLES))
+def each_model(
+    each_row: int, models: Pointer, thetas: Pointer, count: int, size: int, rows: int, strip: int, out: Pointer
+) -> float:
+    """Call `each_row` on all the rows of each of `count` models, at a theta of its own."""
+    for i in range(count):
+        one, first, last = types.int64(1), types.int64(0), -(-rows // ROWS)
+        call(each_row, (models[i], at(thetas, i * size), one, size, first, last, strip, at(out, i * rows)))
     return 0.0

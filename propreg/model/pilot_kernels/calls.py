@@ -10,20 +10,18 @@ from propreg.model.pilot_kernels import fits
 from propreg.numerics.compiled import Compiled
 from propreg.numerics.memory import Arena
 
-_WHOLE = ("tools", "subsets", "judges")
-
 
 def run(loop: Compiled, kind: np.dtype, arrays: Mapping[str, np.ndarray], numbers: Mapping[str, float]) -> None:
     """Call a loop on a record of this kind. The arrays that it writes to must be contiguous."""
     arena, (*stack, width, rows) = Arena(), arrays["columns"].shape
     spare = np.empty(fits.room(max(rows, int(numbers.get("n_judges", 0))), width))
     everything = {**arrays, "spare": spare, "tools": _tools()}
-    addresses = {name: arena.address(each, np.int64 if name in _WHOLE else float) for name, each in everything.items()}
+    addresses = {name: arena.address(each, np.int64 if name == "tools" else float) for name, each in everything.items()}
     loop(arena.record(kind, count=stack[0] if stack else 1, rows=rows, width=width, **addresses, **numbers))
 
 
 def quantiles(values: np.ndarray, weights: np.ndarray | float, level: float) -> np.ndarray:
-    """The `weighted_quantile` of each row of a matrix, as a column."""
+    """For each row of a matrix, as a column: the least value at or below which this share of the weight lies."""
     (count, rows), masses = values.shape, np.empty(values.shape)
     masses[:], out = weights, np.empty((count, 1))
     fits.quantiles(np.ascontiguousarray(values, float), masses, count, rows, level, np.empty(2 * rows), out)

@@ -39,26 +39,26 @@ _RIDGE = 1e-6
 _UPPER, _TRANSPOSED = map(ord, "UT")
 
 #: `tools` holds the addresses of BLAS's dsyrk, `quantiles` and `least_squares`; `spare` is `room` for them all.
-_COMMON = "count rows width columns target weights coefficients tools spare"
+_COMMON = "count rows width columns target weights coefficients levels tools spare"
 #: The target is fitted with `weights` times the weights on the residuals of `y`, which are Cauchy's, or Tukey's if the
-#: fit is to go on from the `coefficients` given. The residuals' scale is their quantile at `level` under `untied`.
-REWEIGHTING = layout(f"{_COMMON} tukey y offset untied ridge origin link bounded least_scale residuals scales", "level")
-#: `subsets` and `judges` are positions of rows. The judges are padded to whole lanes, with `votes` of 0 for the added.
-#: `level` is the share of the votes that are `kept`, and `unit` is the mean of the weights, which the responses share.
-TRIMMING = layout(f"{_COMMON} subsets n_subsets judges votes n_judges kept", "coverage level unit")
+#: fit is to go on from the `coefficients` given. The residuals' scale is their quantile at `levels` under `untied`.
+REWEIGHTING = layout(f"{_COMMON} tukey y offset untied ridge origin link bounded least_scale residuals scales")
+#: `subsets` and `judges` are uniform numbers, which draw rows by their weights. The judges are padded to whole lanes,
+#: with `votes` of 0 for the added. `levels` are the shares of the votes that are `kept`, and `units` the mean weights.
+TRIMMING = layout(f"{_COMMON} subsets n_subsets judges votes n_judges kept coverages units")
 _reweighting, _trimming = record_reader(REWEIGHTING), record_reader(TRIMMING)
 
 
 def room(rows: int, width: int) -> int:
     """How many doubles of `spare` serve for this many rows or judges."""
-    return (2 * width + 8) * rows + 2 * (width + 2) ** 2
+    return (2 * width + 9) * rows + 2 * (width + 3) ** 2
 
 
 @compiled(types.float64(DOUBLES, DOUBLES, types.int64, types.int64, types.float64, DOUBLES, DOUBLES))
 def quantiles(
     values: Pointer, weights: Pointer, count: int, rows: int, level: float, spare: Pointer, out: Pointer
 ) -> float:
-    """`weighted_quantile` of each of `count` runs of rows, by Hoare's selection. Its loops have no branch to miss."""
+    """The weighted quantile of each of `count` runs of rows, by Hoare's selection. Its loops have no branch to miss."""
     kept, masses = spare, at(spare, rows)
     for number in range(count):
         wanted, left, pivot, turn = 0.0, rows, math.nan, 0
@@ -202,7 +202,9 @@ def reweight(address: int) -> float:
             _residuals(fit, number, block, fresh)
             for i in range(rows):
                 sizes[i] = abs(fresh[i])
-            spread_out = _quantile(tools, sizes, at(doubles(fit.untied), place), rows, fit.level, spare)
+            spread_out = _quantile(
+                tools, sizes, at(doubles(fit.untied), place), rows, doubles(fit.levels)[number], spare
+            )
             scale, settled = max(SD_PER_MAD * spread_out, doubles(fit.least_scale)[number]), 0
             for i in range(rows):
                 settled += abs(fresh[i] - residuals[i]) < _SETTLED * max(scale, sizes[i])
@@ -214,6 +216,16 @@ def reweight(address: int) -> float:
                 break
         doubles(fit.scales)[number] = scale
     return 0.0
+
+
+@inlined
+def _drawn(running: Pointer, rows: int, uniform: float) -> int:
+    """The first row at which the running sum of the weights reaches this share of the whole, by bisection."""
+    wanted, first = running[rows - 1] * uniform, 0
+    while rows > 1:
+        half = rows // 2
+        first, rows = first + half * (running[first + half - 1] < wanted), rows - half
+    return first
 
 
 @inlined
@@ -247,40 +259,48 @@ def _squared_misses(judged: Pointer, judges: int, candidate: Pointer, width: int
 
 
 @inlined
-def _least_sum(fit: Record, squares: Pointer, cap: float) -> float:
+def _least_sum(fit: Record, squares: Pointer, kept: float, cap: float) -> float:
     """A lower bound on the sum of the `kept` least squares, which is exact if the cap is the last of them."""
     lanes, votes = spread(0.0), doubles(fit.votes)
     for i in range(0, fit.n_judges, WIDTH):
         lanes += load(votes, i) * (minimum(load(squares, i), cap) - cap)
-    return total(lanes) + fit.kept * cap
+    return total(lanes) + kept * cap
 
 
 @compiled(types.float64(types.int64))
 def trim(address: int) -> float:
     """Run the fits of a TRIMMING record."""
     fit = _trimming(address, 0)
-    rows, width, judges, tools, weights = fit.rows, fit.width, fit.n_judges, integers(fit.tools), doubles(fit.weights)
-    candidate, misses = doubles(fit.spare), at(doubles(fit.spare), width)
+    rows, width, judges, tools = fit.rows, fit.width, fit.n_judges, integers(fit.tools)
+    candidate, drawn = doubles(fit.spare), integers_at(at(doubles(fit.spare), width))
+    running = at(candidate, 2 * width)
+    misses = at(running, rows)
     judged = at(misses, max(rows, judges))
     spare = at(judged, (width + 1) * judges)
     for number in range(fit.count):
         columns, target = at(doubles(fit.columns), number * width * rows), at(doubles(fit.target), number * rows)
         best, least, cap = at(doubles(fit.coefficients), number * width), math.inf, 0.0
-        for j in range(width + 1):
-            source = at(columns, j * rows) if j < width else target
-            for i in range(judges):
-                judged[j * judges + i] = source[integers(fit.judges)[i]]
+        weights, kept, mass = at(doubles(fit.weights), number * rows), doubles(fit.kept)[number], 0.0
+        for i in range(rows):
+            running[i] = mass = mass + weights[i]
+        for i in range(judges):
+            row = _drawn(running, rows, doubles(fit.judges)[i])
+            for j in range(width):
+                judged[j * judges + i] = columns[j * rows + row]
+            judged[width * judges + i] = target[row]
         # The other fit itself, b = 0, is the first candidate.
         for j in range(width):
             candidate[j] = best[j] = 0.0
         for subset in range(-1, fit.n_subsets):
             if subset >= 0:
-                _through(fit, columns, target, at(integers(fit.subsets), subset * width), spare, candidate)
+                for j in range(width):
+                    drawn[j] = _drawn(running, rows, doubles(fit.subsets)[subset * width + j])
+                _through(fit, columns, target, drawn, spare, candidate)
             _squared_misses(judged, judges, candidate, width, misses)
             # The best one's cap rules out most of the others, which spares them the search for their own.
-            if _least_sum(fit, misses, cap) < least:
-                own = _quantile(tools, misses, doubles(fit.votes), judges, fit.level, spare)
-                trimmed = _least_sum(fit, misses, own)
+            if _least_sum(fit, misses, kept, cap) < least:
+                own = _quantile(tools, misses, doubles(fit.votes), judges, doubles(fit.levels)[number], spare)
+                trimmed = _least_sum(fit, misses, kept, own)
                 if trimmed < least:
                     least, cap = trimmed, own
                     for j in range(width):
@@ -289,9 +309,9 @@ def trim(address: int) -> float:
             _combine(target, -1.0, columns, rows, best, width, rows, misses)
             for i in range(rows):
                 misses[i] = abs(misses[i])
-            reach = _quantile(tools, misses, weights, rows, fit.coverage, spare)
+            reach = _quantile(tools, misses, weights, rows, doubles(fit.coverages)[number], spare)
             for i in range(rows):
-                misses[i] = weights[i] / fit.unit * (misses[i] <= reach)
+                misses[i] = weights[i] / doubles(fit.units)[number] * (misses[i] <= reach)
             for j in range(width):
                 best[j] = _RIDGE
             call(tools[2], (tools[0], columns, target, misses, rows, width, spare, best))
