@@ -6,6 +6,7 @@ Each replicate is appended to the file as it comes, and a second run goes on fro
 """
 
 import argparse
+import functools
 import json
 import time
 from dataclasses import dataclass, field, replace
@@ -34,20 +35,27 @@ LEVEL = 0.05
 
 # Neither centred nor scaled, so that a fault in the change of basis shows.
 X = 3 + 2 * np.random.default_rng(0).uniform(-1, 1, ROWS)
+Z = np.random.default_rng(1).uniform(0, 10, ROWS)
 GROUP = np.arange(ROWS) % LEVELS
+STUDENT_DF = 4
+#: A smooth's sd is log-normal. Its median is this share of a group sd's scale, and its log has one of these sds.
+SMOOTH_MEDIAN, MEAN_SMOOTH_SPREAD, OTHER_SMOOTH_SPREAD = 0.25, 2.5, 1.5
 
 
 @dataclass(frozen=True)
 class Setting:
-    """A model with `x` in the mean. `others` has formulas, "~ 1" or "~ x"; `effects` counts a group term's columns.
+    """A model. `mean` and `others` are formulas: "~ 1", "~ x" or one smooth.
 
-    With `classes`, only the tenth of the unit interval in which a response lies is known.
+    `effects` counts the columns of a group term in the mean, and `law` names their distribution. With `classes`, only
+    the tenth of the unit interval in which a response lies is known.
     """
 
     family: str
     others: dict = field(default_factory=dict)
     effects: int = 0
     classes: bool = False
+    mean: str = "~ x"
+    law: str = "normal"
 
     @property
     def chosen(self):
@@ -76,14 +84,42 @@ SETTINGS = {name: Setting(name) for name in FAMILIES} | {
     "beta, phi ~ x": Setting("beta", {"phi": "~ x"}),
     "beta, (1 | g)": Setting("beta", effects=1),
     "beta, (1 + x | g)": Setting("beta", effects=2),
+    "beta, Student (1 | g)": Setting("beta", effects=1, law="student"),
+    "beta, Student (1 + x | g)": Setting("beta", effects=2, law="student"),
+    "vib, Student (1 | g)": Setting("vib", effects=1, law="student"),
+    "vibb, Student (1 + x | g)": Setting("vibb", effects=2, law="student"),
+    "beta, s(x)": Setting("beta", mean="~ s(x)"),
+    "vib, s(x)": Setting("vib", mean="~ s(x)"),
+    "beta, phi ~ s(x)": Setting("beta", {"phi": "~ s(x)"}),
+    "binomial, te(x, z)": Setting("binomial", mean="~ te(x, z, k = 3)"),
+    "binomial, s(x) and Student (1 | g)": Setting("binomial", mean="~ s(x)", effects=1, law="student"),
 }
 
 
-def orthonormal(width):
-    """Q and R of the columns 1 and x, where each column of Q has a mean square of 1."""
-    columns = np.column_stack([np.ones(ROWS), X])[:, :width]
+def orthonormal(columns):
+    """Q and R of these columns, where each column of Q has a mean square of 1."""
     root = np.linalg.cholesky(columns.T @ columns / ROWS).T
     return columns @ np.linalg.inv(root), root
+
+
+def line(width):
+    return np.column_stack([np.ones(ROWS), X])[:, :width]
+
+
+@functools.cache
+def columns_of(formula):
+    """The columns that the prior is about, and for each sd of a smooth, the roughness of each of the last columns.
+
+    The unpenalised columns are made orthonormal, and the penalised ones orthogonal to those. A smooth's functions and
+    their roughness are part of the design, like x itself, and tests/test_smooth_bases.py checks them.
+    """
+    if formula in ("~ 1", "~ x"):
+        return orthonormal(line(1 + ("x" in formula)))[0], np.zeros((0, 0))
+    design = build_frame(f"y {formula}", {"y": X, "x": X, "z": Z}, {}).designs["mu"]
+    roughness = design.smooths[0].penalties
+    straight, wiggly = np.split(design.matrix, [-roughness.shape[1]], axis=1)
+    straight = orthonormal(straight)[0]
+    return np.hstack([straight, wiggly - straight @ (straight.T @ wiggly) / ROWS]), roughness
 
 
 def draw_constant(rng, parameter, default):
@@ -97,90 +133,112 @@ def draw_constant(rng, parameter, default):
             return value
 
 
-def draw_coefficients(rng, width, default, link):
-    """On the orthonormal columns. A guard multiplies their prior by exp(-d²) for each row that passes it by d."""
-    limits = link(default.guard) if np.isfinite(default.guard).all() else (-np.inf, np.inf)
+def draw_coefficients(rng, formula, default, parameter):
+    """The coefficients of `columns_of`, and the sds of a smooth.
+
+    A guard multiplies their prior by exp(-d²) for each row that passes it by d.
+    """
+    limits = parameter.link(default.guard) if np.isfinite(default.guard).all() else (-np.inf, np.inf)
+    columns, roughness = columns_of(formula)
+    spread = MEAN_SMOOTH_SPREAD if parameter.name == "mu" else OTHER_SMOOTH_SPREAD
+    slope_sds = np.full(columns.shape[1] - roughness.shape[1] - 1, default.slope_sd or default.sd)
     while True:
-        theta = rng.normal([default.centre, 0][:width], [default.sd, default.slope_sd or default.sd][:width])
-        eta = orthonormal(width)[0] @ theta
+        smooth_sds = SMOOTH_MEDIAN * default.group_sd * rng.lognormal(0, spread, len(roughness))
+        theta = rng.normal(0, np.r_[default.sd, slope_sds, (smooth_sds**-2 @ roughness) ** -0.5])
+        theta[0] += default.centre
+        eta = columns @ theta
         if rng.exponential() > np.sum((eta - np.clip(eta, *limits)) ** 2):
-            return theta
+            return theta, smooth_sds
 
 
-def draw_effects(rng, width, scale):
+def draw_effects(rng, width, scale, law):
     """The reported sds and correlation, and the effects by level: half-t and LKJ(2) on the orthonormal columns."""
     sds, correlation = scale * np.abs(rng.standard_t(4, width)), 2 * rng.beta(2, 2) - 1
     lower = sds[:, None] * np.linalg.cholesky([[1, correlation], [correlation, 1]])[:width, :width]
-    lower = np.linalg.solve(orthonormal(width)[1], lower)
+    lower = np.linalg.solve(orthonormal(line(width))[1], lower)
     covariance = lower @ lower.T
     sds = np.sqrt(np.diag(covariance))
-    return np.r_[sds, covariance[0, 1:] / sds.prod()], rng.standard_normal((LEVELS, width)) @ lower.T
+    # The sds are those of the effects under either law, and a t with the shape S has the covariance S df / (df - 2).
+    student = stats.multivariate_t(shape=np.eye(width) * (STUDENT_DF - 2) / STUDENT_DF, df=STUDENT_DF)
+    standard = student.rvs(LEVELS, rng) if law == "student" else rng.standard_normal((LEVELS, width))
+    return np.r_[sds, covariance[0, 1:] / sds.prod()], standard.reshape(LEVELS, width) @ lower.T
 
 
 def draw_from_prior(rng, setting):
-    """Theta, in the model's order, and each parameter's values by row."""
-    family, defaults, theta, values = setting.chosen, setting.defaults, [], {"trials": TRIALS}
+    """Theta in the model's order, followed by the sds of any smooths; and each parameter's values by row."""
+    family, defaults, theta, smooth_sds, values = setting.chosen, setting.defaults, [], [], {"trials": TRIALS}
     for parameter in family.parameters:
-        name, formula = parameter.name, ({"mu": "~ x"} | setting.others).get(parameter.name)
+        name, formula = parameter.name, ({"mu": setting.mean} | setting.others).get(parameter.name)
         if formula is None:
             values[name] = draw_constant(rng, parameter, defaults[name])
             theta.append([parameter.link(values[name])])
         else:
-            width = 1 + ("x" in formula)
-            theta.append(draw_coefficients(rng, width, defaults[name], parameter.link))
-            values[name] = parameter.link.inverse(orthonormal(width)[0] @ theta[-1])
-    values["eta"] = orthonormal(2)[0] @ theta[0]
+            coefficients, sds = draw_coefficients(rng, formula, defaults[name], parameter)
+            theta, smooth_sds = [*theta, coefficients], [*smooth_sds, sds]
+            values[name] = parameter.link.inverse(columns_of(formula)[0] @ coefficients)
+    values["eta"] = columns_of(setting.mean)[0] @ theta[0]
     if setting.effects:
-        hyper, effects = draw_effects(rng, setting.effects, defaults["mu"].group_sd)
+        hyper, effects = draw_effects(rng, setting.effects, defaults["mu"].group_sd, setting.law)
         values["eta"] += np.polynomial.polynomial.polyval(X, effects[GROUP].T, tensor=False)
         theta += [hyper, effects.ravel()]
     values["mu"] = Link(family.support.links[0]).inverse(values["eta"])
-    return np.concatenate(theta), values
+    return np.concatenate(theta + smooth_sds), values
 
 
-def model_of(setting, y):
-    """The model of these responses, or None if it cannot take them."""
+def model_of(setting, y, law):
+    """The model of these responses with this law of group effects, or None if it cannot take them."""
     family, near = setting.chosen, np.minimum(y * 1e288, 1 - y)
     # A draw this near to a bound has lost its digits.
     if not family.support.counts and "logit" in family.support.links and ((near > 0) & (near < 1e-12)).any():
         return None
-    formula = "cbind(y, rest) ~ x" if family.support.counts else "y ~ x"
-    formula = (
-        "interval(pmin(floor(10 * y), 9) / 10, pmin(floor(10 * y) + 1, 10) / 10) ~ x" if setting.classes else formula
-    )
-    formula += ["", " + (1 | g)", " + (1 + x | g)"][setting.effects]
-    frame = build_frame(formula, {"y": y, "rest": TRIALS - y, "x": X, "g": GROUP}, setting.others)
+    left = "cbind(y, rest)" if family.support.counts else "y"
+    left = "interval(pmin(floor(10 * y), 9) / 10, pmin(floor(10 * y) + 1, 10) / 10)" if setting.classes else left
+    formula = f"{left} {setting.mean}" + ["", " + (1 | g)", " + (1 + x | g)"][setting.effects]
+    frame = build_frame(formula, {"y": y, "rest": TRIALS - y, "x": X, "z": Z, "g": GROUP}, setting.others)
     try:
-        model = Model(frame, family, {"mu": formula} | setting.others)
+        model = Model(frame, family, {"mu": formula} | setting.others, group_law=law)
     except PropregError:
         return None
     return None if set(model.empty_masses) & set(family.names) else model
 
 
-def simulate(rng, setting):
+def simulate(rng, setting, law):
     """Theta, its model, and the number of redraws. To redraw both on a condition of the data keeps ranks uniform."""
     redraws = 0
     while True:
         theta, values = draw_from_prior(rng, setting)
         # An ordered family's prior is cut to ordered cutpoints.
         if values.get("cut0", 0) < values.get("cut1", 1):
-            if model := model_of(setting, setting.chosen.law(values).rvs(rng, (ROWS,))):
+            if model := model_of(setting, setting.chosen.law(values).rvs(rng, (ROWS,)), law):
                 return theta, model, redraws
             redraws += 1
 
 
-def replicate(name, seed, defaults=None, short=True):
-    """The truth's rank in each parameter, the first level's effects and the log-likelihood."""
+def quantities(model, points):
+    """What is ranked, by name, for each row of `points`, which holds a theta and then the sds of any smooths."""
+    thetas, smooth_sds = np.split(points, [model.size], axis=1)
+    found = dict(zip((*model.names, *model.penalty.sd_names), np.c_[model.report(thetas), smooth_sds].T, strict=True))
+    for grouping in model.groupings:
+        effects = thetas[:, grouping.span].reshape(len(thetas), LEVELS, -1)
+        found |= {f"effect {j}": effects[:, 0, j] for j in range(grouping.rank)}
+        # This tells one law of the effects from another, which a single effect hardly does.
+        found["typical effect in sds"] = np.median(np.abs(effects[..., 0]), axis=1) / found[grouping.names[0]]
+    for smooth in model.penalty.smooths:
+        found[f"{smooth.name} in the first row"] = smooth.predictor.eta(thetas, latent=False)[:, 0]
+        found[f"last coefficient of {smooth.name}"] = thetas[:, smooth.penalised[-1]]
+    return found | {"log-likelihood": model.likelihood.each_row(np.ascontiguousarray(thetas), "logp").sum(axis=1)}
+
+
+def replicate(name, seed, defaults=None, law=None, short=True):
+    """The truth's rank in each of the `quantities`. `defaults` and `law` fit another prior than the one drawn from."""
     setting, began = SETTINGS[name], time.process_time()
-    truth, model, redraws = simulate(np.random.default_rng([seed, *name.encode()]), setting)
+    truth, model, redraws = simulate(np.random.default_rng([seed, *name.encode()]), setting, law or setting.law)
     model.defaults = defaults or setting.defaults
     samples = estimate(model, Options(seed=seed, cores=1, progress=False, **(setting.short_run if short else {})))
-    draws = samples.thetas.reshape(-1, model.size)
-    thetas = np.vstack([truth, draws[np.linspace(0, len(draws) - 1, KEPT).astype(int)]])
-    effects = thetas[:, len(model.names) :][:, : setting.effects]
-    values = np.column_stack([model.report(thetas), effects, model.likelihood.each_row(thetas, "logp").sum(axis=1)])
-    names = [*model.names, *(f"effect {j}" for j in range(setting.effects)), "log-likelihood"]
-    ranks = dict(zip(names, (values[1:] < values[0]).sum(axis=0).tolist(), strict=True))
+    draws = np.dstack([samples.thetas, samples.smooth_sds]) if samples.smooths else samples.thetas
+    draws = draws.reshape(-1, len(truth))
+    points = np.vstack([truth, draws[np.linspace(0, len(draws) - 1, KEPT).astype(int)]])
+    ranks = {name: int((values[1:] < values[0]).sum()) for name, values in quantities(model, points).items()}
     record = {"setting": name, "seed": seed, "ranks": ranks, "redraws": redraws}
     return record | {"seconds": time.process_time() - began}
 

@@ -7,13 +7,15 @@ import pytest
 from calibration import KEPT, SETTINGS, replicate, uniformity
 
 REPLICATES = 50
-# Bonferroni's 5% over the 80 or so quantities of all settings.
-LEAST_P = 0.05 / 80
+# Bonferroni's 5% over the 190 or so quantities of all settings.
+LEAST_P = 0.05 / 190
 
 
 @pytest.mark.parametrize("name", SETTINGS)
 def test_ranks_are_uniform(name):
-    assert uniformity([replicate(name, seed) for seed in range(REPLICATES)]).min() > LEAST_P
+    # Student's effects and smooths take longer to sample.
+    slow = SETTINGS[name].law == "student" or "(x" in name
+    assert uniformity([replicate(name, seed) for seed in range(REPLICATES // (1 + slow))]).min() > LEAST_P
 
 
 @pytest.mark.parametrize(
@@ -22,12 +24,18 @@ def test_ranks_are_uniform(name):
         ("vib", "p", {"span": (0, 1)}, "p"),
         ("beta, (1 | g)", "mu", {"group_sd": 0.1}, "sd(Intercept|g)"),
         ("betabinomial", "phi", {"sd": 0.7}, "phi"),
+        ("beta, s(x)", "mu", {"group_sd": 0.01}, "sd(s(x))"),
     ],
 )
 def test_a_wrong_prior_is_rejected(name, parameter, change, quantity):
     defaults = SETTINGS[name].defaults
     defaults[parameter] = replace(defaults[parameter], **change)
     assert uniformity([replicate(name, seed, defaults) for seed in range(REPLICATES)])[quantity] < LEAST_P
+
+
+def test_normal_effects_in_place_of_students_are_rejected():
+    records = [replicate("beta, Student (1 | g)", seed, law="normal") for seed in range(REPLICATES)]
+    assert uniformity(records)["typical effect in sds"] < LEAST_P
 
 
 def test_the_test_of_uniformity_keeps_its_level():
