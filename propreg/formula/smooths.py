@@ -41,11 +41,14 @@ class SmoothBasis:
         What is subtracted from each product of their functions, to make it average 0 over the fitted rows.
     unit : float
         What a numeric `by` is divided by, so that the penalty does not depend on its units.
+    first_level : int
+        The first level of a factor `by` that has a curve.
     """
 
     splines: tuple[Spline, ...]
     centres: np.ndarray
     unit: float = 1.0
+    first_level: int = 0
 
     def __call__(self, covariates: np.ndarray) -> np.ndarray:
         """The functions at each row of `covariates`, with the last variable's varying fastest."""
@@ -66,7 +69,12 @@ class SmoothBasis:
             | {"knots": each.knots.tolist(), "values": each.values.tolist(), "roughness": each.roughness.tolist()}
             for each in self.splines
         ]
-        return {"splines": splines, "centres": self.centres.tolist(), "unit": self.unit}
+        return {
+            "splines": splines,
+            "centres": self.centres.tolist(),
+            "unit": self.unit,
+            "first_level": self.first_level,
+        }
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "SmoothBasis":
@@ -81,7 +89,7 @@ class SmoothBasis:
             )
             for each in state["splines"]
         )
-        return cls(splines, np.array(state["centres"], dtype=np.float64), state["unit"])
+        return cls(splines, np.array(state["centres"], dtype=np.float64), state["unit"], state["first_level"])
 
 
 @dataclass(frozen=True)
@@ -163,10 +171,12 @@ class Smoother:
                 limits.check("basis functions in all its smooths", columns, where, remedy)
                 limits.check_matrix(n, width + columns, where, remedy)
                 basis = self._learn(smooth, margins, covariates, by)
+                # As in mgcv, an ordered factor's first level has no curve, so that the others are differences from it.
+                basis = replace(basis, first_level=int(coding is not None and coding.contrast.name == "poly"))
                 self.scope.state[smooth.node.text] = basis.to_state()
             else:
                 basis = SmoothBasis.from_state(self.scope.state[smooth.node.text])
-            for suffix, multiplier in self._parts(smooth, coding, by):
+            for suffix, multiplier in self._parts(smooth, coding, by, basis.first_level):
                 name = f"{smooth.node.value}({','.join(map(label, smooth.covariates))}){suffix}"
                 if name in curves:
                     raise PropregError(f"The formula has two smooths called {name[:200]}. Keep one.")
@@ -174,14 +184,13 @@ class Smoother:
         return list(curves.values())
 
     def _parts(
-        self, smooth: Smooth, coding: Coding | None, by: np.ndarray | None
+        self, smooth: Smooth, coding: Coding | None, by: np.ndarray | None, first_level: int
     ) -> Iterator[tuple[str, np.ndarray | None]]:
         """What each curve of a smooth adds to its name, and what it is multiplied by in each row."""
         if smooth.by is None or coding is None:
             yield "" if smooth.by is None else f":{label(smooth.by)}", by
             return
-        # As in mgcv, an ordered factor's first level has no curve, so that the others are differences from it.
-        for code in range(coding.contrast.name == "poly", len(coding.levels)):
+        for code in range(first_level, len(coding.levels)):
             yield f":{label(smooth.by)}{coding.levels[code]}", (self.codes[smooth.by.text] == code).astype(np.float64)
 
     def _numbers(self, smooth: Smooth, node: Node) -> np.ndarray:

@@ -81,7 +81,8 @@ def _with_class_remarks(frame: ModelFrame, family: Family, bounds: Bounds) -> Mo
     if not frame.has_intervals:
         return frame
     given = frame.response
-    remarks = [f"In {(given[:, 0] < given[:, 1]).sum():,} of the rows the response is known only to an interval."]
+    coarse = (given[:, 0] < given[:, 1]).sum()
+    remarks = [f"In {coarse:,} of the rows the response is known only to an interval."] if coarse else []
     remarks += [
         f"The rows at exactly {bound:g} are taken to be a class of their own, so the interval beside it leaves it out."
         for side, bound in enumerate(bounds or (0.0, 1.0))

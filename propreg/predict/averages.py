@@ -87,6 +87,11 @@ class Measure:
             if self.logit:
                 low, high = (self.kind not in rows.model.family.masses and rows.model.bounds) or (0, 1)
                 values = special.logit((values - low) / (high - low))
+                if np.isinf(values).any():
+                    raise PropregError(
+                        "Odds need means between the bounds, and some of these lie on one, or may be too near it to "
+                        "be told apart. Use scale='difference'."
+                    )
             return (shares if len(chunks) == 1 else shares[:, chunk]) @ values.T
 
         chunks = list(rows.chunks(len(thetas)))

@@ -22,6 +22,8 @@ from propreg.predict.variables import checked_at, checked_columns, covariates, g
 
 #: The most rows that a reference grid may have.
 MOST_GRID_ROWS = 1_000_000
+# Within this share of a bound, rounding outweighs the small steps of the delta method.
+_AT_BOUND = 1e-11
 SCALES = ("difference", "ratio", "odds_ratio")
 Values = dict[str, list[Any]]
 
@@ -71,7 +73,11 @@ def means(fit: Estimated, request: Request) -> pd.DataFrame:
     ends = table.to_numpy()[:, 2:4]
     low, high = link.inverse(np.array([-np.inf, np.inf]))
     if (crossing := (ends[:, 0] < low) | (ends[:, 1] > high)).any():
-        table.iloc[crossing, 2:4] = link.inverse(cells.means.apply(link).interval(level)).T[crossing]
+        # A mean that all but rounds to the bound has no digits left for that, and its interval is just cut off.
+        apart = crossing & ~np.isclose(cells.means.values[..., None], [low, high], _AT_BOUND, 0).any(axis=(0, 2))
+        linked = cells.means.apply(lambda values: link(values[:, apart]))
+        table.iloc[:, 2:4] = np.clip(ends, low, high)
+        table.iloc[apart, 2:4] = link.inverse(linked.interval(level)).T
     return table
 
 
@@ -90,8 +96,8 @@ def contrasts(fit: Estimated, request: Request, compare: Any, scale: str, adjust
     compared = comparison(compare, list(cells.variables.values()), "-" if scale == "difference" else "/")
     check_cells(len(compared.labels), len(cells.groups))
     count = compared.weights.shape[1]
-    if scale == "ratio" and (cells.means.estimate <= 0).any():
-        raise PropregError("A ratio needs means above 0, and some of these are not. Use scale='difference'.")
+    if scale == "ratio" and (cells.means.values <= 0).any():
+        raise PropregError("A ratio needs means above 0, and some of these may not be. Use scale='difference'.")
 
     def contrasted(values: np.ndarray) -> np.ndarray:
         within_groups = (np.log(values) if scale == "ratio" else values).reshape(-1, count)

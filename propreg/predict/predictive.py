@@ -204,7 +204,7 @@ def _tiers(whole: Predictive, size: int) -> Iterator[Predictive]:
         if tier and (repeats := counts[tier] // counts[tier - 1]) > 1:
             # The mixture of the tier below fades out between the threshold and twice that, so no curve has a step.
             below = _matched(_condensed(own.etas, counts[tier - 1]), wanted)
-            share = np.minimum(ratios[columns] / _RATIOS[tier - 1] - 1, 1)
+            share = np.minimum(ratios[columns], 2 * _RATIOS[tier - 1]) / _RATIOS[tier - 1] - 1
             mixed = {name: share * few[name] + (1 - share) * np.tile(below[name], (repeats, 1)) for name in few}
             few = _matched(mixed, wanted)
         yield replace(own, etas=few)

@@ -107,8 +107,9 @@ class _Profile:
         x = maximise(held, start, self.box, _MAXIMUM_TOLERANCE).x
         value, drop = measure(x)[0], self.highest - self.objective(x, False)[0]
         root = float(np.sqrt(2 * max(drop, 0))) if np.isfinite(drop) else np.inf
-        # The penalty's pull balances the profile's slope, and root^2 / 2 is the drop.
-        return _Point(target, value, x, root, stiffness * (target - value) / max(root, _END_TOLERANCE))
+        # The penalty's pull balances the profile's slope, and root^2 / 2 is the drop. Where the profile is as high as
+        # the maximum, as on another mode, the root has no slope to steer by.
+        return _Point(target, value, x, root, stiffness * (target - value) / root if root > _END_TOLERANCE else 0.0)
 
     def end(self, side: int, critical: float) -> float:
         """Where the root reaches the critical value, below (-1) or above (1); or the limit, if it never does.

@@ -27,6 +27,12 @@ def maximise(model: Model, options: Options) -> Maximum:
     surface = MarginalSurface(model)
     choice = best_on(surface, model)
     optimum, box = surface.polished(choice.optimum, choice.box)
+    if not np.isfinite(optimum.value):
+        raise PropregError(
+            "The group effects cannot be integrated out, since the likelihood has no smooth peak in them. Look for a "
+            "level whose responses are all extreme, a mean that reaches 1 under the log link, or an extreme offset; "
+            "or use method='nuts', which needs no such peak."
+        )
     # The coefficients' boundaries are judged row by row, with the effects at their estimates.
     low, high = (np.pad(np.asarray(ends), (0, surface.effects.size)) for ends in (box.low, box.high))
     choice = replace(choice, optimum=replace(optimum, x=surface.theta(optimum)), box=replace(box, low=low, high=high))
