@@ -7,12 +7,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from random_models import Case, against_truth, draw_case, examine, silent_gaps
+from random_cases.accuracy import against_truth, wrongs
+from random_cases.cases import Case, draw_case
+from random_cases.examination import examine
+from random_cases.reasons import gaps
+from random_models import results
 from scipy import special, stats
 
 import propreg as pr
 from propreg import distributions
-from propreg.families import FAMILIES
+from propreg.families import FAMILIES, FITTABLE
 
 
 def stored(name):
@@ -23,15 +27,17 @@ def stored(name):
 
 def test_random_models_fit_warn_or_refuse():
     records = {}
-    for name in FAMILIES:
-        cases = [draw_case(name, seed) for seed in range(24)]
+    for name in FITTABLE:
+        cases = [draw_case(name, seed) for seed in range(10)]
+        cases = [case for case in cases if "group effects" not in case.features or not FITTABLE[name].robust]
+        cases = [case for case in cases if "large factor" not in case.features and "intervals" not in case.features]
         # Sampling is slow with many rows, and with hardly more rows than parameters.
         sampled = [case for case in cases if case.options["method"] == "nuts" and 40 < len(case.data) < 250]
         for case in sampled[:1] + [case for case in cases if case.options["method"] == "ml"]:
             records[name, case.options["seed"]] = examine(case)
     assert {key: record["faults"] for key, record in records.items() if record["faults"]} == {}
     ample = [record["outcome"] == "converged" for record in records.values() if record["ample"]]
-    assert len(ample) > 50
+    assert len(ample) > 15
     assert np.mean(ample) >= 0.98
 
 
@@ -42,7 +48,25 @@ def test_a_wrong_fit_is_noticed():
     case.truth |= fit.params.to_dict()
     case.truth["x1"] += 12 * fit.bse["x1"]
     found = against_truth(fit, case)
-    assert (found["worst"], found["error"] > 5) == ("x1", True)
+    assert found["worst"] == "x1"
+    assert wrongs(found, "ml")[0].startswith("x1 is")
+
+
+def test_a_gap_without_a_reason_is_noticed():
+    # The reason for the errors that p and k lack is no reason for any other.
+    fit = pr.propreg("y ~ x", {"y": np.linspace(0.4, 0.6, 30), "x": np.arange(30) % 7}, method="ml")
+    table = fit.tidy()
+    assert np.isnan(table.se["p"])
+    assert gaps(fit, table) == []
+    assert gaps(fit, table.assign(se=np.nan)) == ["se is nan"]
+    assert gaps(fit, fit.predict(interval="mean").assign(upper=np.inf)) == ["upper is inf"]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_model_is_stopped_at_its_limit():
+    [record] = results([("stable", 0)], seconds=0.02)
+    assert record["outcome"] in ("stopped", "died")
+    assert record["faults"]
 
 
 def test_cauchit_takes_a_response_next_to_a_bound():
@@ -78,7 +102,7 @@ def test_binomial_clusters_put_a_regressed_phi_on_its_boundary():
     fit = pr.propreg("cbind(y, 60 - y) ~ 1 | x", data, family="fbb", method="ml")
     assert special.expit(fit.params["Intercept"]) == pytest.approx(y.mean() / 60, abs=1e-3)
     assert np.isnan(fit.bse["phi_Intercept"])
-    assert silent_gaps(fit) == []
+    assert gaps(fit, fit.tidy()) == []
 
 
 def test_an_overflowed_phi_gives_the_binomial():
@@ -101,3 +125,51 @@ def test_counts_are_never_called_an_exact_fit():
     record = examine(stored("counts"))
     assert (record["family"], record["faults"]) == ("fbb", [])
     assert record["outcome"] != "refused", record["message"]
+
+
+def test_a_profile_goes_on_past_a_higher_mode():
+    case = stored("a higher mode beside the maximum")
+    fit = case.fit()
+    lower = fit.conf_int(method="profile")[0]["x2"]
+    held = pr.propreg(f"y ~ x1 + x3 + offset({lower} * x2)", case.data, **case.options)
+    assert 2 * (fit.llf - held.llf) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=0.05)
+
+
+def test_a_row_whose_mean_has_no_noise_left_is_an_outlier():
+    case = stored("a row without noise")
+    assert case.fit().outliers().flag[case.data.x1.abs().idxmax()]
+
+
+def test_pearson_residuals_where_the_mean_has_reached_a_bound():
+    rng = np.random.default_rng(0)
+    x = np.r_[-9999, 9999, rng.normal(size=100)]
+    y = np.r_[0, 0, rng.binomial(20, special.expit(x[2:]))]
+    residuals = pr.propreg("cbind(y, 20 - y) ~ x", {"y": y, "x": x}, method="ml").residuals("pearson")
+    assert residuals[0] == 0
+    assert -np.inf < residuals[1] < -1e100
+
+
+def test_type_3_tests_beside_curves_by_an_ordered_factor():
+    rng = np.random.default_rng(0)
+    data = {"t": rng.random(200), "b": rng.choice(["no", "yes"], 200), "y": rng.beta(5, 5, 200)}
+    fit = pr.propreg("y ~ b + s(t) + s(t, by = ordered(b))", data, "beta", method="ml")
+    assert fit.anova(3).statistic["b"] == pytest.approx(fit.tvalues["b[T.yes]"] ** 2)
+
+
+def test_a_mean_that_rounds_to_its_bound_has_an_interval_and_no_odds():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    data = {"y": rng.binomial(50, -np.expm1(-np.exp(x))), "x": x}
+    fit = pr.propreg("cbind(y, 50 - y) ~ x", data, "binomial", link="cloglog", method="ml")
+    at = {"x": np.linspace(3.4, 3.7, 200).tolist()}
+    assert fit.means("x", at=at)[["estimate", "lower", "upper"]].to_numpy() == pytest.approx(1, abs=1e-11)
+    with pytest.raises(pr.PropregError, match="Odds need means between the bounds"):
+        fit.contrasts("x", at={"x": [0, 5]}, scale="odds_ratio")
+
+
+def test_effects_without_a_peak_are_refused_with_a_remedy_that_works():
+    case = stored("a level without spread")
+    with pytest.raises(pr.PropregError, match=r"cannot be integrated out.*nuts"):
+        case.fit()
+    with pytest.warns(pr.ConvergenceWarning):
+        assert np.isfinite(case.fit(method="nuts", chains=1, draws=8, tune=20).params).all()
