@@ -78,6 +78,15 @@ def test_weights_without_a_tail_or_with_one_draw_dominating():
     assert k[0] == 0 and k[1] > 1 and list(doubtful) == [False, True]
 
 
+@pytest.mark.parametrize(("draws", "efficiency"), [(25, 1.0), (400, 0.3), (4000, 1.4)])
+def test_smoothed_weights_are_those_of_arviz_for_light_and_heavy_tails(draws, efficiency):
+    logp = -np.geomspace(0.3, 3, 12) * np.random.default_rng(0).normal(1, 1, (draws, 12)) ** 2
+    shares, k, _ = importance(logp, 1.0, every_k=False, efficiency=efficiency)
+    expected, their_k = array_stats.psislw(logp.T.copy(), r_eff=efficiency)
+    assert_allclose(k, their_k, atol=1e-9)
+    assert_allclose(shares, np.exp(expected.T), rtol=1e-8)
+
+
 def test_refusals():
     for call in ("loo", "waic", "dic", "eaic", "ebic"):
         with pytest.raises(pr.PropregError, match="needs posterior draws"):

@@ -1,4 +1,4 @@
-"""Leave-one-out cross-validation, by ArviZ's Pareto-smoothed importance sampling."""
+"""Leave-one-out cross-validation, by Pareto-smoothed importance sampling."""
 
 import math
 from dataclasses import replace
@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from propreg.assess import pareto
 from propreg.assess.criteria import Criterion, criterion, over_rows
 from propreg.errors import ConvergenceWarning, PropregError, listed, warn
 from propreg.importing import first_use
@@ -14,6 +15,8 @@ from propreg.inference.estimated import Estimated
 _FEWEST_DRAWS = 25
 # Weights whose largest is under this multiple of their mean have no tail to smooth, whatever its shape.
 _EVEN = 1.5
+# A weight under this share of the largest is as good as 0.
+_UNDERFLOW = 1e-280
 # With more unknowns than this, an evenly spaced choice of them gives their mean efficiency well enough.
 _MOST_AVERAGED = 500
 
@@ -35,7 +38,7 @@ def high_k_text(result: Criterion) -> str:
 
 
 def cross_validated(fit: Estimated, every_k: bool) -> Criterion:
-    """LOO. Most of its cost is the k of rows with even weights, which is NaN without `every_k`."""
+    """LOO. Half of its cost is the k of rows with even weights, which is NaN without `every_k`."""
     check_draws(fit, "LOO")
     efficiency = relative_efficiency(fit)
 
@@ -93,43 +96,21 @@ def importance(
 
     `logp` and the weights are shaped (draw, row), and each row's weights add up to 1.
     """
-    with first_use:
-        from arviz_stats.base import array_stats
-
-    draws, exponent = len(logp), logp * share
-    tail = _tail_length(draws, efficiency)
-    weights = np.exp(exponent.min(axis=0) - exponent)
-    total = weights.sum(axis=0)
-    weights /= total
+    draws, weights = len(logp), logp * -share
+    weights -= weights.max(axis=0)
+    np.exp(weights, out=weights)
+    length, total = pareto.tail_length(draws, efficiency), weights.sum(axis=0)
     uneven, k = total < draws / _EVEN, np.full(len(total), np.nan)
     with np.errstate(all="ignore"):
-        for row in np.flatnonzero(uneven):
-            # Where nearly all the weights underflow beside the largest, ArviZ 0.8 would fit a light tail to zeros.
-            if _has_tail(-exponent[:, row], tail) and np.count_nonzero(weights[:, row] > 1e-280) > tail:
-                # ArviZ takes the log-likelihood, and negates it itself.
-                smoothed, k[row] = array_stats.psislw(exponent[:, row], r_eff=efficiency)
-                weights[:, row] = np.exp(smoothed) if np.isfinite(smoothed).all() else weights[:, row]
-            k[row] = np.nan_to_num(k[row], nan=np.inf, posinf=np.inf)
+        if uneven.any():
+            smoothed = weights.T[uneven]
+            # Where nearly all the weights underflow beside the largest, no tail can be fitted, and it is a heavy one.
+            lost = np.count_nonzero(smoothed > _UNDERFLOW, axis=1) <= length
+            fitted = pareto.smooth(smoothed, length)
+            k[uneven] = np.where(lost | np.isnan(fitted), np.inf, fitted)
+            changed = np.flatnonzero(uneven)[~lost]
+            weights[:, changed], total[changed] = smoothed[~lost].T, smoothed[~lost].sum(axis=1)
         if every_k and not uneven.all():
-            k[~uneven] = _even_k(weights.T[~uneven], efficiency)
+            k[~uneven] = np.nan_to_num(pareto.pareto_k(weights.T[~uneven], length), posinf=0, neginf=0)
+    weights /= total
     return weights, k, uneven & (k > min(0.7, 1 - 1 / math.log10(draws)))
-
-
-def _tail_length(draws: int, efficiency: float) -> int:
-    return min(draws // 5, int(3 * math.sqrt(draws / efficiency)))
-
-
-def _has_tail(values: np.ndarray, length: int) -> np.ndarray:
-    """ArviZ refuses weights whose largest are all the same."""
-    return (values == values.max(axis=-1, keepdims=True)).sum(axis=-1) < length
-
-
-def _even_k(weights: np.ndarray, efficiency: float) -> np.ndarray:
-    """The k of even weights, shaped (row, draw), which need no smoothing; 0 where they have no tail at all."""
-    with first_use:
-        from arviz_stats.base import array_stats
-
-    k, usable = np.zeros(len(weights)), _has_tail(weights, _tail_length(weights.shape[1], efficiency))
-    if usable.any():
-        k[usable] = array_stats.pareto_khat(weights[usable], chain_axis=None, r_eff=efficiency, tail="right")
-    return np.where(np.isfinite(k), k, 0)
