@@ -12,6 +12,7 @@ from propreg.inference.conditional import spanning_normals
 from propreg.inference.ml.laplace.effects import Loadings
 from propreg.inference.ml.laplace.marginal import Curvature, Marginal
 from propreg.inference.ml.laplace.quadrature import Quadrature, rules
+from propreg.inference.ml.laplace.rows import ShiftedRows
 from propreg.inference.ml.laplace.starts import start_from
 from propreg.inference.ml.laplace.surface import MarginalSurface
 from propreg.inference.ml.laplace.variational import Variational
@@ -109,3 +110,12 @@ def test_few_directions_give_each_effect_its_whole_variance():
     covariance = directions.T @ directions
     assert len(directions) == 64 and covariance.diagonal() == pytest.approx(1)
     assert np.abs(covariance[:64, :64] - np.eye(64)).max() < 1e-12
+
+
+def test_a_few_stubborn_levels_do_not_hold_up_a_flexible_fit(monkeypatch):
+    passes, over_nodes = [], ShiftedRows.over_nodes
+    monkeypatch.setattr(
+        ShiftedRows, "over_nodes", lambda *given, **more: passes.append(1) or over_nodes(*given, **more)
+    )
+    fit = pr.propreg("y ~ x + (1 | g)", simulated(1, levels=50), "fb", method="ml")
+    assert fit.converged and len(passes) < 2000

@@ -12,8 +12,12 @@ from scipy import special
 from propreg.errors import PropregError
 from propreg.families.supports import INTERIOR
 from propreg.numerics.arrays import Numbers
+from propreg.numerics.beta_cdf import beta_tails
 
 _LARGEST_T = 1e8
+# The beta's compiled tails are used for at least this many points, at those whose values are within these limits.
+_MANY_POINTS = 2000
+_LEAST_SHAPE, _MOST_PRECISION, _LEAST_Y = 1e-2, 1e7, 1e-100
 # The tanh-sinh rule on the unit interval, whose nodes crowd to within 1e-14 of the ends, where quantiles are steep.
 _STEPS = np.arange(-24, 25) / 8
 _LEVELS = special.expit(np.pi * np.sinh(_STEPS))
@@ -142,10 +146,21 @@ class Beta(Law):
         return np.maximum(self.mu * self.phi, 1e-300), np.maximum((1 - self.mu) * self.phi, 1e-300)
 
     def cdf(self, y: Numbers) -> np.ndarray:
-        return special.betainc(*self.shapes, np.clip(y, 0, 1))
+        return self._tail(y, upper=False)
 
     def sf(self, y: Numbers) -> np.ndarray:
-        return upper_beta_tail(*self.shapes, np.clip(y, 0.0, 1.0))
+        return self._tail(y, upper=True)
+
+    def _tail(self, y: Numbers, upper: bool) -> np.ndarray:
+        """scipy keeps 15 digits anywhere. `beta_tails` keeps 12 at ordinary values, and takes a sixth of the time."""
+        a, b, y = np.broadcast_arrays(*self.shapes, np.clip(y, 0.0, 1.0))
+        by_scipy = upper_beta_tail if upper else special.betainc
+        if y.size < _MANY_POINTS:
+            return by_scipy(a, b, y)
+        ordinary = (np.minimum(a, b) > _LEAST_SHAPE) & (self.phi < _MOST_PRECISION) & (y > _LEAST_Y) & (y < 1)
+        tail, others = beta_tails(y, self.mu, np.where(ordinary, self.phi, 1.0))[int(upper)], ~ordinary
+        tail[others] = by_scipy(a[others], b[others], y[others])
+        return tail
 
     def density_at_bound(self, y: Numbers) -> Numbers:
         a, b = self.shapes

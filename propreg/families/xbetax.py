@@ -9,13 +9,16 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
+from scipy import special
 
 from propreg.families import beta
 from propreg.families.base import Default, Family, Parameter, Pilot, Values
+from propreg.families.interpolation import interpolated
 from propreg.families.kernel_tools import Routine
-from propreg.families.laws import Beta, Law, search_quantile
+from propreg.families.laws import Beta, Law, Point, search_quantile
 from propreg.families.masses import ENDS, Inflated
 from propreg.families.supports import INTERIOR, Proportion
 from propreg.numerics import beta_cdf
@@ -134,9 +137,9 @@ class _Uncensored(Law):
             u = node * self.nu
             yield weight, u, beta_cdf.beta_tails((y + u) / (1 + 2 * u), self.mu, self.phi)
 
-    def _latent_tails(self, y: Numbers) -> np.ndarray:
-        """The probabilities below and above y before the censoring."""
-        return sum(weight * tails[:2] for weight, _, tails in self._tails(y))  # type: ignore[return-value]
+    def latent_tails(self, y: Numbers) -> np.ndarray:
+        """The probabilities below and above y, which is held within the bounds, before the censoring."""
+        return np.minimum(sum(weight * tails[:2] for weight, _, tails in self._tails(np.clip(y, 0, 1))), 1.0)
 
     @cached_property
     def _at_bounds(self) -> list[tuple[float, Numbers, np.ndarray, np.ndarray]]:
@@ -151,11 +154,11 @@ class _Uncensored(Law):
 
     def cdf(self, y: Numbers) -> np.ndarray:
         zero, between, _ = self.shares
-        return np.where(y >= 1, 1.0, np.clip((self._latent_tails(np.clip(y, 0, 1))[0] - zero) / between, 0, 1))
+        return np.where(y >= 1, 1.0, np.clip((self.latent_tails(y)[0] - zero) / between, 0, 1))
 
     def sf(self, y: Numbers) -> np.ndarray:
         _, between, one = self.shares
-        return np.where(y <= 0, 1.0, np.clip((self._latent_tails(np.clip(y, 0, 1))[1] - one) / between, 0, 1))
+        return np.where(y <= 0, 1.0, np.clip((self.latent_tails(y)[1] - one) / between, 0, 1))
 
     def ppf(self, q: Numbers) -> np.ndarray:
         nothing = np.zeros(np.broadcast(q, self.mu, self.phi, self.nu).shape)
@@ -209,14 +212,42 @@ class _Uncensored(Law):
 
 
 class _Censored(Inflated):
+    """The masses take forty of the beta's cdfs at each point, so they are found only for what needs them."""
+
+    def __init__(self, interior: _Uncensored) -> None:
+        object.__setattr__(self, "parts", (Point(0.0), Point(1.0), interior))
+
+    @property
+    def interior(self) -> _Uncensored:
+        return cast(_Uncensored, self.parts[2])
+
+    @property
+    def weights(self) -> tuple[Numbers, Numbers, Numbers]:  # type: ignore[override]
+        zero, between, one = self.interior.shares
+        return zero, one, between
+
+    def cdf(self, y: Numbers) -> np.ndarray:
+        return np.where(y < 0, 0.0, np.where(y >= 1, 1.0, self.interior.latent_tails(y)[0]))
+
+    def sf(self, y: Numbers) -> np.ndarray:
+        return np.where(y < 0, 1.0, np.where(y >= 1, 0.0, self.interior.latent_tails(y)[1]))
+
+    def mean(self) -> Numbers:
+        def exact(log_odds: Numbers, log_phi: Numbers, log_nu: Numbers) -> Numbers:
+            law = _Uncensored(special.expit(log_odds), np.exp(log_phi), np.exp(log_nu))
+            _, between, one = law.shares
+            return one + between * law.mean()
+
+        law = self.interior
+        with np.errstate(divide="ignore"):
+            return np.clip(interpolated(exact, special.logit(law.mu), np.log(law.phi), np.log(law.nu)), 0, 1)
+
     def rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        assert isinstance(self.interior, _Uncensored)
         return np.clip(self.interior.uncut_draws(rng, shape), 0.0, 1.0)
 
 
 def _law(values: Values) -> Inflated:
-    interior = _Uncensored(values["mu"], values["phi"], values["nu"])
-    return _Censored(interior, *interior.shares)
+    return _Censored(_Uncensored(values["mu"], values["phi"], values["nu"]))
 
 
 def _starts(pilot: Pilot) -> list[dict[str, float]]:
