@@ -135,8 +135,10 @@ def test_a_chain_that_slips_into_a_negligible_mode_is_started_again(monkeypatch)
     rng = np.random.default_rng(0)
     x = rng.normal(size=150)
     mu = special.expit(0.5 * x - 1)
-    data = {"x": x, "y": np.r_[0.9999, rng.beta(60 * mu, 60 * (1 - mu))[1:]]}
+    data = {"x": x, "y": np.r_[0.9999, rng.beta(2000 * mu, 2000 * (1 - mu))[1:]]}
     usual, runs, run = pr.propreg("y ~ x", data, seed=1), [], nuts._run
+    # Without a warp the start can be given in p and k themselves.
+    monkeypatch.setattr(nuts, "warped", lambda *_: None)
 
     def with_a_slip(posterior, schedule, *others):
         if not runs:

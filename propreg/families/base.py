@@ -15,7 +15,6 @@ from propreg.families.kernel_tools import Kernel, Routine, no_context
 from propreg.families.laws import Law
 from propreg.families.supports import Response, Support
 from propreg.numerics.block import MOST_PARAMETERS
-from propreg.numerics.compiled import Compiled
 from propreg.numerics.links import Link
 
 #: Arrays that broadcast, by name: each parameter on its natural scale; "eta", the first parameter's linear
@@ -127,22 +126,6 @@ class Default:
     guard: tuple[float, float] = (-math.inf, math.inf)
 
 
-@dataclass(frozen=True)
-class Shear:
-    """A curved ridge between parameters, which the sampler follows instead of crossing. The posterior stays the same.
-
-    Attributes
-    ----------
-    function
-        Of the values of `reads`, which are one or two neighbouring parameters, and the pilot's mean response: roughly
-        what the parameter `moves` must gain, on the scale of its default link, to keep the same fit.
-    """
-
-    moves: str
-    reads: tuple[str, ...]
-    function: Compiled
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Family:
     """A distribution for the response. It checks itself when it is made. `make_family` makes one from less.
@@ -197,7 +180,6 @@ class Family:
     robust: bool = False
     mixture: bool = False
     outliers_move_mean: bool = False
-    shear: Shear | None = None
     masses: tuple[str, ...] = ()
     interior: "Family | None" = None
     prediction: str = "mean"

@@ -3,17 +3,15 @@
 A uniform component of weight t takes the outliers, and mu is the overall mean. Bayes, Bazan and Garcia (2012).
 """
 
-import math
-
 import numpy as np
 
-from propreg.families.base import Default, Family, Parameter, Pilot, Shear, Values
+from propreg.families.base import Default, Family, Parameter, Pilot, Values
 from propreg.families.beta import MU, PHI, component, defaults, mean_terms, on_intervals, precision_at
 from propreg.families.kernel_tools import below_kink, put, share, value
 from propreg.families.laws import Beta, Mixture, Uniform
 from propreg.families.supports import Proportion
 from propreg.numerics.beta_density import precision_terms, refreshed
-from propreg.numerics.block import HIGH, KERNEL, LOW, OUTLIER, SHEAR
+from propreg.numerics.block import HIGH, KERNEL, LOW, OUTLIER
 from propreg.numerics.compiled import compiled
 from propreg.numerics.lanes import WIDTH, load, maximum, minimum, spread, store, where
 from propreg.numerics.memory import Pointer, integers
@@ -54,14 +52,6 @@ def kernel(block: Pointer, count: int, context: int) -> float:
     return 0.0
 
 
-@compiled(SHEAR)
-def _shear(values: Pointer, mean: float, slopes: Pointer) -> float:
-    """Precise data fix the beta component's mean, and alpha draws the overall one from there towards 1/2."""
-    pull, towards = abs(1 - 2 * mean) / max(mean, 1 - mean), math.copysign(1.0, 0.5 - mean)
-    slopes[0] = towards * pull / (1 - pull * values[0])
-    return -towards * math.log1p(-pull * values[0])
-
-
 def _law(values: Values) -> Mixture:
     mu = values["mu"]
     t = np.minimum(2 * values["alpha"] * np.minimum(mu, 1 - mu), np.nextafter(1.0, 0.0))
@@ -87,5 +77,4 @@ BR = Family(
     robust=True,
     mixture=True,
     outliers_move_mean=True,
-    shear=Shear("mu", ("alpha",), _shear),
 )

@@ -8,14 +8,14 @@ import numpy as np
 
 from propreg.families.base import Default, Family, Parameter, Pilot, Values
 from propreg.families.beta import MU, PHI, component, defaults, mean_terms, on_intervals, precision_at
-from propreg.families.kernel_tools import below_kink, logs, put, share, value
+from propreg.families.kernel_tools import below_kink, put, refreshed_weights, share, value, weight_terms
 from propreg.families.laws import Beta, Mixture
 from propreg.families.supports import Proportion
 from propreg.numerics.arrays import Numbers
 from propreg.numerics.beta_density import Terms, precision_terms, refreshed
 from propreg.numerics.block import KERNEL, OUTLIER
 from propreg.numerics.compiled import compiled, inlined
-from propreg.numerics.lanes import WIDTH, any_lane, maximum, store, where
+from propreg.numerics.lanes import WIDTH, maximum, store, where
 from propreg.numerics.memory import Pointer
 from propreg.numerics.special import TINY, log_sum
 
@@ -28,8 +28,8 @@ def split(block: Pointer, i: int, weights: Terms) -> tuple[Terms, Terms]:
     """The upper and lower means, each with one minus it; then d and its derivatives in mu, p and w."""
     (mu, nu), (p, q), (w, slack) = share(block, i, 0), share(block, i, 2), share(block, i, 3)
     low = below_kink(block, i, mu - p)
-    per_mu = where(low, weights[2], -weights[3])
-    room = where(low, mu * weights[2], nu * weights[3])
+    over_p, over_q = weights[3:]
+    per_mu, room = where(low, over_p, -over_q), where(low, mu * over_p, nu * over_q)
     d = w * room
     upper_rest, lower = where(low, nu - q * d, nu * slack), where(low, mu * slack, mu - p * d)
     means = mu + q * d, maximum(upper_rest, TINY), maximum(lower, TINY), nu + p * d
@@ -39,7 +39,7 @@ def split(block: Pointer, i: int, weights: Terms) -> tuple[Terms, Terms]:
 @inlined
 def join(block: Pointer, i: int, weights: Terms, distance: Terms, upper: Terms, lower: Terms) -> None:
     """Mix the components' log-densities and carry their derivatives back to mu, phi, p and w."""
-    (p, q), (log_p, log_q, over_p, over_q), (d, d_mu, d_p, d_w) = share(block, i, 2), weights, distance
+    (p, q), (_, log_p, log_q, over_p, over_q), (d, d_mu, d_p, d_w) = share(block, i, 2), weights, distance
     logp, above, below = log_sum(log_p + upper[0], log_q + lower[0])
     # The means are mu + q d and mu - p d, so mu shifts both, d parts them, and p shifts both by -d.
     by_shift = above * upper[1] + below * lower[1]
@@ -52,12 +52,9 @@ def join(block: Pointer, i: int, weights: Terms, distance: Terms, upper: Terms, 
 @compiled(KERNEL)
 def kernel(block: Pointer, count: int, context: int) -> float:
     precision = precision_terms(value(block, 0, 1))
-    known, q = share(block, 0, 2)
-    weights = logs(known, q)
+    weights = weight_terms(block, 0, 2)
     for i in range(0, count, WIDTH):
-        precision, (p, q) = refreshed(precision, value(block, i, 1)), share(block, i, 2)
-        if any_lane(p != known):
-            known, weights = p, logs(p, q)
+        precision, weights = refreshed(precision, value(block, i, 1)), refreshed_weights(weights, block, i, 2)
         means, distance = split(block, i, weights)
         upper = component(block, i, context, mean_terms(block, i, means[0], means[1]), precision)
         lower = component(block, i, context, mean_terms(block, i, means[2], means[3]), precision)

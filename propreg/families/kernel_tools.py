@@ -8,9 +8,10 @@ import numpy as np
 from numba import types
 
 from propreg.numerics.arrays import Numbers
+from propreg.numerics.beta_density import Terms
 from propreg.numerics.block import DATA, DIRECT, ETA, LOGP, NUDGED, REST, ROWS, SCRATCH, SIDE, SIZE, SLOPE, STRIP, VALUE
 from propreg.numerics.compiled import compiled, inlined
-from propreg.numerics.lanes import WIDTH, Lanes, Mask, load, maximum, store, where
+from propreg.numerics.lanes import WIDTH, Lanes, Mask, any_lane, load, maximum, store, where
 from propreg.numerics.memory import DOUBLES, Pointer, at, call, on_stack
 from propreg.numerics.special import TINY, log
 
@@ -57,9 +58,19 @@ def share(block: Pointer, i: int, j: int) -> tuple[Lanes, Lanes]:
 
 
 @inlined
-def logs(p: Lanes, q: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """The logs of two mixing weights, and their derivatives. A weight of 0 loses to any log-density."""
-    return where(p > TINY, log(p), -1 / TINY), where(q > TINY, log(q), -1 / TINY), 1.0 / p, 1.0 / q
+def weight_terms(block: Pointer, i: int, j: int) -> Terms:
+    """For the mixing weights p and q = 1 - p of the j-th parameter: p, their logs, and the derivatives of those.
+
+    A weight of 0 loses to any log-density.
+    """
+    p, q = share(block, i, j)
+    return p, where(p > TINY, log(p), -1 / TINY), where(q > TINY, log(q), -1 / TINY), 1.0 / p, 1.0 / q
+
+
+@inlined
+def refreshed_weights(terms: Terms, block: Pointer, i: int, j: int) -> Terms:
+    """A kernel keeps `weight_terms` for as long as the weights stay the same."""
+    return weight_terms(block, i, j) if any_lane(share(block, i, j)[0] != terms[0]) else terms
 
 
 @inlined

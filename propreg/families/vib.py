@@ -5,16 +5,16 @@ Both components have the mean mu; the wide one takes the outliers. Di Brisco, Mi
 
 import math
 
-from propreg.families.base import Default, Family, Parameter, Pilot, Shear, Values
+from propreg.families.base import Default, Family, Parameter, Pilot, Values
 from propreg.families.beta import MU, PHI, component, mean_terms, on_intervals, precision_at
 from propreg.families.beta import defaults as beta_defaults
-from propreg.families.kernel_tools import logs, put, share, value
+from propreg.families.kernel_tools import put, refreshed_weights, share, value, weight_terms
 from propreg.families.laws import Beta, Mixture
 from propreg.families.supports import Proportion
 from propreg.numerics.beta_density import Terms, precision_terms, refreshed
-from propreg.numerics.block import KERNEL, OUTLIER, SHEAR
+from propreg.numerics.block import KERNEL, OUTLIER
 from propreg.numerics.compiled import compiled, inlined
-from propreg.numerics.lanes import WIDTH, any_lane, store
+from propreg.numerics.lanes import WIDTH, store
 from propreg.numerics.memory import Pointer
 from propreg.numerics.special import log_sum
 
@@ -28,7 +28,7 @@ def join(block: Pointer, i: int, weights: Terms, wide: Terms, core: Terms) -> No
 
     The derivative of a mixture's log is the average of its components', each weighted by its share of the density.
     """
-    (log_p, log_q, over_p, over_q), phi, k = weights, value(block, i, 1), value(block, i, 3)
+    (_, log_p, log_q, over_p, over_q), phi, k = weights, value(block, i, 1), value(block, i, 3)
     (log_wide, wide_by_mu, wide_by_phi), (log_core, core_by_mu, core_by_phi) = wide, core
     logp, outer, inner = log_sum(log_p + log_wide, log_q + log_core)
     by_mu, by_phi = outer * wide_by_mu + inner * core_by_mu, outer * wide_by_phi * k + inner * core_by_phi
@@ -39,27 +39,14 @@ def join(block: Pointer, i: int, weights: Terms, wide: Terms, core: Terms) -> No
 @compiled(KERNEL)
 def kernel(block: Pointer, count: int, context: int) -> float:
     core = wide = precision_terms(value(block, 0, 1))
-    known, q = share(block, 0, 2)
-    weights = logs(known, q)
+    weights = weight_terms(block, 0, 2)
     for i in range(0, count, WIDTH):
-        (mu, nu), phi, (p, q), k = share(block, i, 0), value(block, i, 1), share(block, i, 2), value(block, i, 3)
+        (mu, nu), phi, k = share(block, i, 0), value(block, i, 1), value(block, i, 3)
         core, wide = refreshed(core, phi), refreshed(wide, phi * k)
-        if any_lane(p != known):
-            known, weights = p, logs(p, q)
-        of_mean = mean_terms(block, i, mu, nu)
+        weights, of_mean = refreshed_weights(weights, block, i, 2), mean_terms(block, i, mu, nu)
         parts = component(block, i, context, of_mean, wide), component(block, i, context, of_mean, core)
         join(block, i, weights, parts[0], parts[1])
     return 0.0
-
-
-@compiled(SHEAR)
-def _shear(values: Pointer, mean: float, slopes: Pointer) -> float:
-    """Near k = 1 the data fix the variance, which goes with (1 + p (1 - k) / k) / phi. At small k they fix phi."""
-    p, k = values[0], values[1]
-    bottom = k * k + 0.05
-    excess = k * (1 - k) / bottom
-    slopes[0], slopes[1] = excess / (1 + p * excess), p * (1 - 2 * k * (1 + excess)) / bottom / (1 + p * excess)
-    return math.log1p(p * excess)
 
 
 def _law(values: Values) -> Mixture:
@@ -91,5 +78,4 @@ VIB = Family(
     interval=on_intervals(kernel),
     robust=True,
     mixture=True,
-    shear=Shear("phi", ("p", "k"), _shear),
 )

@@ -69,7 +69,6 @@ class Posterior:
             "add_rows": rows.add_rows.address,
             "model": model.likelihood.guarded(self.prior.guards),
             "blocks": model.likelihood.blocks,
-            "shear": self._shear_address(),
         }
         self.address = self._arena.record(density.POSTERIOR, approximation=0, **self._fields)
         if terms:
@@ -103,24 +102,6 @@ class Posterior:
             )
             for each in sorted(self.model.groupings, key=lambda each: each.span.start)
         ]
-
-    def _shear_address(self) -> int:
-        """The family's shear applies if it reads constants, and one coordinate shifts what it moves in every row."""
-        shear, predictors = self.model.family.shear, {each.name: each for each in self.model.predictors}
-        if shear is None or not all(predictors[name].constant for name in shear.reads):
-            return 0
-        moved = predictors[shear.moves]
-        has_intercept = np.isclose(moved.basis.level[:1], 1).any()
-        if not has_intercept or moved.name in self.prior.maps or moved.link != moved.parameter.link:
-            return 0
-        return self._arena.record(
-            density.SHEAR,
-            function=shear.function.address,
-            moved=moved.span.start,
-            read=predictors[shear.reads[0]].span.start,
-            n_read=len(shear.reads),
-            mean=self.model.pilot.mean,
-        )
 
     def _prior_weights(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return _compressed([(each.start, each.weights) for each in self.prior.parts])

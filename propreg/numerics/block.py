@@ -43,7 +43,5 @@ SIZE = 2 * INNER
 
 #: kernel(block, count, context): fill LOGP and SLOPE for `count` rows, a multiple of the lanes' WIDTH, and return 0.
 KERNEL = types.float64(DOUBLES, types.int64, types.int64)
-#: shear(values, mean, slopes): see `families.base.Shear`. It writes its derivative in each value to `slopes`.
-SHEAR = types.float64(DOUBLES, types.float64, DOUBLES)
 #: link(block moved on to one parameter's strips, count, low, high): fill VALUE, RATE and REST from ETA, and return 0.
 LINK = types.float64(DOUBLES, types.int64, types.float64, types.float64)

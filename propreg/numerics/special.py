@@ -27,6 +27,8 @@ HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 # The high part has so few bits that its product with any exponent is exact.
 _LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.4286068203094173e-06
 _LOG2_E = 1 / math.log(2)
+# Up to this size a number's square is lost beside 1, and two terms of a series have every digit.
+_NEGLIGIBLE_SQUARE = 1e-8
 
 
 def _fitted(function: Callable[[np.ndarray], np.ndarray], degree: int, low: float, high: float) -> tuple[float, ...]:
@@ -102,9 +104,12 @@ def log1p(x: Lanes) -> Lanes:
 def log_sum(first: Lanes, second: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """log(exp(first) + exp(second)), and the share of each term in that sum."""
     lesser = exp(-abs(first - second))
-    most = 1.0 / (1.0 + lesser)
+    if any_lane(lesser > _NEGLIGIBLE_SQUARE):
+        most, gain = 1.0 / (1.0 + lesser), log1p(lesser)
+    else:
+        most, gain = 1.0 - lesser, lesser * (1.0 - 0.5 * lesser)
     least, leads = lesser * most, first > second
-    return maximum(first, second) + log1p(lesser), where(leads, most, least), where(leads, least, most)
+    return maximum(first, second) + gain, where(leads, most, least), where(leads, least, most)
 
 
 @inlined

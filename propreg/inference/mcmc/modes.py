@@ -48,11 +48,9 @@ def find_modes(posterior: AnyPosterior) -> list[Mode]:
     """The distinct modes that matter, heaviest first. The posterior's latent effects are centred on the way."""
     model, box = posterior.model, Box(posterior.units)
     starts = [posterior.locate(start) for start in model.starts]
-    # Effects one sd either side of their centre stand in for their integral; at the centre they would overfit.
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], posterior.size - posterior.n_parameters)
-    effects = np.array([signs, -signs]) if signs.size else np.zeros((1, 0))
+    effects = stand_in_effects(posterior)
     objective = _objective(posterior, effects)
-    if signs.size:
+    if effects.size:
         starts[0] = _settle_effects(posterior, objective, starts[0], effects)
         for start in starts[1:]:
             for part in (model.predictors[0].span, model.layout.variance):
@@ -85,25 +83,34 @@ def find_modes(posterior: AnyPosterior) -> list[Mode]:
     return modes
 
 
+def stand_in_effects(posterior: AnyPosterior) -> np.ndarray:
+    """Latent effects one sd either side of their centre, in place of their integral. At the centre they overfit."""
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], posterior.size - posterior.n_parameters)
+    return np.array([signs, -signs]) if signs.size else np.zeros((1, 0))
+
+
+@np.errstate(all="ignore")
+def averaged(posterior: AnyPosterior, effects: np.ndarray, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """At each row of `parameters`, the log-posterior and its gradient in them, averaged over these latent effects."""
+    size, points = posterior.n_parameters, np.empty((len(parameters), len(effects), posterior.size))
+    points[..., :size], points[..., size:] = parameters[:, None], effects
+    values, gradients = posterior.evaluate(points.reshape(-1, posterior.size))
+    values, gradients = values.reshape(points.shape[:2]), gradients.reshape(points.shape)[..., :size]
+    return values.sum(axis=1) / len(effects), gradients.sum(axis=1) / len(effects)
+
+
 def _objective(posterior: AnyPosterior, effects: np.ndarray) -> Objective:
     """The log-posterior in the parameters' entries of u, averaged over these values of the others."""
-    size = posterior.n_parameters
 
     def evaluate(x: np.ndarray, hessian: bool) -> Evaluation:
         steps = np.maximum(_UNIT_STEP * posterior.units, _RELATIVE_STEP * np.abs(x))
         # First x itself, and for the Hessian then x with a step in each entry.
-        points = np.empty((1 + size * hessian, len(effects), posterior.size))
-        points[..., :size], points[..., size:] = x, effects
-        if hessian:
-            points[np.arange(1, size + 1), :, np.arange(size)] += steps[:, None]
-        values, gradients = posterior.evaluate(points.reshape(-1, posterior.size))
+        values, gradients = averaged(posterior, effects, x + np.eye(1 + len(x) * hessian, len(x), -1) * steps)
+        if not hessian:
+            return Evaluation(values[0], gradients[0], None)
         with np.errstate(all="ignore"):
-            value = values[: len(effects)].sum() / len(effects)
-            gradients = gradients.reshape(points.shape)[..., :size].sum(axis=1) / len(effects)
-            if not hessian:
-                return Evaluation(value, gradients[0], None)
             differences = (gradients[1:] - gradients[0]) / steps[:, None]
-            return Evaluation(value, gradients[0], (differences + differences.T) / 2)
+            return Evaluation(values[0], gradients[0], (differences + differences.T) / 2)
 
     return evaluate
 

@@ -20,7 +20,7 @@ from numba import types
 
 from propreg.importing import first_use
 from propreg.model.kernels.density import GRADIENT, THETA
-from propreg.model.smoothed_posterior import AnyPosterior
+from propreg.model.warped_posterior import Target
 from propreg.numerics.compiled import compiled, inlined
 from propreg.numerics.memory import (
     DOUBLES,
@@ -142,7 +142,7 @@ class Chain:
 
     def __init__(
         self,
-        posterior: AnyPosterior,
+        posterior: Target,
         centre: np.ndarray,
         scale: np.ndarray,
         thetas: np.ndarray,

@@ -9,28 +9,22 @@ import numpy as np
 
 from propreg.importing import first_use
 from propreg.inference.estimates import Samples, SmoothSummary
-from propreg.inference.mcmc.convergence import MOST_RHAT, find_problems, measure
+from propreg.inference.mcmc.convergence import find_problems, measure
 from propreg.inference.mcmc.modes import Mode, find_modes
-from propreg.inference.mcmc.nutpie_adapter import FULL_DEPTH, Chain
+from propreg.inference.mcmc.nutpie_adapter import Chain
+from propreg.inference.mcmc.pace import Pace, careful_pace, first_pace
 from propreg.inference.mcmc.smooths import posterior_of, summarise_draws
+from propreg.inference.mcmc.warp import warped
 from propreg.inference.options import Options
 from propreg.model.guards import guard_notes
 from propreg.model.model import Model
 from propreg.model.smoothed_posterior import AnyPosterior, SmoothedPosterior
+from propreg.model.warped_posterior import Target
 from propreg.parallel import shows_progress
 
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-# The chains start at a mode and already scaled to it, so a short warm-up does. Awkward effects have more to learn.
-_TUNE, _LONG_TUNE = 150, 300
-# A parameter with an sd of over this many units bends the posterior, and small steps are cheaper than a second run.
-_LOOSE_SD = 0.4
-# A group sd whose log has an sd of over this is known so roughly that the effects bend with it.
-_FUNNEL_SD = 0.1
-_TARGET_ACCEPT, _LOOSE_TARGET_ACCEPT = 0.8, 0.92
-# Trajectories that are cut short take longer steps, and still double this many times.
-_SHORT_TARGET_ACCEPT, _LEAST_DEPTH = 0.7, 3
 # A start lies this many times as far out as a draw would, or the first of the next numbers at which it is not hopeless.
 _START_SPREADS = np.r_[2 * 0.5 ** np.arange(8), 0]
 # It is hopeless if its log-density is this far below the mode's, and this much more for each parameter.
@@ -43,13 +37,6 @@ APART_RHAT = 1.1
 _NEGLIGIBLE_SHARE = 1e-3
 # In a second run's scaling, the first one's counts as this many draws for each parameter.
 _PRIOR_DRAWS = 5
-# Past this share of divergent draws, the second run takes the smallest steps that are of any use.
-_MANY_DIVERGENCES, _MOST_TARGET_ACCEPT = 0.005, 0.99
-# Otherwise it divides the rate of rejection by the first number after any divergence, and by the second after none.
-_AFTER_DIVERGENCE, _AFTER_POOR_MIXING = 8, 1.5
-# R-hat is reliably under its limit from this many effective draws a chain.
-_ESS_FOR_RHAT = 400
-_MOST_THINNING = 4
 # An estimate within this share of a guard's value is said to be at it.
 _NEAR_GUARD = 0.1
 _SECONDS_BEFORE_BAR, _SECONDS_BETWEEN_UPDATES = 1.0, 0.1
@@ -57,18 +44,16 @@ _SECONDS_BEFORE_BAR, _SECONDS_BETWEEN_UPDATES = 1.0, 0.1
 
 @dataclass(frozen=True)
 class _Schedule:
-    """A run: for each chain the approximation that whitens its coordinates and its first x, and what all share."""
+    """A run's coordinates and pace, and for each chain the approximation that whitens them and its first x."""
 
+    target: Target
     whitenings: list[Mode]
     starts: list[np.ndarray]
-    tune: int
-    target_accept: float
-    thin: int = 1
-    depth: int = FULL_DEPTH
+    pace: Pace
 
 
 class _Run(NamedTuple):
-    """The draws, and the parameters' entries of u at each, shaped (chain, draw, parameter)."""
+    """The draws, and the parameters' coordinates at each, shaped (chain, draw, parameter)."""
 
     samples: Samples
     points: np.ndarray
@@ -78,35 +63,19 @@ def sample(model: Model, options: Options) -> Samples:
     """Draw from the posterior. At default settings, a run that has not converged is followed by a careful one."""
     posterior, rng = posterior_of(model, options.threads), np.random.default_rng(options.seed)
     modes = find_modes(posterior)
+    target: Target = posterior
+    if (warp := warped(posterior, modes)) is not None:
+        target, modes = warp.posterior, [warp.whitening]
     whitenings = [modes[chain % len(modes)] for chain in range(options.chains)]
-    starts = [dispersed_start(posterior, mode, rng) for mode in whitenings]
-    schedule = _first_schedule(posterior, whitenings, starts)
+    starts = [dispersed_start(target, mode, rng) for mode in whitenings]
+    pace = first_pace(posterior, modes[0], warp.tails if warp else None)
     if options.tune or options.target_accept:
-        tune, target_accept = options.tune or schedule.tune, options.target_accept or schedule.target_accept
-        schedule = _Schedule(whitenings, starts, tune, target_accept)
+        pace = Pace(options.tune or pace.tune, options.target_accept or pace.target_accept)
+    schedule = _Schedule(target, whitenings, starts, pace)
     run = _run(posterior, schedule, options, rng)
     if run.samples.problems and options.tune is None and options.target_accept is None:
         run = _run(posterior, _careful_schedule(posterior, schedule, run, rng), options, rng)
     return _with_missed_modes(run, modes)
-
-
-def _first_schedule(posterior: AnyPosterior, whitenings: list[Mode], starts: list[np.ndarray]) -> _Schedule:
-    """The nearer the posterior is to a standard normal in the chains' coordinates, the less care a run needs."""
-    model, latent = posterior.model, posterior.size - posterior.n_parameters
-    sds = np.linalg.norm(whitenings[0].scale, axis=1) / posterior.units
-    funnel = any((sds[each.hyper][: each.rank] > _FUNNEL_SD).any() for each in model.groupings)
-    # No normal curve describes an outlying level, or one that lies at a bound.
-    if funnel or (latent and (model.family.robust or model.factor is not None)):
-        return _Schedule(whitenings, starts, _LONG_TUNE, _LOOSE_TARGET_ACCEPT)
-    if (sds > _LOOSE_SD).any():
-        return _Schedule(whitenings, starts, _TUNE, _LOOSE_TARGET_ACCEPT)
-    if len(model.groupings) != 1 or model.penalty.smooths:
-        return _Schedule(whitenings, starts, _TUNE, _TARGET_ACCEPT)
-    # The effects of one grouping are placed so well that the posterior is nearly a standard normal. In d dimensions
-    # a step is then about 2 d^(-1/4), and d^(1/4) steps go a third of the way round. NUTS would go on past halfway,
-    # which sharpens the means but not the intervals.
-    depth = max(math.ceil(math.log2(latent**0.25 + 1)), _LEAST_DEPTH)
-    return _Schedule(whitenings, starts, _TUNE, _SHORT_TARGET_ACCEPT, depth=depth)
 
 
 def _with_missed_modes(run: _Run, modes: list[Mode]) -> Samples:
@@ -118,7 +87,7 @@ def _with_missed_modes(run: _Run, modes: list[Mode]) -> Samples:
     return replace(run.samples, problems=(*run.samples.problems, problem)) if missed else run.samples
 
 
-def dispersed_start(posterior: AnyPosterior, mode: Mode, rng: np.random.Generator) -> np.ndarray:
+def dispersed_start(posterior: Target, mode: Mode, rng: np.random.Generator) -> np.ndarray:
     """A first x, twice as far out as a draw would be, but pulled in if the density there is hopeless."""
     size, x = posterior.n_parameters, rng.standard_normal(posterior.size)
     points = np.tile(x, (len(_START_SPREADS), 1))
@@ -146,14 +115,7 @@ def _careful_schedule(posterior: AnyPosterior, first: _Schedule, run: _Run, rng:
         whitenings.append(learnt)
         starts.append(np.r_[last, rng.standard_normal(posterior.size - size)])
 
-    diverged = samples.statistics["diverging"].mean()
-    rejection = (1 - first.target_accept) / (_AFTER_DIVERGENCE if diverged else _AFTER_POOR_MIXING)
-    target_accept = _MOST_TARGET_ACCEPT if diverged > _MANY_DIVERGENCES else 1 - rejection
-    # If divergences alone were the trouble, the smaller steps will about double the mixing, and more iterations would
-    # only be more chances to diverge.
-    wanted, least = (_ESS_FOR_RHAT / 2, 1) if samples.worst_rhat < MOST_RHAT else (_ESS_FOR_RHAT, 2)
-    thin = math.ceil(np.clip(wanted * chains / np.nan_to_num(samples.least_ess, nan=1.0), least, _MOST_THINNING))
-    return _Schedule(whitenings, starts, _LONG_TUNE, target_accept, thin)
+    return _Schedule(first.target, whitenings, starts, careful_pace(samples))
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -184,16 +146,16 @@ def _learnt(before: Mode, points: np.ndarray) -> Mode:
 
 
 def _run(posterior: AnyPosterior, schedule: _Schedule, options: Options, rng: np.random.Generator) -> _Run:
-    shape = (options.chains, options.draws)
+    shape, pace = (options.chains, options.draws), schedule.pace
     thetas, points = np.empty((*shape, posterior.size)), np.empty((*shape, posterior.n_parameters))
     chains = [
-        Chain(posterior, whitening.centre, whitening.scale, thetas[i], points[i], schedule.tune, schedule.thin)
+        Chain(schedule.target, whitening.centre, whitening.scale, thetas[i], points[i], pace.tune, pace.thin)
         for i, whitening in enumerate(schedule.whitenings)
     ]
     with ThreadPoolExecutor(options.threads) as pool:
         try:
             futures = [
-                pool.submit(chain.run, start, int(rng.integers(2**63)), schedule.target_accept, schedule.depth)
+                pool.submit(chain.run, start, int(rng.integers(2**63)), pace.target_accept, pace.depth)
                 for chain, start in zip(chains, schedule.starts, strict=True)
             ]
             _watch(futures, chains, options.progress)
@@ -204,7 +166,7 @@ def _run(posterior: AnyPosterior, schedule: _Schedule, options: Options, rng: np
                 chain.stop()
     statistics = {name: np.array([each[name] for each in by_chain]) for name in by_chain[0]}
     posterior.finish(thetas)
-    samples = summarise(posterior, thetas, statistics, schedule.tune, schedule.target_accept)
+    samples = summarise(posterior, thetas, statistics, pace.tune, pace.target_accept)
     return _Run(samples, points)
 
 

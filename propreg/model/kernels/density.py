@@ -16,20 +16,17 @@ from numba import types
 from propreg.model.kernels.coordinates import COORDINATE, PRIOR, add_row, into_range, linked, log_prior, row_dot
 from propreg.model.kernels.placement import APPROXIMATION, TERM, Placement, place, place_adjoint
 from propreg.numerics.compiled import compiled, inlined
-from propreg.numerics.memory import DOUBLES, Pointer, Record, at, call, layout, on_stack, record_reader, start_of
+from propreg.numerics.memory import DOUBLES, Pointer, Record, at, call, layout, record_reader, start_of
 
 #: Counts, and the addresses of what they count: a COORDINATE for each parameter; a PRIOR and a row of the sparse
 #: `weights` for each prior; and the latent TERMs, in the order in which they are placed. `add_rows` is the likelihood's
-#: pass, and `model` and `blocks` are its arguments. `shear` is the address of a SHEAR, or 0.
+#: pass, and `model` and `blocks` are its arguments.
 POSTERIOR = layout(
     "size n_parameters coordinates n_priors priors weights to_theta n_terms terms most_rank approximation "
-    "add_rows model blocks shear"
+    "add_rows model blocks"
 )
-#: See `families.base.Shear`. The coordinate `moved` gains `function` of the `n_read` coordinates from `read` on.
-SHEAR = layout("function moved read n_read", "mean")
-_MOST_READ = 2
-_posterior, _coordinate, _prior, _term, _approximation, _shear = (
-    record_reader(each) for each in (POSTERIOR, COORDINATE, PRIOR, TERM, APPROXIMATION, SHEAR)
+_posterior, _coordinate, _prior, _term, _approximation = (
+    record_reader(each) for each in (POSTERIOR, COORDINATE, PRIOR, TERM, APPROXIMATION)
 )
 
 #: What `log_density` writes. Only with the gradient does it return the log-density.
@@ -46,7 +43,6 @@ class _Work(NamedTuple):
     rate: Pointer
     log_jacobian_slope: Pointer
     link_rate: Pointer
-    shear_slopes: Pointer
 
 
 # The number of arrays that `_work` lays out.
@@ -54,7 +50,7 @@ _ARRAYS = 13
 
 
 @inlined
-def _work(memory: np.ndarray, u: Pointer, d_u: Pointer, shear_slopes: Pointer) -> _Work:
+def _work(memory: np.ndarray, u: Pointer, d_u: Pointer) -> _Work:
     """Name the rows of `memory`."""
     first, length = start_of(memory), memory.shape[1]
     placement = Placement(
@@ -76,32 +72,18 @@ def _work(memory: np.ndarray, u: Pointer, d_u: Pointer, shear_slopes: Pointer) -
         rate=at(first, 10 * length),
         log_jacobian_slope=at(first, 11 * length),
         link_rate=at(first, 12 * length),
-        shear_slopes=shear_slopes,
     )
-
-
-@inlined
-def _set_parameter(posterior: Record, work: _Work, j: int, u: float) -> float:
-    """Map u into the j-th coordinate's range. Returns the log-Jacobian."""
-    mapped = into_range(_coordinate(posterior.coordinates, j), u)
-    work.placement.v[j], work.headroom[j] = mapped.value, mapped.headroom
-    work.rate[j], work.log_jacobian_slope[j] = mapped.rate, mapped.log_jacobian_slope
-    return mapped.log_jacobian
 
 
 @inlined
 def _set_coordinates(posterior: Record, work: _Work) -> float:
     """Write v. Returns the log-Jacobian, plus the log-density of the group effects under their law."""
-    u, v, result = work.placement.u, work.placement.v, 0.0
-    moved = _shear(posterior.shear, 0).moved if posterior.shear else -1
+    result = 0.0
     for j in range(posterior.n_parameters):
-        if j != moved:
-            result += _set_parameter(posterior, work, j, u[j])
-    if posterior.shear:
-        # A shear adds to one entry a function of others, so its own Jacobian is 1.
-        shear = _shear(posterior.shear, 0)
-        gain = call(shear.function, (at(v, shear.read), shear.mean, work.shear_slopes))
-        result += _set_parameter(posterior, work, moved, u[moved] + gain)
+        mapped = into_range(_coordinate(posterior.coordinates, j), work.placement.u[j])
+        work.placement.v[j], work.headroom[j] = mapped.value, mapped.headroom
+        work.rate[j], work.log_jacobian_slope[j] = mapped.rate, mapped.log_jacobian_slope
+        result += mapped.log_jacobian
     for t in range(posterior.n_terms):
         result += place(_term(posterior.terms, t), _approximation(posterior.approximation, 0), work.placement)
     return result
@@ -141,15 +123,11 @@ def _pull_back(posterior: Record, work: _Work) -> None:
         place_adjoint(_term(posterior.terms, t), _approximation(posterior.approximation, 0), work.placement)
     for j in range(posterior.n_parameters):
         d_u[j] = d_v[j] * work.rate[j] + work.log_jacobian_slope[j]
-    if posterior.shear:
-        shear = _shear(posterior.shear, 0)
-        for j in range(shear.n_read):
-            d_u[shear.read + j] += d_u[shear.moved] * work.shear_slopes[j] * work.rate[shear.read + j]
 
 
 @inlined
 def _evaluate(posterior: Record, u: Pointer, out: Pointer, wanted: int, memory: np.ndarray) -> float:
-    work = _work(memory, u, out, on_stack(_MOST_READ))
+    work = _work(memory, u, out)
     result = _set_coordinates(posterior, work)
     _set_theta(posterior, work)
     if wanted != GRADIENT:
