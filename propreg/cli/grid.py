@@ -80,9 +80,11 @@ def tidied(lines: Sequence[Line], header: int, path: str) -> tuple[list[str], li
             raise PropregError(f"Line {number} of {path} repeats the header. Remove that line.")
     if short := [row.number for row in rows if any(names[len(row.cells) :])]:
         say("note", f"Cells missing at the end of a line of {path} are taken as empty: {_lines(short)}.")
+    for _, cells in rows:
+        cells.extend([""] * (len(names) - len(cells)))
     if passed := [line.number for line in (*above, *notes)]:
         say("note", f"Passed over as titles or notes in {path}: {_lines(passed)}.")
-    return names, [Line(number, cells + [""] * (len(names) - len(cells))) for number, cells in rows]
+    return names, rows
 
 
 def _lines(numbers: list[int]) -> str:

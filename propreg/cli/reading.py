@@ -1,5 +1,6 @@
 """Data files as frames, whose rows are numbered from 1."""
 
+import gc
 import io
 import sys
 import warnings
@@ -22,6 +23,18 @@ _WORKBOOKS = (".xlsx", ".xlsm")
 _NOT_READ = (".xls", ".xlsb", ".ods", ".json", ".propreg")
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A file's lines are millions of small lists without cycles. The garbage collector would double the time."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
 @dataclass(frozen=True)
 class Source:
     """A file, and the options of the command that say how to read it."""
@@ -35,6 +48,7 @@ class Source:
     skip_footer: int = 0
     na: Collection[str] | None = None
 
+    @_without_collection()
     def read(self, needs: Needs) -> pd.DataFrame:
         """The table. Where a file has no types, the columns that `needs` picks get theirs, and the rest are text."""
         if self.decimal not in (None, ".", ",") or min(self.skip, self.skip_footer) < 0:
