@@ -79,6 +79,28 @@ def test_estimates_and_covariances(formula, family, options):
     assert_alike(absorbed.cov_params(), dense.cov_params(), 1e-3)
 
 
+@pytest.mark.parametrize(
+    ("formula", "family", "options"),
+    [
+        ("y ~ g + s(x) + f", "beta", {}),
+        ("y ~ 0 + g + te(x, z) | z", "beta", {"weights": "w"}),
+        ("y ~ s(x, by=f) + f + g", "beta", {"cov_type": "expected"}),
+        ("y ~ g + s(x)", "vib", {}),
+        ("y ~ g + s(x)", "beta", {"weights": "u"}),
+        ("y ~ g + s(x)", "fractional", {}),
+        ("y ~ g + z + s(x)", "fractional", {"cov_type": "CR1", "groups": "t"}),
+        ("cbind(s * (g != 'l03'), 6 - s) ~ s(x) + g", "binomial", {}),
+    ],
+)
+def test_beside_smooths(formula, family, options):
+    absorbed, dense = both(formula, family, DATA.assign(x=DATA.x + np.sin(2 * DATA.x) / 3), **options)
+    assert absorbed.converged and absorbed.df_resid == pytest.approx(dense.df_resid, abs=0.02)
+    assert_alike(absorbed.smooths.edf, dense.smooths.edf, 0.01)
+    assert_alike(absorbed.bse, dense.bse, 0.01)
+    assert not ((absorbed.params - dense.params).abs() > 0.05 * dense.bse).any()
+    assert_alike(*(fit.predict(DATA[:3], interval="mean") for fit in (absorbed, dense)), 0.005)
+
+
 def test_the_jackknife_across_levels_is_exact_for_the_other_coefficients():
     absorbed, dense = both("y ~ x + z + g", "fractional", cov_type="cluster", groups="t")
     assert_alike(absorbed.bse[["x", "z"]], dense.bse[["x", "z"]], 1e-8)
@@ -136,9 +158,9 @@ def test_the_summary_folds_the_levels(fits):
     assert "g[T." not in text and "f[T.b]" in text and "12 levels" in text
 
 
-@pytest.mark.parametrize("family", ["beta", "vib"])
-def test_the_posterior(family):
-    absorbed, dense = both("y ~ x + g", family, method="nuts", seed=1)
+@pytest.mark.parametrize(("family", "terms"), [("beta", "x"), ("vib", "x"), ("beta", "z + s(x)")])
+def test_the_posterior(family, terms):
+    absorbed, dense = both(f"y ~ {terms} + g", family, method="nuts", seed=1)
     assert absorbed.converged
     assert ((absorbed.params - dense.params).abs() / dense.bse).max() < 0.15
     assert_alike(absorbed.bse, dense.bse, 0.15)

@@ -138,7 +138,7 @@ def build_frame(
     assembly = Assembly(codings, evaluation.variables, codes, memberships, rows, len(index))
     kept_weights = all_weights if all_weights is None or rows is None else all_weights[rows]
     smoother = Smoother(evaluation, evaluation.variables, codings, codes, rows, kept_weights)
-    absorbed = _absorbed(assembly, plan, evaluation.state) if absorb else {}
+    absorbed = _absorbed(assembly, smoother, plan, evaluation.state) if absorb else {}
     designs = {
         name: absorbed.get(name)
         or smoother.extended(name, _unaliased(assembly, name, side, evaluation.state), side.smooths)
@@ -164,13 +164,13 @@ def build_frame(
     )
 
 
-def _absorbed(assembly: Assembly, plan: Plan, state: dict[str, Any]) -> dict[str, Design]:
+def _absorbed(assembly: Assembly, smoother: Smoother, plan: Plan, state: dict[str, Any]) -> dict[str, Design]:
     """The mean's design with its large factor absorbed, which is noted in `state`; or nothing if that cannot be."""
     if (node := absorbable(plan, assembly.codings)) is None:
         return {}
     side, levels = plan.sides["mu"], assembly.codes[node.text]
-    rest = assembly.design(without_factor(side, node.text))
-    if not varies_within(rest.matrix, levels):
+    rest = smoother.extended("mu", assembly.design(without_factor(side, node.text)), side.smooths)
+    if not varies_within(rest.matrix[:, : rest.matrix.shape[1] - rest.n_penalised], levels):
         # With its columns written out, the aliased ones are found and named as in any design.
         limits.check_matrix(
             assembly.n,

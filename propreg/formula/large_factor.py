@@ -46,11 +46,11 @@ def stored_factor(state: Mapping[str, Any]) -> LargeFactor | None:
 def absorbable(plan: Plan, codings: Mapping[str, Coding]) -> Node | None:
     """The mean's largest factor, if it has many levels, is coded by indicators and is in no interaction.
 
-    Group terms and smooths have engines of their own, which need the columns.
+    Group terms have an engine of their own, which needs the columns.
     """
     side = plan.sides["mu"]
     factors = [node for term in side.terms for node in term if node.text in codings]
-    if not factors or any(each.groups or each.smooths for each in plan.sides.values()):
+    if not factors or any(each.groups for each in plan.sides.values()):
         return None
     node = max(factors, key=lambda each: len(codings[each.text].levels))
     coding, terms = codings[node.text], [term for term in side.terms if node.text in (each.text for each in term)]

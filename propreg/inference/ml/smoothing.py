@@ -114,15 +114,16 @@ def maximise_smoothly(
     tolerance: float,
     newton: Newton = maximise,
     earlier: Optimum | None = None,
+    theta_at: Callable[[np.ndarray], np.ndarray] = np.asarray,
 ) -> Optimum:
     """As `maximise`, of an objective whose x starts with theta's fixed part, but with the model's smooths penalised.
 
     `newton` finds the coefficients at a given smoothness. `earlier` is an optimum of nearly the same objective, whose
-    smoothness the search starts from.
+    smoothness the search starts from. `theta_at` completes an x, if the objective has left out a large factor.
     """
     if not model.penalty.smooths:
         return newton(objective, start, box, tolerance)
-    search = _Smoothing(model, _remembering(objective), box, tolerance, newton)
+    search = _Smoothing(model, _remembering(objective), box, tolerance, newton, theta_at)
     known = earlier if isinstance(earlier, SmoothedOptimum) else None
     optimum = search.run(start, known.sds if known else search.flexible_sds(start), known)
     few_rows = model.nobs < _ROWS_A_COEFFICIENT * len(model.penalty.positions)
@@ -158,6 +159,7 @@ class _Smoothing:
     box: Box
     tolerance: float
     newton: Newton
+    theta_at: Callable[[np.ndarray], np.ndarray]
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -173,9 +175,9 @@ class _Smoothing:
     # A search that runs away overflows. Its value is then not finite, and it is passed over.
     @np.errstate(over="ignore", invalid="ignore")
     def run(self, x: np.ndarray, sds: np.ndarray, earlier: SmoothedOptimum | None) -> Optimum:
-        penalty, mean = self.model.penalty, self.model.predictors[0].span
+        penalty = self.model.penalty
         edf, rate = (earlier.edf.copy(), earlier.rate) if earlier else (np.ones(len(x)), None)
-        precision, tilt = np.zeros(len(x)), np.zeros(len(x)) if rate is None else -edf[mean].sum() / 2 * rate
+        precision, tilt = np.zeros(len(x)), np.zeros(len(x)) if rate is None else self._tilt(edf, rate)
         precision[penalty.positions] = penalty.precision(sds) * self._dispersion(x, edf)
         pace, last_move, failures, settled = np.ones(len(sds)), np.zeros(len(sds)), 0, False
         for _ in range(_MOST_ROUNDS):
@@ -191,7 +193,7 @@ class _Smoothing:
             prior = np.minimum(penalty.precision(sds), self._greatest_precision(quadratic))
             precision[penalty.positions], edf[penalty.positions] = prior * dispersion, quadratic.edf(prior)
             rate = self._information_rate(x) if rate is None else rate
-            tilt = -edf[mean].sum() / 2 * rate
+            tilt = self._tilt(edf, rate)
             failures += optimum.gain > _LOST
             settled = bool(np.abs(edf - previous).sum() < max(self.tolerance, _SETTLED_EDF))
             if settled or failures == _MOST_FAILURES:
@@ -204,6 +206,10 @@ class _Smoothing:
             optimum.x, value, optimum.hessian, optimum.gain, precision, sds, quadratic, edf, rate, settled
         )
 
+    def _tilt(self, edf: np.ndarray, rate: np.ndarray) -> np.ndarray:
+        """See `_information_rate`."""
+        return -(edf[self.model.predictors[0].span].sum() + self.model.layout.n_absorbed) / 2 * rate
+
     def _maximise(self, x: np.ndarray, precision: np.ndarray, tilt: np.ndarray, tolerance: float) -> Optimum:
         # A curve that bridges a wide gap in the data has huge coefficients, so no move within its prior is large.
         prior_sds = np.where(precision > 0, precision, np.inf) ** -0.5
@@ -215,8 +221,9 @@ class _Smoothing:
         model = self.model
         if model.family.density and not model.frame.sampling:
             return 1.0
-        score, curvature = (model.likelihood.each_row(x, what)[0] for what in ("score", "curvature"))
-        residual_share = max(1 - edf.sum() / model.total_weight, 0.1)
+        theta = self.theta_at(x)
+        score, curvature = (model.likelihood.each_row(theta, what)[0] for what in ("score", "curvature"))
+        residual_share = max(1 - (edf.sum() + model.layout.n_absorbed) / model.total_weight, 0.1)
         variance = (model.row_weights**2 if model.frame.sampling else model.row_weights) @ score**2
         return max(float(variance / abs(model.row_weights @ curvature) / residual_share), 1e-12)
 

@@ -34,7 +34,7 @@ def level_errors(model: Model, maximum: Maximum, levels: Levels, sampling: bool)
     index = model.factor.levels(model.frame.designs["mu"])
     shares = model.likelihood.each_row(maximum.theta, "score")[0] * levels.variances[index]
     if maximum.cov_type not in CLUSTERED:
-        factors = row_factors(model, maximum.theta, maximum.cov_type, sampling)
+        factors = row_factors(model, maximum.theta, maximum.cov_type, sampling, maximum.penalty)
         own = sparse.csc_array((shares * factors[0], index, np.arange(model.nobs + 1)), shape=(len(lone), model.nobs))
         with_scores = sum(
             own[:, rows] @ scores for rows, scores in row_scores(model, maximum.theta, levels.slopes, factors)

@@ -14,6 +14,7 @@ from propreg.inference.ml.information import row_information, summed_information
 from propreg.inference.ml.maximum import check_size, examined, finished
 from propreg.inference.ml.optima import best_on
 from propreg.inference.ml.separation import at_limit
+from propreg.inference.ml.smoothing import SmoothedOptimum
 from propreg.inference.options import Options
 from propreg.model.model import Model
 from propreg.model.terms import FactorTerm
@@ -34,6 +35,8 @@ def maximise(model: Model, options: Options) -> Maximum:
     boundaries = examined(model, choice)
     if takes_expected(model, cov_type, sampling):
         levels, hessian = _expected(model, factor, boundaries.theta)
+        if isinstance(choice.optimum, SmoothedOptimum):
+            hessian -= np.diag(choice.optimum.precision)
     maximum = finished(model, choice, boundaries, cov_type, sampling, Profiled(-hessian, levels.slopes))
     errors, lone = level_errors(model, maximum, levels, sampling)
 

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from propreg.inference.optimise import Box, Optimum, maximise
+from propreg.inference.ml.smoothing import maximise_smoothly
+from propreg.inference.optimise import Box, Optimum
 from propreg.model.kernels.levels import CROSS, GRADIENT, SQUARES, VALUE, add_by_level
 from propreg.model.level_medians import level_medians
 from propreg.model.likelihood import Evaluation
@@ -92,7 +93,9 @@ class ProfileSurface:
 
     def maximise(self, start: np.ndarray, box: Box, tolerance: float) -> Optimum:
         self._best = None
-        optimum = maximise(self.objective, start[self._fixed], box, tolerance)
+        optimum = maximise_smoothly(
+            self._model, self.objective, start[self._fixed], box, tolerance, theta_at=lambda x: self._solve(x).theta
+        )
         self._found[optimum.x.tobytes()] = self._solve(optimum.x)
         return optimum
 
