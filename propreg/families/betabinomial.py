@@ -13,21 +13,25 @@ from scipy import special
 from propreg.errors import PropregError
 from propreg.families.base import Default, Family, Parameter, Pilot
 from propreg.families.beta import MU, mean_default, precision_at
-from propreg.families.binomial import Binomial
+from propreg.families.binomial import Binomial, log_binomial
 from propreg.families.kernel_tools import Routine, data, log_density, no_context, put, share, value
 from propreg.families.laws import Beta
 from propreg.families.supports import Counts, Response
 from propreg.numerics.arrays import Numbers
 from propreg.numerics.beta_density import Terms
-from propreg.numerics.block import KERNEL
+from propreg.numerics.block import ETA, KERNEL, NUDGED, ROWS, SCRATCH
 from propreg.numerics.compiled import compiled, inlined
-from propreg.numerics.lanes import WIDTH, Lanes, maximum
-from propreg.numerics.memory import DOUBLES, Pointer
+from propreg.numerics.lanes import WIDTH, Lanes, any_lane, load, maximum, spread, store
+from propreg.numerics.memory import DOUBLES, Pointer, at
 from propreg.numerics.special import log_ratio, stirling
 
 # Up to this many terms a tail is summed; past it the counts are smooth enough for quadrature.
 _MOST_TERMS = 1000
 _LONGEST_SUM = 10_000_000
+# Where each shape is this many times its count, the first term in 1 / phi has every digit.
+_NEARLY_BINOMIAL = 1e10
+# The strips of SCRATCH in which `component` keeps its arguments, its `whole_terms` and its results.
+_ETA, _PHI, _GROWTH, _SLOPE, _LOGP, _BY_MU, _BY_PHI, _KEPT = range(0, 8 * ROWS, ROWS)
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(32)
 
 
@@ -53,17 +57,60 @@ def log_beta_binomial(block: Pointer, i: int, mu: Lanes, nu: Lanes, whole: Terms
 
 @inlined
 def whole_terms(block: Pointer, i: int, phi: Lanes) -> Terms:
-    """What the log-probability needs of the precision alone: `rising` of phi by the trials, and phi."""
-    phi = maximum(phi, 1e-280)
-    growth, slope = rising(phi, data(block, i, 0) + data(block, i, 1))
-    return growth, slope, phi
+    """What the log-probability needs of the precision alone: `rising` of phi by the trials; phi; and the trials."""
+    phi, trials = maximum(phi, 1e-280), data(block, i, 0) + data(block, i, 1)
+    growth, slope = rising(phi, trials)
+    return growth, slope, phi, trials
+
+
+@inlined
+def no_whole_terms() -> Terms:
+    """What a kernel gives `component` for its first rows."""
+    none = spread(-1.0)
+    return none, none, none, none
+
+
+@inlined
+def _nearly_binomial(block: Pointer, i: int, mu: Lanes, nu: Lanes, phi: Lanes) -> Terms:
+    """`log_beta_binomial` at a vast phi, where lgamma(x + s) - lgamma(x) is s log(x) + s (s - 1) / (2 x)."""
+    successes, failures, half = data(block, i, 0), data(block, i, 1), 0.5 / phi
+    logp, by_mu = log_binomial(block, i, mu, nu)
+    left, right = half * successes * (successes - 1.0) / mu, half * failures * (failures - 1.0) / nu
+    excess = left + right - half * (successes + failures) * (successes + failures - 1.0)
+    return logp + excess, by_mu - left / mu + right / nu, -2.0 * half * excess
+
+
+@inlined
+def component(block: Pointer, i: int, number: int, phi: Lanes, whole: Terms) -> tuple[Terms, Terms]:
+    """`log_beta_binomial` for the first or the second component, whose mean is mu; and the `whole` for its next rows.
+
+    It works out only what has changed, since the rows before or since the model began to difference the scores.
+    """
+    (mu, nu), successes, failures = share(block, i, 0), data(block, i, 0), data(block, i, 1)
+    kept, nudged = at(block, SCRATCH + number * _KEPT + i), block[NUDGED] != 0.0
+    if not any_lane(_NEARLY_BINOMIAL * maximum(successes * nu, failures * mu) >= mu * nu * phi):
+        if not nudged:
+            store(kept, _PHI, math.nan)
+        return _nearly_binomial(block, i, mu, nu, phi), whole
+    if nudged and not any_lane(phi != load(kept, _PHI)):
+        if not any_lane(load(block, ETA + i) != load(kept, _ETA)):
+            return (load(kept, _LOGP), load(kept, _BY_MU), load(kept, _BY_PHI)), whole
+        whole = load(kept, _GROWTH), load(kept, _SLOPE), maximum(phi, 1e-280), successes + failures
+    elif any_lane(phi != whole[2]) or any_lane(successes + failures != whole[3]):
+        whole = whole_terms(block, i, phi)
+    terms = log_beta_binomial(block, i, mu, nu, whole)
+    if not nudged:
+        keeping = (load(block, ETA + i), phi, whole[0], whole[1], terms[0], terms[1], terms[2])
+        for j in range(len(keeping)):
+            store(kept, j * ROWS, keeping[j])
+    return terms, whole
 
 
 @compiled(KERNEL)
 def kernel(block: Pointer, count: int, context: int) -> float:
+    whole = no_whole_terms()
     for i in range(0, count, WIDTH):
-        mu, nu = share(block, i, 0)
-        logp, by_mu, by_phi = log_beta_binomial(block, i, mu, nu, whole_terms(block, i, value(block, i, 1)))
+        (logp, by_mu, by_phi), whole = component(block, i, 0, value(block, i, 1), whole)
         put(block, i, logp, (by_mu, by_phi))
     return 0.0
 

@@ -14,18 +14,26 @@ from propreg.families.laws import Law, search_quantile, upper_beta_tail
 from propreg.families.supports import Counts, Response
 from propreg.numerics.arrays import Numbers
 from propreg.numerics.block import KERNEL
-from propreg.numerics.compiled import compiled
-from propreg.numerics.lanes import WIDTH, spread
+from propreg.numerics.compiled import compiled, inlined
+from propreg.numerics.lanes import WIDTH, Lanes, spread
 from propreg.numerics.memory import Pointer
 from propreg.numerics.special import log_ratio
+
+
+@inlined
+def log_binomial(block: Pointer, i: int, mu: Lanes, nu: Lanes) -> tuple[Lanes, Lanes]:
+    """The log-probability, and its derivative in mu."""
+    successes, failures = data(block, i, 0), data(block, i, 1)
+    logp = successes * log_ratio(mu, spread(1.0), -nu) + failures * log_ratio(nu, spread(1.0), -mu)
+    return data(block, i, 2) + logp, successes / mu - failures / nu
 
 
 @compiled(KERNEL)
 def kernel(block: Pointer, count: int, context: int) -> float:
     for i in range(0, count, WIDTH):
-        (mu, nu), successes, failures = share(block, i, 0), data(block, i, 0), data(block, i, 1)
-        logp = successes * log_ratio(mu, spread(1.0), -nu) + failures * log_ratio(nu, spread(1.0), -mu)
-        put(block, i, data(block, i, 2) + logp, (successes / mu - failures / nu,))
+        mu, nu = share(block, i, 0)
+        logp, by_mu = log_binomial(block, i, mu, nu)
+        put(block, i, logp, (by_mu,))
     return 0.0
 
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 from propreg.families import betabinomial
 from propreg.families.base import Default, Pilot, Values
 from propreg.families.beta import MU, PHI
-from propreg.families.betabinomial import BetaBinomial, log_beta_binomial, whole_terms
-from propreg.families.kernel_tools import refreshed_weights, share, value, weight_terms
+from propreg.families.betabinomial import BetaBinomial, component, no_whole_terms
+from propreg.families.kernel_tools import refreshed_weights, value, weight_terms
 from propreg.families.laws import Mixture
 from propreg.families.supports import Counts
 from propreg.families.vib import VIB, join
@@ -21,12 +21,12 @@ from propreg.numerics.memory import Pointer
 
 @compiled(KERNEL)
 def kernel(block: Pointer, count: int, context: int) -> float:
-    weights = weight_terms(block, 0, 2)
+    weights, of_wide, of_core = weight_terms(block, 0, 2), no_whole_terms(), no_whole_terms()
     for i in range(0, count, WIDTH):
-        (mu, nu), phi, k = share(block, i, 0), value(block, i, 1), value(block, i, 3)
-        weights = refreshed_weights(weights, block, i, 2)
-        wide = log_beta_binomial(block, i, mu, nu, whole_terms(block, i, phi * k))
-        join(block, i, weights, wide, log_beta_binomial(block, i, mu, nu, whole_terms(block, i, phi)))
+        weights, phi = refreshed_weights(weights, block, i, 2), value(block, i, 1)
+        wide, of_wide = component(block, i, 0, phi * value(block, i, 3), of_wide)
+        core, of_core = component(block, i, 1, phi, of_core)
+        join(block, i, weights, wide, core)
     return 0.0
 
 

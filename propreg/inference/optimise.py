@@ -14,6 +14,7 @@ from propreg.inference.kernels import newton
 from propreg.inference.kernels.newton import CURVED, VALUE, X
 from propreg.model.kernels import rows
 from propreg.model.likelihood import RowObjective
+from propreg.numerics.arrays import Numbers
 from propreg.numerics.memory import Arena
 
 #: objective(x, hessian) gives the value, the gradient and, if `hessian` is true, the Hessian.
@@ -74,9 +75,14 @@ def maximise(objective: Objective, x: np.ndarray, box: Box, tolerance: float, mo
     return Optimum(x, float(value), hessian, float(gain))
 
 
-def maximise_each(models: np.ndarray, blocks: int, starts: np.ndarray, box: Box, tolerance: float) -> Found:
-    """`maximise` the likelihoods at these addresses, which have no latent terms. The box may have limits for each."""
-    return _Search(starts, box, tolerance, _MOST_STEPS).on_rows(models, blocks)
+def maximise_each(
+    models: np.ndarray, blocks: int, starts: np.ndarray, box: Box, tolerance: float, to_beat: Numbers
+) -> Found:
+    """`maximise` the likelihoods at these addresses, which have no latent terms.
+
+    An optimum that is lower than `to_beat` is found only roughly.
+    """
+    return _Search(starts, box, tolerance, _MOST_STEPS, to_beat).on_rows(models, blocks)
 
 
 def inverse_root(information: np.ndarray) -> np.ndarray:
@@ -101,6 +107,7 @@ def _plan(count: int, size: int) -> tuple[dict[str, int], dict[str, int], int]:
     lengths = {
         "points": count * point,
         "limits": count * 2 * size,
+        "to_beat": count,
         **dict.fromkeys(("units", "steep", *newton.VECTORS), size),
         **dict.fromkeys(("nearby", "whitened"), (newton.MOST_NEARBY + 1) * size),
         **dict.fromkeys(newton.POINTS, point),
@@ -117,7 +124,9 @@ def _plan(count: int, size: int) -> tuple[dict[str, int], dict[str, int], int]:
 class _Search:
     """The memory of the compiled searches: see `newton.SEARCH`."""
 
-    def __init__(self, starts: np.ndarray, box: Box, tolerance: float, most_steps: int) -> None:
+    def __init__(
+        self, starts: np.ndarray, box: Box, tolerance: float, most_steps: int, to_beat: Numbers = -np.inf
+    ) -> None:
         count, size = starts.shape
         self._size, self._arena, self._point = size, Arena(), X + size * (2 + size)
         fixed, places, length = _plan(count, size)
@@ -132,7 +141,7 @@ class _Search:
             self._at(self._fields["units"], 2, size),
         )
         self._points[:, X : X + size], limits[:, 0], limits[:, 1] = starts, box.low, box.high
-        units[:], steep[:] = box.units, box.steep
+        units[:], steep[:], self._at(self._fields["to_beat"], count)[:] = box.units, box.steep, to_beat
 
     def _at(self, address: float, *shape: int) -> np.ndarray:
         return np.ndarray(shape, float, self._memory, int(address) - self._origin)

@@ -1,16 +1,18 @@
 """The estimates of a stack's responses by maximum likelihood, as the rows of `Fit.tidy`.
 
-The optimum and the allowance are chosen by the code that chooses a single fit's. What then needs a closer look, as
-separation and a search that has not converged do, is not decided here: that response is left to be fitted alone.
+Each step is taken by the code that takes it for a single fit. A response whose fit would end in a warning or an error
+is left out, to be fitted alone.
 """
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
 from propreg.inference.ml.batch import Batch
-from propreg.inference.ml.boundaries import constants_at_limits
-from propreg.inference.ml.flatness import STALLED_INFORMATION, curves_everywhere
+from propreg.inference.ml.boundaries import Boundaries, constants_at_limits, look_closely
+from propreg.inference.ml.covariance import inverse_information
+from propreg.inference.ml.flatness import STALLED_INFORMATION, OwnRows, curves_everywhere
 from propreg.inference.ml.optima import CONVERGED
 from propreg.inference.robust import Candidates, settle_each
 from propreg.inference.uncertain import two_sided_pvalue
@@ -30,24 +32,58 @@ def tidy_each(stack: StackOfMany) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 
 def _tabulated(stack: StackOfMany, fits: Candidates) -> tuple[np.ndarray, np.ndarray]:
-    model, optima, rows = stack.model, fits.choices.optima, fits.batch.weights.sum(axis=1)
-    boxes = np.array([[each.low, each.high] for each in (fits.batch.box, fits.batch.plain_box)])
+    model, batch, optima = stack.model, fits.batch, fits.choices.optima
+    boxes = np.array([[each.low, each.high] for each in (batch.box, batch.plain_box)])
     limits, converged = boxes[fits.choices.reduced.astype(int)].transpose(1, 0, 2), optima.gain < CONVERGED
     thetas, held = constants_at_limits(model, optima.x, optima.hessian, converged, limits)
+    sound = np.isfinite(optima.value) & (np.abs(optima.hessian).max(axis=(1, 2)) < STALLED_INFORMATION)
+
+    # Most fits have an ordinary maximum in each formula's coefficients, and their matrices are inverted together.
     information = restricted(-optima.hessian, ~held)
-
-    routine = converged & is_definite(information) & (np.abs(optima.hessian).max(axis=(1, 2)) < STALLED_INFORMATION)
+    done = sound & converged & is_definite(information)
     for span in (each.span for each in model.predictors if not each.constant):
-        routine &= ~held[:, span].any(axis=1) & curves_everywhere(model, optima.hessian, rows, span)
-    which, thetas, covariances = fits.batch.which[routine], thetas[routine], np.linalg.inv(information[routine])
+        done &= ~held[:, span].any(axis=1) & curves_everywhere(model, optima.hessian, batch.weights.sum(axis=1), span)
+    covariances, regular, infinite = np.zeros(information.shape), ~held, np.zeros(thetas.shape)
+    covariances[done] = np.linalg.inv(information[done])
 
-    values, variances, estimates, tested = (np.empty(thetas.shape) for _ in range(4))
+    if (others := sound & ~done).any():
+        for i, found in zip(
+            np.flatnonzero(others), _boundaries(stack, fits[others], thetas[others], held[others]), strict=True
+        ):
+            bread = inverse_information(-optima.hessian[i], found.free)
+            if bread is not None and found.arrived(optima.gain[i]):
+                done[i], covariances[i], regular[i], infinite[i] = True, bread, found.regular, found.infinite
+
+    values, variances, estimates = (np.empty(thetas.shape) for _ in range(3))
     for predictor, inverses in zip(model.predictors, stack.inverses, strict=True):
-        span, inverse = predictor.span, inverses[which]
+        span, inverse = predictor.span, inverses[batch.which]
         values[:, span] = (inverse @ thetas[:, span, None])[..., 0]
         variances[:, span] = ((inverse @ covariances[:, span, span]) * inverse).sum(axis=2)
         estimates[:, span] = predictor.reported(thetas) if predictor.constant else values[:, span]
-        tested[:, span] = values[:, span] if predictor.tested else np.nan
-    linked = OnLinkScale(model, values, np.sqrt(np.where(held[routine], np.nan, variances)), limits[:, routine])
-    pvalues = two_sided_pvalue(np.inf, tested / linked.errors)
-    return which, np.dstack([estimates, linked.se, linked.interval(np.inf, _TAIL), pvalues])
+    linked = OnLinkScale(model, values, np.sqrt(np.where(regular, variances, np.nan)), limits)
+    tested = np.repeat([each.tested for each in model.predictors], [each.width for each in model.predictors])
+    pvalues = two_sided_pvalue(np.inf, np.where(tested, values / linked.errors, np.nan))
+    columns = [np.where(infinite == 0, estimates, infinite), linked.se, linked.interval(np.inf, _TAIL), pvalues]
+    return batch.which[done], np.dstack(columns)[done]
+
+
+def _boundaries(stack: StackOfMany, fits: Candidates, thetas: np.ndarray, held: np.ndarray) -> Iterator[Boundaries]:
+    """A close look at each fit in turn."""
+    model, batch, optima = stack.model, fits.batch, fits.choices.optima
+
+    @cache
+    def each_row(what: str, slot: int) -> np.ndarray:
+        return batch.likelihoods.each_row(thetas, what, slot)
+
+    @cache
+    def matrices(slot: int) -> np.ndarray:
+        return batch.own(stack.on_rows(model.predictors[slot].design.matrix)) @ stack.inverses[slot][batch.which]
+
+    def own_rows(i: int) -> OwnRows:
+        inverses = [each[batch.which[i]] for each in stack.inverses]
+        return OwnRows(
+            batch.weights[i].sum(), inverses, lambda slot: matrices(slot)[i], lambda what, slot: each_row(what, slot)[i]
+        )
+
+    for i, (theta, hessian, gain) in enumerate(zip(thetas, optima.hessian, optima.gain, strict=True)):
+        yield look_closely(model, own_rows(i), theta, hessian, gain < CONVERGED, held[i])

@@ -90,19 +90,21 @@ def template_for(screen: Screen, kind: Kind, bounds: tuple[float, float]) -> Tem
 def fit_stacks(places: np.ndarray, responses: Responses, template: Template) -> list[Estimates]:
     """The estimates of those responses that need no closer look. The others are left out."""
     model, blocks = template.model, []
-    responses = responses.on_rows(model.frame.rows)
+    if model.nobs < len(responses.values):
+        responses = responses.on_rows(model.frame.rows)
     observed = responses.observed().T
-    enough, complete = np.minimum(observed.sum(axis=1), observed @ model.row_weights) > model.size + 1, observed.all(1)
+    counts = observed.sum(axis=1)
+    enough, complete = np.minimum(counts, observed @ model.row_weights) > model.size + 1, counts == model.nobs
     # The numbers of a response that is left out may be anything.
     with isolated(), np.errstate(all="ignore"):
         for alike in (np.flatnonzero(enough & each) for each in (complete, ~complete) if (enough & each).any()):
             for columns in np.array_split(alike, -(-len(alike) // template.stack_length)):
-                blocks += _fit_stack(places[columns], responses.chosen(columns), template)
+                blocks += _fit_stack(places[columns], responses.chosen(columns), observed[columns], template)
     return blocks
 
 
-def _fit_stack(places: np.ndarray, responses: Responses, template: Template) -> list[Estimates]:
-    model, (rows, lengths) = template.model, padded_rows(responses.observed().T)
+def _fit_stack(places: np.ndarray, responses: Responses, observed: np.ndarray, template: Template) -> list[Estimates]:
+    model, (rows, lengths) = template.model, padded_rows(observed)
 
     def cells(matrix: np.ndarray) -> np.ndarray:
         return matrix.T if lengths.min() == model.nobs else np.take_along_axis(matrix.T, rows, axis=1)

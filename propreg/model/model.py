@@ -21,7 +21,7 @@ from propreg.model.findings import Findings, Tally
 from propreg.model.group_laws import GROUP_LAWS
 from propreg.model.likelihood import Likelihood
 from propreg.model.penalties import Penalty
-from propreg.model.pilot import Pilots, run_pilot
+from propreg.model.pilot import Pilots, findings_of, run_pilot
 from propreg.model.predictors import Predictor, build_predictors, find_bases, layout_of
 from propreg.model.remote import remoteness
 from propreg.model.starts import Starts, less_offset
@@ -156,7 +156,7 @@ class Model:
 
     @cached_property
     def pilot(self) -> Pilot:
-        return self._piloted.findings[0]
+        return next(findings_of(self._piloted.numbers))
 
     @cached_property
     def defaults(self) -> dict[str, Default]:

@@ -4,6 +4,7 @@ It is written for a stack of responses, so its arrays have a first axis for thos
 response with fewer rows than the others repeats its last one with a weight of 0.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -58,16 +59,30 @@ class Pilots(NamedTuple):
 
     Attributes
     ----------
+    numbers
+        The fields of `Pilot` in order, with its `ends` as two, shaped (field, response). See `findings_of`.
     coefficients, n_fits
         Shaped (response, fit, column), the likeliest first. The first `n_fits` are distinct.
     exact
         Whether the formula fits the response exactly.
     """
 
-    findings: list[Pilot]
+    numbers: np.ndarray
     coefficients: np.ndarray
     n_fits: np.ndarray
     exact: np.ndarray
+
+
+def findings_of(numbers: np.ndarray) -> Iterator[Pilot]:
+    """The records of `Pilots.numbers`, made one at a time, since thousands of them would wake the garbage collector."""
+    centre, extent, scale, rms, worst, zero, one, mean = numbers.tolist()
+    return map(Pilot, centre, extent, scale, rms, worst, zip(zero, one, strict=True), mean)
+
+
+def widened(numbers: np.ndarray) -> np.ndarray:
+    """`Pilots.numbers` with a scale that takes in every row."""
+    centre, extent, scale, rms, *others = numbers
+    return np.array([centre, extent, np.maximum(scale, rms), rms, *others])
 
 
 class _LinearFit(NamedTuple):
@@ -115,7 +130,7 @@ class _Sample:
 
     @cached_property
     def lengths(self) -> np.ndarray:
-        return np.count_nonzero(self.weights, axis=1)
+        return (self.weights > 0).sum(axis=1)
 
     def average(self, values: np.ndarray) -> np.ndarray:
         return average(values, self.weights)
@@ -140,7 +155,7 @@ def run_pilots(family: Family, link: Link, response: Response, stacked: StackedD
     """`run_pilot` for responses that lie end to end in `response`."""
     support, weights = family.support, stacked.weights
     every_y, inside = (each.reshape(weights.shape) for each in support.working(response))
-    sample = _sample(support, link, every_y, inside & (weights > 0), stacked, design)
+    sample = _sample(support, link, every_y, inside, stacked, design)
     first = best = _reweighted(sample, sample.trust)
     starts, n_fits = first.coefficients[:, None], np.ones(len(every_y), int)
     if family.robust and (sample.ridge == 0).any():
@@ -159,13 +174,10 @@ def run_pilots(family: Family, link: Link, response: Response, stacked: StackedD
         if not support.bounded:
             # One unbounded response outside the sample can outweigh all that are in it.
             mean_square = average(deviance, weights)
-    ends = [(0.0, 0.0)] * len(worst)
-    if not inside.all():
-        ends = list(zip(*(average(every_y == bound, weights).tolist() for bound in (0, 1)), strict=True))
+    ends = np.zeros((2, len(worst))) if inside.all() else [average(every_y == bound, weights) for bound in (0, 1)]
     rms = np.maximum(np.sqrt(mean_square), sample.least_scale)
-    numbers = (each.tolist() for each in (centre, extent, best.scale, rms, worst))
-    findings = list(map(Pilot, *numbers, ends, sample.average(sample.y).tolist()))
-    return Pilots(findings, starts, n_fits, _is_exact(sample, first.coefficients))
+    numbers = np.array([centre, extent, best.scale, rms, worst, *ends, sample.average(sample.y)])
+    return Pilots(numbers, starts, n_fits, _is_exact(sample, first.coefficients))
 
 
 def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
@@ -203,23 +215,23 @@ def _sampled_rows(usable: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarra
 
 
 def _sample(
-    support: Support, link: Link, y: np.ndarray, usable: np.ndarray, stacked: StackedDesign, design: Design
+    support: Support, link: Link, y: np.ndarray, inside: np.ndarray, stacked: StackedDesign, design: Design
 ) -> _Sample:
     width, (matrix, offset, weights) = stacked.level.shape[1], stacked[:3]
-    if not usable.all() or usable.shape[1] > _SAMPLE:
-        rows, real = _sampled_rows(usable, width)
+    if not inside.all() or y.shape[1] > 2 * _SAMPLE:
+        rows, real = _sampled_rows(inside & (weights > 0), width)
         y, matrix, offset, weights = (each[np.arange(len(y))[:, None], rows] for each in (y, matrix, offset, weights))
         weights *= real
     # Each column lies in one run of memory, as the compiled loops read it.
     columns = (stacked.inverse.mT @ matrix.mT).mT
-    on_link, untied = link(y), weights.copy()
+    on_link, weights, untied = link(y), np.ascontiguousarray(weights), weights.copy()
     for tied in () if support.counts else _may_have_heaps(y, weights, max(width, 1)):
         untied[tied] = _thinned_ties(y[tied], weights[tied], max(width, 1))
     target = linked = on_link - offset
     # One step of a GLM's iteration from mu = y. The cap keeps a lone row in the middle from outweighing the rest.
     precision = (link.rate(on_link) / support.unit_sd(y)) ** 2 + 1e-200
     precision = np.clip(precision / quantiles(precision, weights, 0.75), 1e-12, 1.0)
-    middle = quantiles(target, weights * precision, 0.5)
+    middle = quantiles(target, precise := weights * precision, 0.5)
     breadth = SD_PER_MAD * quantiles(np.abs(target - middle), untied * precision, 0.5)
     if not breadth.all():
         breadth = np.where(breadth > 0, breadth, target.std(axis=1, keepdims=True, where=weights > 0))
@@ -227,7 +239,7 @@ def _sample(
         target = np.clip(target, middle - _FARTHEST_TARGET * breadth, middle + _FARTHEST_TARGET * breadth)
     low, high, breadth = y.min(axis=1), y.max(axis=1), breadth[:, 0]
     least_scale = np.maximum(1e-15 * np.maximum(high, -low), _EXACT * np.minimum(breadth, high - low))
-    trust = weights * precision / np.maximum(_squares(columns) / (max(width, 1) * _HIGH_LEVERAGE), 1.0) ** 2
+    trust = precise / np.maximum(_squares(columns) / (max(width, 1) * _HIGH_LEVERAGE), 1.0) ** 2
     ridge, origin = _ridge(design, columns[0]), middle * stacked.level
     return _Sample(
         support, link, y, columns, offset, linked, target, weights, untied, trust, ridge, origin, breadth, least_scale

@@ -9,6 +9,8 @@ import numpy as np
 
 def padded_rows(kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The positions of the rows that each response keeps, padded; and how many those are without the padding."""
+    if kept.all():
+        return np.tile(np.arange(kept.shape[1]), (len(kept), 1)), np.full(len(kept), kept.shape[1])
     lengths = np.count_nonzero(kept, axis=1)
     places = np.minimum(np.arange(lengths.max()), lengths[:, None] - 1)
     return kept.nonzero()[1][(lengths.cumsum() - lengths)[:, None] + places], lengths

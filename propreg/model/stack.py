@@ -127,7 +127,12 @@ def blocked(columns: Sequence[np.ndarray]) -> np.ndarray:
     padded = np.empty((count, len(columns), -(-rows // ROWS) * ROWS))
     for j, column in enumerate(columns):
         padded[:, j, :rows], padded[:, j, rows:] = column, column[:, -1:]
-    return np.ascontiguousarray(padded.reshape(count, len(columns), -1, ROWS).transpose(0, 2, 1, 3))
+    return in_blocks(padded)
+
+
+def in_blocks(padded: np.ndarray) -> np.ndarray:
+    """From (response, column, row), with whole blocks of rows, to (response, block, column, row)."""
+    return np.ascontiguousarray(padded.reshape(*padded.shape[:2], -1, ROWS).transpose(0, 2, 1, 3))
 
 
 def addresses_of(array: np.ndarray) -> np.ndarray:

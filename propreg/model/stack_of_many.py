@@ -13,10 +13,10 @@ from propreg.families.supports import Response, Support
 from propreg.model import remote
 from propreg.model.aliased import all_names
 from propreg.model.model import Model
-from propreg.model.pilot import StackedDesign, run_pilots
+from propreg.model.pilot import StackedDesign, findings_of, run_pilots
 from propreg.model.predictors import Predictor
 from propreg.model.ragged import average, whole
-from propreg.model.stack import Stack, addresses_of, blocked
+from propreg.model.stack import Stack, addresses_of, blocked, in_blocks
 from propreg.model.starts import Starts
 from propreg.model.strays import StrayLaw
 from propreg.numerics.block import ROWS
@@ -69,14 +69,16 @@ class StackOfMany(Stack):
         tamed = weights / remoteness**2
         self.weights, self.remoteness = self._for_each(weights), self._for_each(remoteness)
 
-        design = model.design_table
-        columns = self.on_rows(np.concatenate(design.columns.values, axis=1).T[: model.nobs]).mT.copy()
-        columns[:, design.weight // ROWS] = weights
+        design, length = model.design_table, rows.shape[1]
+        # The columns are taken with their padding to whole blocks, in which the weights are 0.
+        places = np.minimum(np.arange(-(-length // ROWS) * ROWS), length - 1)
+        taken = whole(places) if self._rows is None else rows[:, places]
+        columns = np.concatenate(design.columns.values, axis=1).take(taken, axis=1).transpose(1, 0, 2)
+        columns[:, design.weight // ROWS, :length], columns[:, design.weight // ROWS, length:] = weights, 0.0
         firsts = design.predictor_records["column"] // ROWS
         bases = [self._rebase(each, columns, at, tamed) for each, at in zip(model.predictors, firsts, strict=True)]
         self.inverses, levels = zip(*bases, strict=True)
-        self._table = blocked(list(columns.transpose(1, 0, 2)))
-        self._table[:, -1, design.weight // ROWS, (rows.shape[1] - 1) % ROWS + 1 :] = 0.0
+        self._table = in_blocks(columns)
         self._responses = blocked([self.shaped(each) for each in _strips(model.family.support, response)])
 
         mean = model.frame.designs["mu"]
@@ -84,7 +86,7 @@ class StackOfMany(Stack):
         matrix, offset, tamed = map(self._for_each, (self.on_rows(mean.matrix), self.on_rows(offset), tamed))
         stacked = StackedDesign(matrix, offset, tamed, self.inverses[0], levels[0])
         pilots = run_pilots(model.family, model.link, response, stacked, mean)
-        self.sound &= ~pilots.exact & _have_the_limits_of(model, pilots.findings)
+        self.sound &= ~pilots.exact & _have_the_limits_of(model, pilots.numbers)
         self._starts = Starts(model.family, model.predictors, pilots, levels, model.weights)
 
     def _for_each(self, values: np.ndarray) -> np.ndarray:
@@ -96,11 +98,13 @@ class StackOfMany(Stack):
         """Make a predictor's columns orthonormal on each response's rows. Returns the basis's inverse and level."""
         inverse, level = whole(predictor.basis.inverse), whole(predictor.basis.level)
         if not predictor.constant and self._rows is not None:
-            own, shares = columns[:, first : first + predictor.width], weights / weights.sum(axis=1, keepdims=True)
-            lower = np.linalg.cholesky((own * shares[:, None]) @ own.mT + 1e-13 * np.eye(predictor.width))
+            padded = columns[:, first : first + predictor.width]
+            own = padded[..., : weights.shape[1]]
+            weighted = own * (weights / weights.sum(axis=1, keepdims=True))[:, None]
+            lower = np.linalg.cholesky(weighted @ own.mT + 1e-13 * np.eye(predictor.width))
             self.sound &= lower.diagonal(axis1=1, axis2=2).min(axis=1) > _LEAST_ROOT
             mixing = np.linalg.inv(lower)
-            own[...] = mixing @ own
+            padded[...] = mixing @ padded
             inverse, level = inverse @ mixing.mT, average(own, weights[:, None])
         return self._for_each(inverse), self._for_each(level)
 
@@ -129,7 +133,7 @@ class StackOfMany(Stack):
         return {"rows": self.weights.shape[1], "table": table, "responses": responses}
 
 
-def _have_the_limits_of(model: Model, findings: list[Pilot]) -> np.ndarray | bool:
+def _have_the_limits_of(model: Model, numbers: np.ndarray) -> np.ndarray | bool:
     """Whether each response's spans and guards, which may follow the data, are those of `model`."""
 
     def limits(pilot: Pilot) -> list[tuple]:
@@ -137,10 +141,10 @@ def _have_the_limits_of(model: Model, findings: list[Pilot]) -> np.ndarray | boo
 
     common = limits(model.pilot)
     # In most families they are fixed, which the responses with the extremes of each finding suffice to show.
-    numbers = np.array([(each.centre, each.extent, each.scale, each.rms, each.worst, each.mean) for each in findings])
-    if all(limits(findings[i]) == common for i in {*numbers.argmin(axis=0), *numbers.argmax(axis=0)}):
+    extremes = numbers[:, np.unique([numbers.argmin(axis=1), numbers.argmax(axis=1)])]
+    if all(limits(each) == common for each in findings_of(extremes)):
         return True
-    return np.array([limits(each) == common for each in findings])
+    return np.array([limits(each) == common for each in findings_of(numbers)])
 
 
 def _strips(support: Support, response: Response) -> list[np.ndarray]:

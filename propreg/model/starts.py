@@ -4,12 +4,12 @@ A set of starts is shaped (response, start, coefficient). A response with fewer 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from propreg.families.base import Family, Pilot
-from propreg.model.pilot import Pilots
+from propreg.families.base import Family
+from propreg.model.pilot import Pilots, findings_of, widened
 from propreg.model.predictors import Predictor
 from propreg.numerics.arrays import Numbers
 
@@ -27,7 +27,7 @@ class Starts:
     @property
     def every(self) -> np.ndarray:
         """The likeliest fit with each of the family's starts, and then each other fit with the first of those."""
-        means, shapes = self.pilots.coefficients, self._shapes(self.pilots.findings)
+        means, shapes = self.pilots.coefficients, self._shapes(self.pilots.numbers)
         others = _joined(means[:, 1:], shapes[:, :1])
         others[np.arange(1, means.shape[1]) >= self.pilots.n_fits[:, None]] = np.nan
         return np.concatenate([_joined(means[:, :1], shapes), others], axis=1)
@@ -35,20 +35,22 @@ class Starts:
     @property
     def plain(self) -> np.ndarray:
         """The least close fit, with a spread that takes in every row."""
-        findings, means, n_fits, _ = self.pilots
-        wide = self._shapes([replace(each, scale=each.rms) if each.rms > each.scale else each for each in findings])
-        return _joined(means[np.arange(len(means)), n_fits - 1, None], wide[:, :1])
+        numbers, means, n_fits, _ = self.pilots
+        return _joined(means[np.arange(len(means)), n_fits - 1, None], self._shapes(widened(numbers))[:, :1])
 
-    def _shapes(self, findings: Sequence[Pilot]) -> np.ndarray:
+    def _shapes(self, numbers: np.ndarray) -> np.ndarray:
         """The family's starts, as coefficients of the predictors after the mean's."""
-        found = list(map(self.family.starts, findings))
-        most = max(map(len, found))
-        parts = [np.empty((len(found), most, 0))]
-        for predictor, level in zip(self.predictors[1:], self.levels[1:], strict=True):
-            name = predictor.name
-            values = np.array([[each[k][name] if k < len(each) else np.nan for each in found] for k in range(most)])
-            parts.append(less_offset(predictor, predictor.link(values.T)[..., None], self.weights) * level[:, None])
-        return np.concatenate(parts, axis=2)
+        names, counts, listed = self.family.names[1:], [], []
+        for starts in map(self.family.starts, findings_of(numbers)):
+            counts.append(len(starts))
+            listed += [start[name] for start in starts for name in names]
+        values = np.full((len(counts), max(counts), len(names)), np.nan)
+        values[np.arange(max(counts)) < np.array(counts)[:, None]] = np.reshape(listed, (sum(counts), len(names)))
+        parts = [
+            less_offset(predictor, predictor.link(values[..., j, None]), self.weights) * level[:, None]
+            for j, (predictor, level) in enumerate(zip(self.predictors[1:], self.levels[1:], strict=True))
+        ]
+        return np.concatenate([values[..., :0], *parts], axis=2)
 
 
 def less_offset(predictor: Predictor, eta: Numbers, weights: np.ndarray | None) -> Numbers:

@@ -32,14 +32,14 @@ MOST_NEARBY = 12
 POINTS, MATRICES = ("reached", "further", "on_ridge"), ("information", "root", "ridge_root")
 VECTORS = ("free", "ridge", "pull", "step", "trial", "past_kink", "moves")
 #: One search for each of `count` points, which hold the starts and receive the results, within `limits`, shaped
-#: (count, 2, size). The objectives are the row passes `add_rows` and `add_rows_twice` on the `blocks` of each of
-#: `models`. If that is 0, `ask(address)` fills in a point. Asked for `whitened`, it puts the shortest average of the
-#: `n_whitened` gradients there, of `n_free` entries each, in place of the first. `lapack` holds the addresses of
-#: dpotrf, dtrtri, dsyevd and `inverse_root`, and `spare` is their room. `evaluate`, `reach` and `maximise` are
-#: called by address too, since merging them into their callers would double the time to compile.
+#: (count, 2, size), and each with a value `to_beat`. The objectives are the row passes `add_rows` and `add_rows_twice`
+#: on the `blocks` of each of `models`. If that is 0, `ask(address)` fills in a point. Asked for `whitened`, it puts the
+#: shortest average of the `n_whitened` gradients there, of `n_free` entries each, in place of the first. `lapack` holds
+#: the addresses of dpotrf, dtrtri, dsyevd and `inverse_root`, and `spare` is their room. `evaluate`, `reach` and
+#: `maximise` are called by address too, since merging them into their callers would double the time to compile.
 SEARCH = layout(
-    "count size points limits units steep most_steps models blocks add_rows add_rows_twice ask lapack spare nearby "
-    f"evaluate reach maximise whitened n_whitened n_free current {' '.join(POINTS + MATRICES + VECTORS)}",
+    "count size points limits to_beat units steep most_steps models blocks add_rows add_rows_twice ask lapack spare "
+    f"nearby evaluate reach maximise whitened n_whitened n_free current {' '.join(POINTS + MATRICES + VECTORS)}",
     "tolerance",
 )
 _search = record_reader(SEARCH)
@@ -50,6 +50,9 @@ _LONGEST_STEP = 3.0
 _LEAST_DAMPING, _DAMPING_GROWTH = 1e-13, 4.0
 # Once converged, a step shorter than this many units is taken without a look: it doubles the digits of x.
 _POLISHING_STEP = 1e-4
+# A search that has not reached the value to beat, and whose gain is under this, is given up. It is creeping towards
+# that value or a lower one, which would take a third of its time.
+_HOPELESS_GAIN = 1e-5
 # The line search divides a rejected length by this, down to the second number.
 _BACKTRACK, _SHORTEST_LENGTH = 4.0, 1e-9
 # A length under this means that a kink lies just ahead, since a smooth function would take far more of Newton's step.
@@ -60,6 +63,8 @@ _STILL_STEEP, _LONGEST_LENGTH = 0.3, 32.0
 _ROUNDING, _TYPICAL_SUM = 1e-13, 100.0
 # Limits for a matrix with a unit diagonal that is not positive definite: on its entries, and on its eigenvalues.
 _LARGEST_ENTRY, _LEAST_EIGENVALUE = 1e6, 1e-9
+# Up to this size LAPACK takes longer to call than a Cholesky factor takes to work out.
+_SMALL = 24
 _TINY = 2.2250738585072014e-308
 _UPPER, _NOT_UNIT, _WITH_VECTORS = map(ord, "UNV")
 
@@ -96,6 +101,27 @@ def _clip(value: float, low: float, high: float) -> float:
     return low if value < low else high if value > high else value
 
 
+@inlined
+def _invert_factor(matrix: Pointer, size: int) -> bool:
+    """Replace the upper triangle of R'R by the inverse of R, as dpotrf and dtrtri do. False if a pivot fails."""
+    for j in range(size):
+        column = at(matrix, j * size)
+        for i in range(j):
+            column[i] = (column[i] - _dot(at(matrix, i * size), column, i)) * matrix[i * size + i]
+        pivot = column[j] - _dot(column, column, j)
+        if not pivot > 0:
+            return False
+        column[j] = 1 / math.sqrt(pivot)
+    for j in range(size):
+        column = at(matrix, j * size)
+        for i in range(j):
+            result = 0.0
+            for k in range(i, j):
+                result += matrix[k * size + i] * column[k]
+            column[i] = -result * column[j]
+    return True
+
+
 @compiled(types.float64(types.CPointer(types.int64), DOUBLES, types.int64, DOUBLES, DOUBLES))
 def inverse_root(lapack: Pointer, information: Pointer, size: int, root: Pointer, spare: Pointer) -> float:
     """Write S, with S S' the inverse of `information`, whose eigenvalues are made positive if they are not."""
@@ -106,9 +132,12 @@ def inverse_root(lapack: Pointer, information: Pointer, size: int, root: Pointer
     for j in range(size):
         for i in range(size):
             root[j * size + i] = information[j * size + i] if i <= j else 0.0
-    call(lapack[0], (given, order, root, order, failed))
-    if not failed[0]:
-        call(lapack[1], (given, at(given, 1), order, root, order, failed))
+    if size > _SMALL:
+        call(lapack[0], (given, order, root, order, failed))
+        if not failed[0]:
+            call(lapack[1], (given, at(given, 1), order, root, order, failed))
+            return 0.0
+    elif _invert_factor(root, size):
         return 0.0
     for i in range(size):
         spare[i] = 1 / math.sqrt(max(abs(information[i * size + i]), _TINY))
@@ -319,6 +348,8 @@ def maximise(address: int, here: Pointer) -> float:
         if gain < search.tolerance:
             for i in range(size if longest < _POLISHING_STEP else 0):
                 x[i] = _clip(x[i] + step[i], limits[i], limits[size + i])
+            break
+        if gain < _HOPELESS_GAIN and here[VALUE] < doubles(search.to_beat)[search.current]:
             break
 
         n_ridge *= n_ridge < n_free

@@ -190,15 +190,19 @@ class Batch:
     def _surface(self) -> Surface | None:
         return None if self.surface_for is None else self.surface_for(self.only_model())
 
-    def maximise(self, starts: np.ndarray, box: Box, tolerance: float) -> Optima:
-        """A search from each start, shaped (fit, start). Where there is no start, all is NaN."""
+    def maximise(self, starts: np.ndarray, box: Box, tolerance: float, to_beat: Optima | None = None) -> Optima:
+        """A search from each start, shaped (fit, start). Where there is no start, all is NaN.
+
+        An optimum that is lower than the fit's `to_beat` may be found only roughly.
+        """
         searched = present(starts)
         fits, whole = searched.nonzero()[0], np.empty(searched.shape, object)
         if self._surface is None:
             predictors = self.model.predictors if box is self.pinned else ()
             pinned = [slot for slot, each in enumerate(predictors) if each.parameter.reduced is not None]
             records = self.likelihoods.records(pinned)[fits]
-            found = maximise_each(addresses_of(records), self.likelihoods.blocks, starts[searched], box, tolerance)
+            floors, blocks = -np.inf if to_beat is None else to_beat.value[fits], self.likelihoods.blocks
+            found = maximise_each(addresses_of(records), blocks, starts[searched], box, tolerance, floors)
         else:
             ends = [self._surface.maximise(start, box, tolerance) for start in starts[searched]]
             whole[searched], size = ends, starts.shape[2]

@@ -21,7 +21,8 @@ def guarded_box(model: Model) -> Box:
             ends = np.clip(predictor.linked(default.span), -1e6, 1e6)
             low[first], high[first] = (model.levelled(predictor, eta)[0] for eta in ends)
     widths = [predictor.width for predictor in model.predictors]
-    steep = np.repeat([predictor.parameter.reduced is None for predictor in model.predictors], widths)
+    # Only a robust family has a ridge, along which its tails trade against its other parameters.
+    steep = np.repeat([each.parameter.reduced is None or not model.family.robust for each in model.predictors], widths)
     return Box(np.repeat(model.units, widths), low, high, steep)
 
 

@@ -1,5 +1,8 @@
 """Directions along which the likelihood does not curve, and fits so exact that it has no maximum."""
 
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -25,6 +28,32 @@ STALLED_INFORMATION = 1e14
 _EXACT_SHARE = 1e-6
 
 
+class OwnRows(NamedTuple):
+    """What a close look at an optimum needs of its response's rows, which in a stack are not the model's.
+
+    Attributes
+    ----------
+    inverses, matrix
+        By slot: the inverse of the predictor's `Basis`, and `Predictor.matrix`.
+    each_row
+        `Likelihood.each_row` at the optimum, for a quantity and a slot.
+    """
+
+    total_weight: float
+    inverses: Sequence[np.ndarray]
+    matrix: Callable[[int], np.ndarray]
+    each_row: Callable[[str, int], np.ndarray]
+
+    @classmethod
+    def of(cls, model: Model, theta: np.ndarray) -> "OwnRows":
+        return cls(
+            model.total_weight,
+            [each.basis.inverse for each in model.predictors],
+            lambda slot: model.predictors[slot].matrix(),
+            lambda what, slot: model.likelihood.each_row(theta, what, slot=slot)[0],
+        )
+
+
 def curves_everywhere(model: Model, hessians: np.ndarray, rows: np.ndarray, span: slice) -> np.ndarray:
     """For each of a batch's fits, a quick test that `flat_directions` would have no suspect in this span of theta."""
     least = _suspect_information(rows[:, None], np.repeat(model.units, [each.width for each in model.predictors])[span])
@@ -38,14 +67,16 @@ def is_flat(model: Model, slot: int, thetas: np.ndarray, hessians: np.ndarray, c
     return np.sqrt(np.abs(hessians[:, place, place])) * tolerated < 1
 
 
-def flat_directions(model: Model, slot: int, theta: np.ndarray, hessian: np.ndarray, converged: bool) -> np.ndarray:
+def flat_directions(
+    model: Model, rows: OwnRows, slot: int, theta: np.ndarray, hessian: np.ndarray, converged: bool
+) -> np.ndarray:
     """Orthonormal columns, in one predictor's coefficients, along which the likelihood does not curve."""
     predictor, unit = model.predictors[slot], model.units[slot]
     information, directions = np.linalg.eigh(-hessian[predictor.span, predictor.span])
-    suspects = np.flatnonzero(np.abs(information) < _suspect_information(model.total_weight, unit))
+    suspects = np.flatnonzero(np.abs(information) < _suspect_information(rows.total_weight, unit))
     if not suspects.size:
         return directions[:, suspects]
-    matrix = predictor.matrix()
+    matrix = rows.matrix(slot)
     tolerated = _tolerated_error(matrix @ theta[predictor.span], unit, converged)
     flat = [j for j in suspects if (np.abs(matrix @ directions[:, j]) > np.sqrt(abs(information[j])) * tolerated).any()]
     return directions[:, flat]
@@ -65,9 +96,9 @@ def _tolerated_error(eta: np.ndarray, unit: float, converged: np.ndarray | bool)
     return np.maximum(_HOPELESS * unit, np.where(converged, _SOUND_ERROR, 1) * np.abs(eta))
 
 
-def involved(predictor: Predictor, directions: np.ndarray) -> np.ndarray:
-    """Which of the predictor's reported coefficients move along these orthonormal directions."""
-    inverse = predictor.basis.inverse[: len(predictor.names)]
+def involved(predictor: Predictor, inverse: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """Which of the predictor's reported coefficients move along these orthonormal directions of a basis."""
+    inverse = inverse[: len(predictor.names)]
     return np.linalg.norm(inverse @ directions, axis=1) > _UNMOVED * np.linalg.norm(inverse, axis=1)
 
 

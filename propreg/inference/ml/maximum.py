@@ -23,9 +23,6 @@ from propreg.inference.options import Options
 from propreg.inference.smooths import summarise_optimum
 from propreg.model.model import Model
 
-# Under separation the optimiser never arrives, and with a Cauchy link it creeps. This near, it has all that matters.
-_NEAR_SUPREMUM = 1e-3
-
 
 def maximise(model: Model, options: Options, choice: Choice | None = None) -> Maximum:
     """The best proper maximum of the likelihood, unless `choice` has it already, with the estimate's covariance."""
@@ -69,7 +66,7 @@ def finished(
     """The record of an optimum: its covariance, and what the summary must say of it."""
     optimum, theta, regular = choice.optimum, boundaries.theta, boundaries.regular
     problems, notes = [], [*choice.notes, *boundaries.notes]
-    if not optimum.gain < (_NEAR_SUPREMUM if boundaries.infinite.any() else CONVERGED):
+    if not boundaries.arrived(optimum.gain):
         problems.append(f"the optimiser stopped about {np.sqrt(optimum.gain):.2g} standard errors short of a maximum")
     smoothed = optimum if isinstance(optimum, SmoothedOptimum) else None
     if smoothed and not smoothed.settled:
@@ -128,7 +125,7 @@ def _less_biased(model: Model, maximum: Boundaries, kind: str, pool: ThreadPoolE
 def _moved(model: Model, directions: np.ndarray) -> np.ndarray:
     """Which of the model's names move along these directions of theta."""
     unit = directions / np.linalg.norm(directions, axis=0)
-    return np.concatenate([involved(predictor, unit[predictor.span]) for predictor in model.predictors])
+    return np.concatenate([involved(each, each.basis.inverse, unit[each.span]) for each in model.predictors])
 
 
 def _log_likelihood(model: Model, theta: np.ndarray, optimum: Optimum) -> float:

@@ -83,7 +83,7 @@ def choose(batch: Batch) -> Choices:
         if model.allowance.held:
             return Choices(simplest, simplest.value, np.ones(len(batch), bool))
     starts = _with_nested_optimum(batch, box)
-    optima = batch.maximise(starts, box, _TOLERANCE)
+    optima = batch.maximise(starts, box, _TOLERANCE, to_beat=simplest)
     highest = np.fmax.reduce(optima.value, axis=1)
     if simplest is None:
         return Choices(optima[_greatest(optima.value, starts)], highest, np.zeros(len(batch), bool))

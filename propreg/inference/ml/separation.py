@@ -10,7 +10,7 @@ import numpy as np
 
 from propreg.errors import listed
 from propreg.importing import first_use
-from propreg.inference.ml.flatness import describe_rows, involved
+from propreg.inference.ml.flatness import OwnRows, describe_rows, involved
 from propreg.inference.ml.information import has_information
 from propreg.model.model import Model
 from propreg.model.predictors import Predictor
@@ -30,28 +30,32 @@ class Separation(NamedTuple):
     ----------
     limits
         For each name: inf or -inf; NaN if it may take any value at the supremum; or 0 if its estimate is finite.
+    moved, driven
+        The rows that move along the flat directions, and whether any of them drives the estimates outwards.
     """
 
+    slot: int
     limits: np.ndarray
-    note: str
+    moved: np.ndarray
+    driven: bool
 
 
-def separation(model: Model, slot: int, theta: np.ndarray, flat: np.ndarray) -> Separation:
+def separation(model: Model, rows: OwnRows, slot: int, flat: np.ndarray) -> Separation:
     """The findings for a predictor along whose directions `flat` the likelihood does not curve."""
     predictor = model.predictors[slot]
-    moves = predictor.matrix() @ flat
+    moves = rows.matrix(slot) @ flat
     sizes = np.linalg.norm(moves, axis=1)
     moved = sizes > _UNMOVED * sizes.max()
-    eta, score = (model.likelihood.each_row(theta, what, slot=slot)[0] for what in ("eta", "score"))
+    eta, score = rows.each_row("eta", slot), rows.each_row("score", slot)
     # A row drives its eta outwards if that is at a limit and the score does not point back.
     driving = moved & at_limit(predictor, eta) & (score * eta >= 0)
     outward = np.unique(np.round(moves[driving] * (np.sign(eta[driving]) / sizes[driving])[:, None], 7), axis=0)
 
     limits = np.zeros(len(predictor.names))
-    for j in np.flatnonzero(involved(predictor, flat)):
-        rates = predictor.basis.inverse[j] @ flat
+    for j in np.flatnonzero(involved(predictor, rows.inverses[slot], flat)):
+        rates = rows.inverses[slot][j] @ flat
         limits[j] = np.inf if _in_cone(rates, outward) else -np.inf if _in_cone(-rates, outward) else np.nan
-    return Separation(limits, _note(model, slot, limits, describe_rows(model, predictor, moved), driving.any()))
+    return Separation(slot, limits, moved, bool(driving.any()))
 
 
 def at_limit(predictor: Predictor, eta: np.ndarray) -> np.ndarray:
@@ -71,16 +75,17 @@ def _in_cone(vector: np.ndarray, edges: np.ndarray) -> bool:
     return len(edges) > 0 and nnls(edges.T, vector / np.linalg.norm(vector), maxiter=30 * len(edges))[1] < _IN_CONE
 
 
-def _note(model: Model, slot: int, limits: np.ndarray, rows: str, separated: bool) -> str:
-    predictor = model.predictors[slot]
-    names = np.array(predictor.names)
+def separation_note(model: Model, separated: Separation) -> str:
+    """For the summary."""
+    predictor, limits = model.predictors[separated.slot], separated.limits
+    names, rows = np.array(predictor.names), describe_rows(model, predictor, separated.moved)
     fates = {"infinite": np.isinf(limits), "not determined (NaN)": np.isnan(limits)}
     found = ", and ".join(
         f"{listed(names[which])} {'is' if which.sum() == 1 else 'are'} {fate}"
         for fate, which in fates.items()
         if which.any()
     )
-    if not separated:
+    if not separated.driven:
         return (
             f"The responses of {rows} say nothing about {predictor.name}, so {found}. The other estimates hold. "
             "Merge those levels, or use method='nuts'."

@@ -19,6 +19,7 @@ from propreg.numerics.block import (
     NUDGED,
     OUTLIER,
     RATE,
+    REST,
     ROWS,
     SCORE,
     SCRATCH,
@@ -27,6 +28,7 @@ from propreg.numerics.block import (
     SPARE,
     STRAY,
     STRIP,
+    VALUE,
 )
 from propreg.numerics.compiled import compiled, inlined
 from propreg.numerics.lanes import WIDTH, load, maximum, minimum, spread, store, total, where
@@ -47,6 +49,9 @@ _model, _predictor, _term = (record_reader(each) for each in (MODEL, PREDICTOR, 
 GUARD_STIFFNESS = 2.0
 # A row that is regular with less than this probability has no pull, even where its own slopes have overflowed.
 _NO_PULL = 1e-250
+# The strips that a link fills.
+_LINKED = (VALUE, RATE, REST)
+_LINKED_ROOM = len(_LINKED) * ROWS
 # Two strips of SPARE beyond those of the parameters.
 _PRODUCT, _STEPS = SPARE + 6 * STRIP, SPARE + 7 * STRIP
 
@@ -77,8 +82,13 @@ def _dot(left: Pointer, right: Pointer, count: int) -> float:
 
 @inlined
 def _link(model: Record, block: Pointer, slot: int, count: int) -> None:
-    predictor = _predictor(model.predictors, slot)
-    call(predictor.link, (at(block, slot * STRIP), count, predictor.low, predictor.high))
+    """Fill a parameter's strips from its eta. One that is the same in every row is worked out once."""
+    predictor, here = _predictor(model.predictors, slot), at(block, slot * STRIP)
+    linked = WIDTH if predictor.constant else count
+    call(predictor.link, (here, linked, predictor.low, predictor.high))
+    for i in range(linked, count, WIDTH):
+        for strip in _LINKED:
+            store(here, strip + i, load(here, strip))
 
 
 @inlined
@@ -193,8 +203,11 @@ def _score(model: Record, block: Pointer, weight: Pointer, count: int, into: int
 @inlined
 def _curve(model: Record, block: Pointer, weight: Pointer, count: int, slot: int) -> None:
     """Write to SPARE the derivative of each eta's score in one eta, by a forward difference."""
-    eta, step = at(block, ETA + slot * STRIP), _predictor(model.predictors, slot).step
+    own, step, kept = at(block, slot * STRIP), _predictor(model.predictors, slot).step, on_stack(_LINKED_ROOM)
+    eta = at(own, ETA)
     for i in range(0, count, WIDTH):
+        for j in range(3):
+            store(kept, j * ROWS + i, load(own, _LINKED[j] + i))
         before = load(eta, i)
         # Away from 0, so that no row steps over a link's or a table's seam there.
         size = maximum(abs(before) * 1e-15, step)
@@ -208,11 +221,12 @@ def _curve(model: Record, block: Pointer, weight: Pointer, count: int, slot: int
     block[NUDGED] = 0.0
     for i in range(0, count, WIDTH):
         store(eta, i, load(block, _PRODUCT + i))
+        for j in range(3):
+            store(own, _LINKED[j] + i, load(kept, j * ROWS + i))
         per_step = 1.0 / load(block, _STEPS + i)
         for other in range(model.slots):
             here = at(block, other * STRIP + i)
             store(here, SPARE, (load(here, SPARE) - load(here, SCORE)) * per_step)
-    _link(model, block, slot, count)
 
 
 @inlined

@@ -20,15 +20,15 @@ def run(loop: Compiled, kind: np.dtype, arrays: Mapping[str, np.ndarray], number
     loop(arena.record(kind, count=stack[0] if stack else 1, rows=rows, width=width, **addresses, **numbers))
 
 
-def quantiles(values: np.ndarray, weights: np.ndarray | float, level: float) -> np.ndarray:
+def quantiles(values: np.ndarray, weights: np.ndarray, level: float) -> np.ndarray:
     """For each row of a matrix, as a column: the least value at or below which this share of the weight lies."""
-    (count, rows), masses = values.shape, np.empty(values.shape)
-    masses[:], out = weights, np.empty((count, 1))
+    (count, rows), out = values.shape, np.empty((len(values), 1))
+    masses = np.ascontiguousarray(weights, float).reshape(count, rows)
     fits.quantiles(np.ascontiguousarray(values, float), masses, count, rows, level, np.empty(2 * rows), out)
     return out
 
 
-def bulk(values: np.ndarray, weights: np.ndarray | float, share: float) -> tuple[np.ndarray, np.ndarray]:
+def bulk(values: np.ndarray, weights: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
     """Each row's median, and the distance from it within which this share of the other values lie, or 0."""
     median = quantiles(values, weights, 0.5)
     distances = np.abs(values - median)
