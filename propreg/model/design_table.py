@@ -26,14 +26,17 @@ class BlockedColumns:
     def __init__(self, n_rows: int, n_columns: int) -> None:
         self.n_rows, self._filled = n_rows, 0
         self.values = np.empty((math.ceil(n_rows / ROWS), n_columns, ROWS))
+        self._last_rows = np.minimum(np.arange(n_rows // ROWS * ROWS, len(self.values) * ROWS), n_rows - 1)
 
     def append(self, matrix: np.ndarray, mixing: np.ndarray | None = None) -> int:
         """Fill the next columns with `matrix @ mixing`, and return the first one's offset in a block."""
         first, width, whole_blocks = self._filled, matrix.shape[1], self.n_rows // ROWS
         self._filled += width
         target = self.values[:, first : self._filled]
-        padded = matrix[np.minimum(np.arange(whole_blocks * ROWS, len(target) * ROWS), self.n_rows - 1)]
-        for source, part in ((matrix[: whole_blocks * ROWS], target[:whole_blocks]), (padded, target[whole_blocks:])):
+        parts = [(matrix[self._last_rows], target[whole_blocks:])]
+        if whole_blocks:
+            parts.append((matrix[: whole_blocks * ROWS], target[:whole_blocks]))
+        for source, part in parts:
             blocks = source.T.reshape(width, len(part), ROWS).transpose(1, 0, 2)
             if mixing is None:
                 part[...] = blocks

@@ -1,5 +1,6 @@
 """Telling the user when an estimate lies at one of the limits that keep a robust family in order."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -21,7 +22,7 @@ def guard_notes(model: Model, thetas: np.ndarray, guards: Ranges, spans: Ranges,
             (limit, side, is_guard)
             for ranges, is_guard in ((guards, True), (spans, False))
             for limit, side in zip(ranges.get(name, ()), (-1, 1), strict=False)
-            if np.isfinite(limit) and limit not in (0, parameter.reduced)
+            if math.isfinite(limit) and limit not in (0, parameter.reduced)
         ]
         if not limits:
             continue

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ _SHARE_WORK = 2048
 _KERNEL_WORK = 16
 # Each share returns a Hessian of its own, so their number is limited.
 _MOST_SHARES = 64
+_UNGUARDED = (-math.inf, math.inf)
 STRIPS = {"logp": LOGP, "outlier": OUTLIER, "stray": STRAY, "eta": ETA, "score": SCORE, "curvature": SPARE}
 
 
@@ -77,7 +79,10 @@ class Likelihood:
             "fixed": self.fixed,
             "strays": 0,
         }
-        self._plain = self.guarded({})
+
+    @cached_property
+    def _plain(self) -> int:
+        return self.guarded({})
 
     @property
     def blocks_a_share(self) -> int:
@@ -97,7 +102,7 @@ class Likelihood:
         mixed._arena, mixed._regular = Arena(), self
         by_block = padded.reshape(2, self.blocks, ROWS).transpose(1, 0, 2)
         mixed._fields = self._fields | {"strays": mixed._arena.address(by_block)}
-        mixed._plain = mixed.guarded({})
+        vars(mixed).pop("_plain", None)
         return mixed
 
     def guarded(self, guards: Mapping[str, tuple[float, float]]) -> int:
@@ -107,10 +112,11 @@ class Likelihood:
     def fields(self, guards: Mapping[str, tuple[float, float]], pinned: Sequence[int] = ()) -> dict[str, int]:
         """The fields of the record at `guarded`. The Hessian leaves out the curvature of the `pinned` slots."""
         records = self._records.copy()
-        records["step"][list(pinned)] = 0.0
-        for record, predictor in zip(records, self.design.predictors, strict=True):
-            if not predictor.constant and predictor.name in guards:
-                record["floor"], record["ceiling"] = predictor.linked(guards[predictor.name])
+        for slot in pinned:
+            records["step"][slot] = 0.0
+        for slot, predictor in enumerate(self.design.predictors):
+            if not predictor.constant and any(map(math.isfinite, guard := guards.get(predictor.name, _UNGUARDED))):
+                records["floor"][slot], records["ceiling"][slot] = predictor.linked(guard)
         return self._fields | {"predictors": self._arena.address(records, rows.PREDICTOR)}
 
     def objective(self, address: int, pool: ThreadPoolExecutor) -> "RowObjective":

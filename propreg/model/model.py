@@ -24,7 +24,7 @@ from propreg.model.penalties import Penalty
 from propreg.model.pilot import Pilots, findings_of, run_pilot
 from propreg.model.predictors import Predictor, build_predictors, find_bases, layout_of
 from propreg.model.remote import remoteness
-from propreg.model.starts import Starts, less_offset
+from propreg.model.starts import Starts, less_offset, present
 from propreg.model.strays import stray_terms
 from propreg.model.terms import Grouping
 from propreg.numerics.links import Link
@@ -166,7 +166,8 @@ class Model:
     @cached_property
     def starts(self) -> list[np.ndarray]:
         """Fixed coefficients from which to look for optima, the likeliest first."""
-        return [start for start in self._starts.every[0] if not np.isnan(start).any()]
+        every = self._starts.every
+        return list(every[present(every)])
 
     @property
     def plain_start(self) -> np.ndarray:

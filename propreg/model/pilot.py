@@ -162,7 +162,7 @@ def run_pilots(family: Family, link: Link, response: Response, stacked: StackedD
         best, starts, n_fits = _with_high_breakdown(sample, first)
 
     centre = sample.average(_times(sample.columns, best.coefficients))
-    spread = np.linalg.norm(best.coefficients - centre[:, None] * stacked.level, axis=1)
+    spread = np.sqrt(((best.coefficients - centre[:, None] * stacked.level) ** 2).sum(axis=1))
     extent = np.maximum(np.maximum(sample.breadth, spread), sample.least_scale)
     if response.trials is not None:
         centre, extent = _pooled(link, response, stacked.offset, weights)
@@ -268,10 +268,10 @@ def _ridge(design: Design, columns: np.ndarray) -> np.ndarray:
 def _may_have_heaps(y: np.ndarray, weights: np.ndarray, width: int) -> np.ndarray:
     """The responses that `_thinned_ties` may change: under equal weights, those with a long run of one value."""
     real = weights > 0
-    run = int(np.count_nonzero(real, axis=1).min() * _MOST_TIED / width)
-    if not run or weights.min(where=real, initial=np.inf) < weights.max():
+    run, counted = int(real.sum(axis=1).min() * _MOST_TIED / width), weights[real]
+    if not run or counted.min() < counted.max():
         return np.arange(len(y))
-    ordered = np.sort(np.where(real, y, np.nan), axis=1)
+    ordered = np.sort(y if counted.size == y.size else np.where(real, y, np.nan), axis=1)
     return np.flatnonzero((ordered[:, run:] == ordered[:, :-run]).any(axis=1))
 
 

@@ -12,6 +12,7 @@ from propreg.model.likelihood import STRIPS
 from propreg.model.model import Model
 from propreg.model.ragged import whole
 from propreg.numerics.block import ROWS, STRIP
+from propreg.numerics.memory import record
 
 
 class Stack(ABC):
@@ -70,6 +71,10 @@ class StackOfOne(Stack):
         return np.array([self.model.starts])
 
     def plain_starts(self, which: np.ndarray) -> np.ndarray:
+        return self._plain_starts
+
+    @cached_property
+    def _plain_starts(self) -> np.ndarray:
         return self.model.plain_start[None, None]
 
     @cached_property
@@ -96,8 +101,8 @@ class Likelihoods:
         self._stack, self._likelihood, self._rows = stack, model.regular_likelihood, stack.weights.shape[1]
         self._guards = {name: default.guard for name, default in model.defaults.items()}
         self.blocks = -(-self._rows // ROWS)
-        self._records = np.empty(len(which), row_passes.MODEL)
-        fields = self._likelihood.fields(self._guards) | stack.tables(which)
+        shared = record(row_passes.MODEL, **self._likelihood.fields(self._guards))
+        self._records, fields = np.array([shared], row_passes.MODEL).repeat(len(which)), stack.tables(which)
         if strays is not None:
             self._strays = blocked(strays)
             fields["strays"] = addresses_of(self._strays)
@@ -106,15 +111,18 @@ class Likelihoods:
 
     def records(self, pinned: Sequence[int] = ()) -> np.ndarray:
         """The MODEL records, for a search that does not move the parameters in these slots."""
+        if not pinned:
+            return self._records
         records = self._records.copy()
-        if pinned:
-            records["predictors"] = self._likelihood.fields(self._guards, pinned)["predictors"]
+        records["predictors"] = self._likelihood.fields(self._guards, pinned)["predictors"]
         return records
 
     def each_row(self, thetas: np.ndarray, what: str, slot: int = 0, strays: bool = True) -> np.ndarray:
         """`Likelihood.each_row` for each response at its own theta, with or without the strays."""
-        records, out = self.records(), np.empty((len(thetas), self._rows))
-        records["strays"] *= strays
+        records, out = self._records, np.empty((len(thetas), self._rows))
+        if not strays:
+            records = records.copy()
+            records["strays"] = 0
         thetas, strip = np.ascontiguousarray(thetas), STRIPS[what] + slot * STRIP
         passes = row_passes.each_row.address
         row_passes.each_model(passes, addresses_of(records), thetas, *thetas.shape, self._rows, strip, out)
@@ -123,7 +131,7 @@ class Likelihoods:
 
 def blocked(columns: Sequence[np.ndarray]) -> np.ndarray:
     """Each response's `BlockedColumns.values`, of columns that broadcast to (response, row)."""
-    count, rows = np.broadcast_shapes(*(each.shape for each in columns))
+    count, rows = np.broadcast(*columns).shape
     padded = np.empty((count, len(columns), -(-rows // ROWS) * ROWS))
     for j, column in enumerate(columns):
         padded[:, j, :rows], padded[:, j, rows:] = column, column[:, -1:]

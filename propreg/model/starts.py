@@ -28,6 +28,8 @@ class Starts:
     def every(self) -> np.ndarray:
         """The likeliest fit with each of the family's starts, and then each other fit with the first of those."""
         means, shapes = self.pilots.coefficients, self._shapes(self.pilots.numbers)
+        if self.pilots.n_fits.max() == 1:
+            return _joined(means[:, :1], shapes)
         others = _joined(means[:, 1:], shapes[:, :1])
         others[np.arange(1, means.shape[1]) >= self.pilots.n_fits[:, None]] = np.nan
         return np.concatenate([_joined(means[:, :1], shapes), others], axis=1)

@@ -50,6 +50,8 @@ class ForEachFit:
 
     def updated(self, which: np.ndarray, other: Self) -> Self:
         """A copy in which these fits have given their places to those of `other`."""
+        if which.all() or not which.any():
+            return other if which.any() else self
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return type(self)(
             *(

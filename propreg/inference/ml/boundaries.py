@@ -75,9 +75,10 @@ def find_boundaries(model: Model, choice: Choice) -> Boundaries:
     optimum, fixed = choice.optimum, model.layout.fixed
     converged, hessians, limits = optimum.gain < CONVERGED, optimum.hessian[None], np.empty((2, 1, len(optimum.x)))
     limits[0], limits[1] = choice.box.low, choice.box.high
+    inside = ((limits[0] < optimum.x) & (optimum.x < limits[1]))[0, fixed].all()
+    if inside and curves_everywhere(model, hessians, np.array([model.total_weight]), fixed):
+        return Boundaries.none(model, optimum.x.copy())
     (theta,), (held,) = constants_at_limits(model, optimum.x[None], hessians, np.array(converged), limits)
-    if not held[fixed].any() and curves_everywhere(model, hessians, np.array([model.total_weight]), fixed):
-        return Boundaries.none(model, theta)
     found = look_closely(model, OwnRows.of(model, theta), theta, optimum.hessian, converged, held)
     notes = [separation_note(model, each) for each in found.separations]
     if (on_boundary := ~found.regular & (found.infinite == 0)).any():

@@ -1,5 +1,6 @@
 """Finding the local optima of a likelihood, and choosing among them, for each fit of a `Batch`."""
 
+import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -138,7 +139,7 @@ def _greatest(values: np.ndarray, starts: np.ndarray) -> tuple:
     """The index of each fit's best search. One that has failed still beats one that was not made."""
     if values.shape[1] == 1:
         return np.s_[:, 0]
-    return np.arange(len(values)), np.where(present(starts), np.fmax(values, -np.finfo(float).max), -np.inf).argmax(1)
+    return np.arange(len(values)), np.where(present(starts), np.fmax(values, -sys.float_info.max), -np.inf).argmax(1)
 
 
 def _plain_starts(batch: Batch) -> np.ndarray:
@@ -148,8 +149,10 @@ def _plain_starts(batch: Batch) -> np.ndarray:
     if batch.model.allowance.held:
         return distinct_starts(batch)
     expected = batch.doubted.any(axis=1) | (batch.shares * batch.weights.sum(axis=1) > 0.5)
-    setting_aside = np.where(expected[:, None, None], batch.starts[:, :1], np.nan)
-    return np.concatenate([setting_aside, batch.stack.plain_starts(batch.which)], axis=1)
+    plain = batch.stack.plain_starts(batch.which)
+    if not expected.any():
+        return plain
+    return np.concatenate([np.where(expected[:, None, None], batch.starts[:, :1], np.nan), plain], axis=1)
 
 
 def _with_nested_optimum(batch: Batch, box: Box) -> np.ndarray:
