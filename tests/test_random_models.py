@@ -173,3 +173,17 @@ def test_effects_without_a_peak_are_refused_with_a_remedy_that_works():
         case.fit()
     with pytest.warns(pr.ConvergenceWarning):
         assert np.isfinite(case.fit(method="nuts", chains=1, draws=8, tune=20).params).all()
+
+
+@pytest.mark.filterwarnings("ignore::propreg.ConvergenceWarning")
+@pytest.mark.parametrize("options", [{"method": "ml"}, {"method": "nuts", "chains": 1, "draws": 50, "tune": 100}])
+def test_xbetax_finds_its_maximum_among_ripples(options):
+    case = stored("ripples")
+    found = case.fit(**options).params
+    assert found[["nu", "phi"]].tolist() == pytest.approx([case.truth["nu"], case.truth["phi"]], rel=0.3)
+
+
+def test_an_sd_that_the_last_search_takes_to_zero_is_on_its_boundary():
+    fit = stored("a late zero").fit()
+    assert fit.params["sd(Intercept|g)"] == 0
+    assert "sd(Intercept|g) is 0" in " ".join(str(fit).split())

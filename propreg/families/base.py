@@ -126,6 +126,23 @@ class Default:
     guard: tuple[float, float] = (-math.inf, math.inf)
 
 
+@dataclass(frozen=True)
+class Ripples:
+    """Local maxima that lie side by side along one parameter, of which a search finds only the nearest.
+
+    Attributes
+    ----------
+    present
+        Whether the likelihood may have them, given each parameter's typical value at an optimum.
+    steps
+        The moves of the `parameter` from that optimum, on its link's scale, from which to search again.
+    """
+
+    parameter: str
+    present: Callable[[Values], np.ndarray]
+    steps: tuple[float, ...]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Family:
     """A distribution for the response. It checks itself when it is made. `make_family` makes one from less.
@@ -185,6 +202,7 @@ class Family:
     prediction: str = "mean"
     density: bool = True
     information: Callable[[Values, Response], Information] | None = None
+    ripples: Ripples | None = None
 
     def __post_init__(self) -> None:
         check_declaration(self.name, self.parameters, self.support, self.first, added=self.interior is not None)

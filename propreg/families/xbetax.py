@@ -15,7 +15,7 @@ import numpy as np
 from scipy import special
 
 from propreg.families import beta
-from propreg.families.base import Default, Family, Parameter, Pilot, Values
+from propreg.families.base import Default, Family, Parameter, Pilot, Ripples, Values
 from propreg.families.interpolation import interpolated
 from propreg.families.kernel_tools import Routine
 from propreg.families.laws import Beta, Law, Point, search_quantile
@@ -254,6 +254,16 @@ def _starts(pilot: Pilot) -> list[dict[str, float]]:
     return [{"phi": beta.precision_at(pilot.rms), "nu": max(sum(pilot.ends), _LEAST_START)}]
 
 
+def _has_gaps(values: Values) -> np.ndarray:
+    """Whether the rule's components may stand apart. The rows then fit about as well to one node as to the next.
+
+    Two nodes are about nu / 2 apart, which moves the mean by |2 mu - 1| times that, and a component has an sd of about
+    sqrt(mu (1 - mu) / phi). They stand apart at two sds, and rows other than the typical one do so sooner.
+    """
+    mu = values["mu"]
+    return np.asarray(values["phi"] * values["nu"] ** 2 > 4 * mu * (1 - mu))
+
+
 XBETAX = Family(
     "xbetax",
     "Extended-support beta",
@@ -267,4 +277,5 @@ XBETAX = Family(
     interval=lambda: Routine(kernel, _context(on_intervals=True)),
     first="location",
     masses=ENDS,
+    ripples=Ripples("nu", _has_gaps, (-0.9, -0.6, -0.3, 0.3, 0.45, 0.6, 0.9)),
 )

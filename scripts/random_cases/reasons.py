@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 #: The columns that state an uncertainty, and so need a standard error.
-UNCERTAINTIES = {"se", "lower", "upper", "pvalue", "statistic", "cooks_distance"}
+UNCERTAINTIES = {"se", "lower", "upper", "pvalue", "statistic", "df", "cooks_distance"}
 TESTS = {"pvalue", "probability"}
 #: What a summary says of a coefficient that has no finite estimate, and of one that has no error.
 NO_ESTIMATE = ("Separation", "say nothing about")
@@ -49,6 +49,9 @@ def _excused_by_column(fit, table):
     for test in TESTS & set(table) if "se" in table else ():
         # What does not vary has no test.
         excused[test] |= table["se"] == 0
+    if "edf" in table:
+        # Nor has a smooth that is held at 0 with its parameter.
+        excused[table["edf"] == 0] |= bool(_irregular(fit))
     return excused
 
 

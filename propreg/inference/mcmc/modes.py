@@ -8,6 +8,7 @@ from propreg.errors import PropregError
 from propreg.inference.optimise import Box, Objective, inverse_root, maximise
 from propreg.model.level_medians import level_medians
 from propreg.model.likelihood import Evaluation
+from propreg.model.neighbours import neighbours
 from propreg.model.smoothed_posterior import AnyPosterior
 
 # A mode that seems to hold less than this share of the best one's mass gets no chain.
@@ -56,13 +57,10 @@ def find_modes(posterior: AnyPosterior) -> list[Mode]:
             for part in (model.predictors[0].span, model.layout.variance):
                 start[part] = starts[0][part]
 
-    found = []
-    for start in starts:
-        optimum = maximise(objective, start, box, _MODE_GAIN, _MODE_STEPS)
-        if np.isfinite(optimum.value):
-            scale = inverse_root(np.diag(_LEAST_INFORMATION / posterior.units**2) - optimum.hessian)
-            # Laplace's approximation: the mass is the density times the product of the sds.
-            found.append(Mode(optimum.x, scale, optimum.value + np.linalg.slogdet(scale)[1]))
+    found = _modes_from(starts, objective, box)
+    if found and model.family.ripples and not effects.size:
+        theta = posterior.thetas(found[0].centre[None])[:, model.layout.fixed]
+        found += _modes_from([posterior.locate(start) for start in neighbours(model, theta)[0]], objective, box)
     if not found:
         raise PropregError(
             "The posterior density is zero or not finite at every starting point. Check that the priors allow values "
@@ -81,6 +79,17 @@ def find_modes(posterior: AnyPosterior) -> list[Mode]:
         if heavy and all(mode.distances(other.centre)[0] > 1 for other in modes):
             modes.append(mode)
     return modes
+
+
+def _modes_from(starts: list[np.ndarray], objective: Objective, box: Box) -> list[Mode]:
+    found = []
+    for start in starts:
+        optimum = maximise(objective, start, box, _MODE_GAIN, _MODE_STEPS)
+        if np.isfinite(optimum.value):
+            scale = inverse_root(np.diag(_LEAST_INFORMATION / box.units**2) - optimum.hessian)
+            # Laplace's approximation: the mass is the density times the product of the sds.
+            found.append(Mode(optimum.x, scale, optimum.value + np.linalg.slogdet(scale)[1]))
+    return found
 
 
 def stand_in_effects(posterior: AnyPosterior) -> np.ndarray:

@@ -13,6 +13,7 @@ from propreg.inference.ml.surfaces import batch_of
 from propreg.inference.optimise import Box, Optimum
 from propreg.model.guards import guard_notes
 from propreg.model.model import Model
+from propreg.model.neighbours import neighbours
 from propreg.model.starts import distinct, present
 from propreg.numerics.matrices import is_definite, restricted
 
@@ -85,6 +86,9 @@ def choose(batch: Batch) -> Choices:
             return Choices(simplest, simplest.value, np.ones(len(batch), bool))
     starts = _with_nested_optimum(batch, box)
     optima = batch.maximise(starts, box, _TOLERANCE, to_beat=simplest)
+    if model.family.ripples and (further := neighbours(model, optima.x[_greatest(optima.value, starts)])).size:
+        starts = np.concatenate([starts, further], axis=1)
+        optima = batch.maximise(starts, box, _TOLERANCE, to_beat=simplest)
     highest = np.fmax.reduce(optima.value, axis=1)
     if simplest is None:
         return Choices(optima[_greatest(optima.value, starts)], highest, np.zeros(len(batch), bool))

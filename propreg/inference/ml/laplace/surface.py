@@ -129,6 +129,14 @@ class MarginalSurface:
         if not np.isfinite(optimum.value):
             return optimum, box
         optimum = self._refined(marginal, self._off_saddles(marginal, optimum, box), box)
+        optimum, held = self._exactly(marginal, optimum, box)
+        # The exact Hessian may carry the search on to a 0 that it had not reached.
+        if np.isfinite(optimum.value) and marginal.free[self._zeros(optimum)].any():
+            return self._exactly(marginal, optimum, held)
+        return optimum, held
+
+    def _exactly(self, marginal: Marginal, optimum: Optimum, box: Box) -> tuple[Optimum, Box]:
+        """Hold each 0 of L, and search on with the exact Hessian."""
         x, zeros = optimum.x.copy(), self._zeros(optimum)
         if zeros.size:
             x, held = self.effects.with_zeros(x, zeros)
