@@ -12,6 +12,7 @@ from scipy import special, stats
 import propreg as pr
 from propreg.cli import main
 from propreg.many import screening
+from propreg.many.single import fit_one
 
 NUMBERS = ["estimate", "se", "lower", "upper", "pvalue"]
 
@@ -30,23 +31,36 @@ def sites(count, rows=60, seed=0, counts=False, missing=0.0, wild=0.0):
     return data, pd.DataFrame(y, columns=[f"cg{j}" for j in range(count)]), trials
 
 
-def assert_single_fits(many, formula, data, responses, trials=None, family=None, **options):
+def assert_single_fits(many, formula, data, responses, trials=None, family=None, atol=1e-7, **options):
     for j, name in enumerate(responses):
         frame = data.assign(y=responses[name], n=0 if trials is None else trials[:, j])
         left = "y" if trials is None else "cbind(y, n - y)"
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with warnings.catch_warnings(record=True, action="always") as caught:
                 fit = pr.propreg(f"{left} {formula}", frame, family, method="ml", **options)
         except pr.PropregError:
             assert name in many.errors
             continue
         rows = many.table[many.table.response == name].set_index("term")
         assert list(rows.index) == list(fit.params.index)
-        np.testing.assert_allclose(rows[NUMBERS], fit.tidy(), rtol=1e-4, atol=1e-7, err_msg=name)
+        np.testing.assert_allclose(rows[NUMBERS], fit.tidy(), rtol=1e-4, atol=atol, err_msg=name)
         assert (set(rows.nobs), set(rows.converged)) == ({fit.nobs}, {fit.converged})
+        assert list(map(type, many.warnings.get(name, ()))) == [each.category for each in caught]
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.fixture
+def alone(monkeypatch):
+    """The columns that are left out of the stacks."""
+    found, one_by_one = [], screening._one_by_one
+
+    def recording(screen, columns, *others):
+        found.extend(columns)
+        return one_by_one(screen, columns, *others)
+
+    monkeypatch.setattr(screening, "_one_by_one", recording)
+    return found
+
+
 @pytest.mark.parametrize(
     ("family", "counts", "formula", "options"),
     [
@@ -65,6 +79,64 @@ def test_each_row_is_the_single_fit(family, counts, formula, options):
     data.loc[3, "age"] = np.nan if "weights" not in options else 0
     many = pr.fit_many(formula, data, family, responses=responses, trials=trials, n_jobs=1, **options)
     assert_single_fits(many, formula, data, responses, trials, family, **options)
+
+
+def on_bounds(data, responses):
+    responses.iloc[:9, ::2], responses.iloc[20:23, ::3] = 0.0, 1.0
+
+
+def absent_from_a_group(data, responses):
+    responses.loc[data.case == "yes", ::2], responses.loc[data.case == "no", ::3] = 0.0, 0.0
+
+
+def with_a_code_for_missing(data, responses):
+    data.loc[7, "age"], responses.iloc[7, ::3] = 9999, np.nan
+
+
+def two_populations(data, responses):
+    responses.iloc[:18] = np.random.default_rng(0).beta(900, 100, responses[:18].shape)
+    responses.iloc[:, ::2] = responses.iloc[:, ::2].round(1).clip(0.1, 0.9)
+
+
+def with_frequencies(data, responses):
+    data["w"] = np.arange(len(data)) % 4
+
+
+@pytest.mark.parametrize(
+    ("change", "family", "counts", "options", "shows"),
+    [
+        (on_bounds, None, False, {}, lambda fit: fit.model.family.name == "ordvib"),
+        (on_bounds, "ordbeta", False, {}, None),
+        (absent_from_a_group, "betabinomial", True, {}, lambda fit: np.isinf(fit.params["case[T.yes]"])),
+        (absent_from_a_group, None, True, {}, lambda fit: np.isinf(fit.params["Intercept"])),
+        (with_a_code_for_missing, None, False, {}, lambda fit: fit.model.allowance.strays.remote),
+        (two_populations, None, False, {}, lambda fit: fit.model.allowance.held),
+        (two_populations, None, False, {"max_outliers": 0}, lambda fit: fit.model.allowance.held),
+        (with_frequencies, None, False, {"weights": "w"}, None),
+    ],
+)
+def test_stacks_take_a_single_fits_side_roads(change, family, counts, options, shows, alone):
+    data, responses, trials = sites(18, counts=counts, missing=0.02, wild=0.05)
+    change(data, responses)
+    if family == "ordbeta":
+        responses = responses.iloc[:, ::2]
+    many = pr.fit_many("~ case + age", data, family, responses=responses, trials=trials, n_jobs=1, **options)
+    assert len(alone) <= 3
+    # A search that does not end at a maximum stops within its tolerance, which is 3e-5 standard errors.
+    atol = 1e-4 if change is absent_from_a_group else 1e-7
+    assert_single_fits(many, "~ case + age", data, responses, trials, family, atol, **options)
+    stacked = responses.columns.delete(alone)
+    assert shows is None or any(shows(many.fits[name]) for name in stacked)
+
+
+def test_equal_responses_are_fitted_once_and_each_reported(monkeypatch):
+    data, responses, _ = sites(6)
+    responses[["cg0", "cg2"]], responses["cg4"], fitted = 0.5, responses.cg1, []
+    monkeypatch.setattr(screening, "fit_one", lambda place, *others: fitted.append(place) or fit_one(place, *others))
+    with pytest.warns(pr.DataWarning, match="2 of 6"):
+        many = pr.fit_many("~ case", data, "beta", responses=responses, cov_type="HC0", n_jobs=1)
+    assert (sorted(fitted), list(many.errors)) == ([0, 1, 3, 5], ["cg0", "cg2"])
+    assert_single_fits(many, "~ case", data, responses, family="beta", cov_type="HC0")
 
 
 @pytest.mark.parametrize("family", [None, "beta"])
@@ -176,9 +248,7 @@ def test_the_command_line(layout, tmp_path, capfd):
 
 
 @pytest.mark.parametrize(("family", "counts"), [("beta", False), (None, False), ("betabinomial", True), (None, True)])
-def test_usual_responses_are_fitted_in_stacks(family, counts, monkeypatch):
-    alone = []
-    monkeypatch.setattr(screening, "_one_by_one", lambda _, columns, *__: alone.extend(columns) or ())
+def test_usual_responses_are_fitted_in_stacks(family, counts, alone):
     data, responses, trials = sites(40, counts=counts, missing=0.01, wild=0.04)
     pr.fit_many("~ case + age", data, family, responses=responses, trials=trials, n_jobs=1)
-    assert len(alone) <= 4
+    assert not alone

@@ -6,6 +6,7 @@ is left out, to be fitted alone.
 
 from collections.abc import Iterator
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,10 +18,22 @@ from propreg.inference.ml.optima import CONVERGED
 from propreg.inference.robust import Candidates, settle_each
 from propreg.inference.uncertain import two_sided_pvalue
 from propreg.inference.wald import OnLinkScale
+from propreg.model.predictors import EDGE
 from propreg.model.stack_of_many import StackOfMany
 from propreg.numerics.matrices import is_definite, restricted
 
 _TAIL = 0.025
+
+
+class _Maxima(NamedTuple):
+    """The fields of `Maximum` for each fit of a batch, and whether each is `done` and need not be fitted alone."""
+
+    thetas: np.ndarray
+    covariances: np.ndarray
+    regular: np.ndarray
+    infinite: np.ndarray
+    limits: np.ndarray
+    done: np.ndarray
 
 
 def tidy_each(stack: StackOfMany) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -28,10 +41,11 @@ def tidy_each(stack: StackOfMany) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     if stack.sound.any():
         batch = Batch.of(stack)[stack.sound]
         for fits in settle_each(batch) if stack.model.protected else [Candidates.of(batch)]:
-            yield _tabulated(stack, fits)
+            maxima = _maxima(stack, fits)
+            yield fits.batch.which[maxima.done], _tables(stack, fits.batch.which, maxima)[maxima.done]
 
 
-def _tabulated(stack: StackOfMany, fits: Candidates) -> tuple[np.ndarray, np.ndarray]:
+def _maxima(stack: StackOfMany, fits: Candidates) -> _Maxima:
     model, batch, optima = stack.model, fits.batch, fits.choices.optima
     boxes = np.array([[each.low, each.high] for each in (batch.box, batch.plain_box)])
     limits, converged = boxes[fits.choices.reduced.astype(int)].transpose(1, 0, 2), optima.gain < CONVERGED
@@ -46,17 +60,22 @@ def _tabulated(stack: StackOfMany, fits: Candidates) -> tuple[np.ndarray, np.nda
     covariances, regular, infinite = np.zeros(information.shape), ~held, np.zeros(thetas.shape)
     covariances[done] = np.linalg.inv(information[done])
 
-    if (others := sound & ~done).any():
-        for i, found in zip(
-            np.flatnonzero(others), _boundaries(stack, fits[others], thetas[others], held[others]), strict=True
-        ):
+    # A constant that the data say nothing of, as where no row has a success, has the value that rounding leaves it.
+    arbitrary = (held & (limits[0] < thetas) & (thetas < limits[1]) & (np.abs(thetas) != EDGE)).any(axis=1)
+    if (others := sound & ~done & ~arbitrary).any():
+        looks = _boundaries(stack, fits[others], thetas[others], held[others])
+        for i, found in zip(np.flatnonzero(others), looks, strict=True):
             bread = inverse_information(-optima.hessian[i], found.free)
             if bread is not None and found.arrived(optima.gain[i]):
                 done[i], covariances[i], regular[i], infinite[i] = True, bread, found.regular, found.infinite
+    return _Maxima(thetas, covariances, regular, infinite, limits, done)
 
+
+def _tables(stack: StackOfMany, which: np.ndarray, maxima: _Maxima) -> np.ndarray:
+    model, (thetas, covariances, regular, infinite, limits, _) = stack.model, maxima
     values, variances, estimates = (np.empty(thetas.shape) for _ in range(3))
     for predictor, inverses in zip(model.predictors, stack.inverses, strict=True):
-        span, inverse = predictor.span, inverses[batch.which]
+        span, inverse = predictor.span, inverses[which]
         values[:, span] = (inverse @ thetas[:, span, None])[..., 0]
         variances[:, span] = ((inverse @ covariances[:, span, span]) * inverse).sum(axis=2)
         estimates[:, span] = predictor.reported(thetas) if predictor.constant else values[:, span]
@@ -64,7 +83,7 @@ def _tabulated(stack: StackOfMany, fits: Candidates) -> tuple[np.ndarray, np.nda
     tested = np.repeat([each.tested for each in model.predictors], [each.width for each in model.predictors])
     pvalues = two_sided_pvalue(np.inf, np.where(tested, values / linked.errors, np.nan))
     columns = [np.where(infinite == 0, estimates, infinite), linked.se, linked.interval(np.inf, _TAIL), pvalues]
-    return batch.which[done], np.dstack(columns)[done]
+    return np.dstack(columns)
 
 
 def _boundaries(stack: StackOfMany, fits: Candidates, thetas: np.ndarray, held: np.ndarray) -> Iterator[Boundaries]:
