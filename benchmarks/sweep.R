@@ -6,7 +6,7 @@ options(warn = -1, marginaleffects_safe = FALSE)
 cpu <- function(call) {
   once <- function(times) sum(system.time(for (i in seq_len(times)) suppressMessages(call()), FALSE)[1:2]) / times
   first <- once(1)
-  if (first > 1) first else once(if (first > 0.05) 1 else 5)
+  if (first > 2) first else once(if (first > 0.05) 1 else 5)
 }
 
 race <- function(job, ours, peer, theirs) {

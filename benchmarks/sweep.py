@@ -1,8 +1,8 @@
 """Time every feature from Python, R and the command line, and rank the gaps: `python benchmarks/sweep.py [PART ...]`.
 
-The parts are ml, nuts, growth, results, real, many, peers, r and cli. All figures are processor time, on one thread.
-Each is set beside a yardstick from the same run: a peer, or else the nearest simpler job of propreg's own. Its gap is
-its time over what that yardstick allows, so a gap under 1 is no gap.
+The parts are ml, nuts, growth, results, memory, real, many, peers, r and cli. All times are processor time, on one
+thread. Each is set beside a yardstick from the same run: a peer, or else the nearest simpler job of propreg's own.
+Its gap is its time over what that yardstick allows, so a gap under 1 is no gap.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from common import ROOT, quiet, with_r_package
+from common import ROOT, in_new_process, quiet, report, with_r_package
 from matplotlib.figure import Figure
 from sweep_models import BASE, FEATURES, PLAIN, Case, applies, real, simulated
 from threadpoolctl import threadpool_limits
@@ -116,7 +116,9 @@ def ml(families):
 
 
 def nuts(families):
-    yield from grid("nuts", 400, families, [each for each in FEATURES if "large" not in each])
+    yield from grid(
+        "nuts", 400, families, ["plain", "all formulas", "masses", "censored", "factor, 40", "slopes", "smooth"]
+    )
 
 
 def growth(families):
@@ -178,7 +180,7 @@ def results(families):
     """Each result of a fresh copy of a fit, since a fit remembers some of them."""
     models = [(family, "plain", 1500) for family in families if family in FAMILIES]
     models += [("vib", feature, 1500) for feature in ("groups", "smooth") if "vib" in families]
-    models += [("beta", feature, 8000) for feature in ("plain", "groups", "large factor") if "beta" in families]
+    models += [("beta", feature, 8000) for feature in ("plain", "groups") if "beta" in families]
     for method in ("nuts", "ml"):
         for call in RESULTS.values():
             cpu(call, simulated("beta", "plain", 100).fit(method))
@@ -198,6 +200,21 @@ def results(families):
                 yield Timing(f"{what} of {family}, {feature}, {method}, {n:,} rows", column[what], *yardstick)
     for method, table in tables.items():
         show(f"Seconds for the results of a fit by {method}, on 1,500 or 8,000 rows", table)
+
+
+def memory(_):
+    """The results that go through every draw of every row, all in one new process."""
+    code = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r}); import sweep"
+    code += "\nfit = sweep.simulated('binomial', 'plain', 100_000).fit('nuts')"
+    code += "\nfor name in ('loo', 'outliers', 'predict, new', 'effects', 'plot fit'): sweep.RESULTS[name](fit)"
+    print()
+    report(
+        "Peak MB on 100,000 rows",
+        "a fit, LOO, outliers, intervals, effects, a plot",
+        in_new_process(code)[1],
+        at_most=1000,
+    )
+    return []
 
 
 def real_models(_):
@@ -312,7 +329,15 @@ def command_line(_):
                 )
 
 
-PARTS = {"ml": ml, "nuts": nuts, "growth": growth, "results": results, "real": real_models, "many": many}
+PARTS = {
+    "ml": ml,
+    "nuts": nuts,
+    "growth": growth,
+    "results": results,
+    "memory": memory,
+    "real": real_models,
+    "many": many,
+}
 PARTS |= {"peers": peers, "r": from_r, "cli": command_line}
 # These parts print no table of their own.
 LISTED = ("many", "peers", "r", "cli")
