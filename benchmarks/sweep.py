@@ -92,11 +92,13 @@ def warm(families):
             for method in ("ml", "nuts"):
                 if applies(family, feature, method):
                     simulated(family, feature, 100).fit(method)
+    simulated("beta", "large factor", 4000).fit("ml")
 
 
 def grid(method, n, families, features=tuple(FEATURES)):
     """Every family with every feature. A robust family is held to its plain one, and that to its own plain model."""
     table = {}
+    families = [family for family in families if applies(family, "plain", method)]
     for family in sorted({*families, *(PLAIN.get(each, each) for each in families)}, key=list(FITTABLE).index):
         usable = (feature for feature in features if applies(family, feature, method))
         table[family] = {feature: cpu(simulated(family, feature, n).fit, method)[0] for feature in usable}
@@ -131,6 +133,9 @@ def growth(families):
             whole = cpu(simulated(family, feature, 10 * few, wild=0).fit, "ml")[0] if tenth < LIMIT / 10 else np.nan
             table.setdefault(f"{family}, {few:,}", {})[feature] = tenth
             table.setdefault(f"{family}, {10 * few:,}", {})[feature] = whole
+            plain = table[f"{family}, {few:,}"]["plain"]
+            if "large," in feature:
+                yield Timing(f"{family}, {feature}, ml, {few:,} clean rows", tenth, "without it", plain, OF_PLAIN_MODEL)
             yield Timing(f"{family}, {feature}, ml, {10 * few:,} clean rows", whole, "a tenth", tenth, OF_A_TENTH)
     show("Seconds by ml on clean rows", table)
 

@@ -81,6 +81,11 @@ class Marginal:
     def name(self) -> str:
         return (self.quadrature or self.method).name
 
+    @property
+    def provisional(self) -> bool:
+        """Whether its values are only a guide to where a finer search should start."""
+        return not (self.quadrature or self._patient)
+
     def use(self, quadrature: Quadrature) -> None:
         """Integrate by this rule from now on. What is known of the curvature is kept."""
         self.quadrature, self._latest, self._differences = quadrature, None, None

@@ -1,6 +1,7 @@
 """The search of the marginal likelihood: which integral is used, and the way from a start to an optimum."""
 
 import functools
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -30,6 +31,8 @@ _SAME_HEIGHT, _SAME_PLACE = 3e-3, 1e-2
 _MOST_STEPS, _STEPS_A_RUN = 60, 5
 # A run that is getting somewhere divides its squared distance from the optimum by at least this.
 _PROGRESS = 3.0
+# A run that goes well tries under this many points along its steps.
+_MOST_TRIALS = 25
 # A rule is fine enough if it is this near the finest in log-likelihood, times the root of the number of levels.
 _RULE_TOLERANCE = 5e-4
 # A diagonal entry of L is 0 if that costs less than this in twice the log-likelihood.
@@ -178,10 +181,25 @@ def _in_short_runs(marginal: Marginal, objective: Objective, x: np.ndarray, box:
     height, gain = objective(x, True)[0], np.inf
     for _ in range(_MOST_STEPS // _STEPS_A_RUN):
         aim = max(tolerance, _ROUGH) if marginal.kinked else tolerance
-        optimum = maximise(objective, x, box, aim, _STEPS_A_RUN)
+        optimum = maximise(_rationed(objective) if marginal.provisional else objective, x, box, aim, _STEPS_A_RUN)
         # Only a search with the exact Hessian has the last word. Another may leave off once it merely creeps.
         creeping = marginal.curvature is not Curvature.EXACT and optimum.gain > gain / _PROGRESS
         if optimum.gain < aim or not optimum.value > height + (_AMONG_KINKS if marginal.kinked or creeping else 0):
             break
         x, height, gain = optimum.x, optimum.value, optimum.gain
     return replace(optimum, gain=0.0) if marginal.kinked and optimum.gain < _AMONG_KINKS else optimum
+
+
+def _rationed(objective: Objective) -> Objective:
+    """The objective, which turns down all trial points after the first few.
+
+    Where the effects have not arrived, the gradient may point downhill, and each step would be shortened 15 times.
+    """
+    trials = itertools.count()
+
+    def evaluate(x: np.ndarray, hessian: bool) -> tuple:
+        if hessian or next(trials) < _MOST_TRIALS:
+            return objective(x, hessian)
+        return -np.inf, np.full(len(x), np.nan), None
+
+    return evaluate
