@@ -159,20 +159,25 @@ class Variational(Approximation):
         point = start and self._at(loadings, _Normal(start[0], near.weights, near.priors), near.narrowing, start[1])
         if not point:
             return None
-        mixer, highest, idle, kinked = _Anderson(_metric(point)), point.value, 0, False
+        mixer, highest, idle, stalled = _Anderson(_metric(point)), point.value, 0, False
         gains: list[float] = []
         for _ in range(_MOST_STEPS):
             slope = self._slope(point)
             target, gain = self._target(point, slope)
             gains.append(gain)
-            if _is_enough(gains, highest, effort):
+            if gain < _tolerance(effort, highest):
+                break
+            if stalled := not effort.patient and _is_slow(gains):
                 break
             reached = self._ascend(point, slope, target, mixer, _MOST_HALVINGS if effort.patient else _FEW_HALVINGS)
             idle = idle + 1 if reached and 0 <= reached.value - point.value < _IDLE * gain else 0
             if reached is None or idle == _MOST_IDLE:
-                kinked = gain > _KINK_GAIN and (effort.patient or idle == _MOST_IDLE)
+                stalled = True
                 break
             point, highest = reached, max(highest, reached.value)
+        # An impatient search also stalls on smooth ground. So that counts only in a family that is known for kinks,
+        # which come from keeping a component with a mean of its own within the bounds.
+        kinked = stalled and gain > _KINK_GAIN and (effort.patient or self.effects.model.family.outliers_move_mean)
         # A narrowing lowers the bound at a stroke. That is given back, or the search in x would meet a cliff.
         narrowing = point.expansion.narrowing
         narrowing = narrowing._replace(refund=narrowing.refund + highest - point.value)
@@ -242,12 +247,13 @@ class Variational(Approximation):
         return self.rows.over_nodes(theta, roots, self._nodes, weights, raised=(slot, rise))[0, 1:]
 
 
-def _is_enough(gains: list[float], value: float, effort: Effort) -> bool:
-    """Whether a search can end, given what each of its steps has promised and the value that it has reached."""
+def _tolerance(effort: Effort, value: float) -> float:
     lead = 0.0 if effort.rival is None else value - effort.rival
-    slow = len(gains) > _FEW_STEPS and min(gains[-_FEW_STEPS:]) > min(gains[:-_FEW_STEPS]) / 2
-    tolerance = max(effort.tolerance, _SHARE_OF_LEAD * lead, -_SHARE_OF_LAG * lead)
-    return gains[-1] < tolerance or (slow and not effort.patient)
+    return max(effort.tolerance, _SHARE_OF_LEAD * lead, -_SHARE_OF_LAG * lead)
+
+
+def _is_slow(gains: list[float]) -> bool:
+    return len(gains) > _FEW_STEPS and min(gains[-_FEW_STEPS:]) > min(gains[:-_FEW_STEPS]) / 2
 
 
 def _metric(point: _Point) -> np.ndarray:
