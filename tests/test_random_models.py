@@ -187,3 +187,37 @@ def test_an_sd_that_the_last_search_takes_to_zero_is_on_its_boundary():
     fit = stored("a late zero").fit()
     assert fit.params["sd(Intercept|g)"] == 0
     assert "sd(Intercept|g) is 0" in " ".join(str(fit).split())
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("left", "weights"), [("interval(low, high)", None), ("y", "w")])
+def test_a_true_wide_component_is_kept_under_censoring_and_sampling_weights(left, weights, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=2000)
+    y = distributions.vib(mu=special.expit(0.4 * x - 2), phi=300, p=0.45, k=0.02).rvs(random_state=rng)
+    ends = {"low": np.where(y < 0.08, 0, np.minimum(y, 0.2)), "high": np.where(y > 0.2, 1, np.maximum(y, 0.08))}
+    data = {"y": y, "x": x, "w": rng.lognormal(0, 1.5, len(y))} | ends
+    assert pr.propreg(f"{left} ~ x", data, method="ml", weights=weights).params["p"] == pytest.approx(0.45, abs=0.15)
+
+
+@pytest.mark.parametrize("family", ["beta", "xbetax", "betabinomial", "normal", "stable"])
+def test_a_wild_new_row_whose_spread_overflows_has_finite_results(family):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    y = rng.beta(20 * np.exp(x / 2), 20 * np.exp(x / 2))
+    y = np.where(abs(y - 0.5) > 0.12, y.round(), y) if family == "xbetax" else y
+    left = "prop(round(500 * y), 500)" if FAMILIES[family].support.counts else "y"
+    spread = {f"{FAMILIES[family].names[1]}_formula": "~ x"}
+    fit, new = (
+        pr.propreg(f"{left} ~ x", {"y": y, "x": x}, family, method="ml", **spread),
+        {"x": [-1e6, 1e6], "y": [0.4] * 2},
+    )
+    for result in (fit.predict(new, interval="mean"), fit.residuals(newdata=new), fit.simulate(2, new, seed=1)):
+        assert np.isfinite(result).all(axis=None)
+
+
+def test_no_profile_without_a_maximum():
+    with pytest.warns(pr.ConvergenceWarning):
+        fit = stored("separated groups").fit()
+    with pytest.raises(pr.PropregError, match="needs the likelihood's maximum"):
+        fit.conf_int(method="profile")

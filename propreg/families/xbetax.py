@@ -39,6 +39,8 @@ _CDF, _ON_INTERVALS, _AT_NODES, _AT_WEIGHTS = 0, 1, 2, 2 + 2 * WIDTH
 _FAR = -6.0
 # The default prior is centred on this nu, and a fit starts from at least this one.
 _USUAL_NU, _LEAST_START = 0.1, 0.02
+# The ranges within which `beta_tails` has a value. A row with a wild covariate can pass them.
+_MEANS, _PRECISIONS = (1e-200, 1 - 1e-16), (1e-50, 1e12)
 # After this many rounds of rejection, the interior draws that are still wanted are found by inversion.
 _REJECTIONS = 20
 
@@ -133,9 +135,10 @@ class _Uncensored(Law):
 
     def _tails(self, y: Numbers) -> Iterator[tuple[float, Numbers, np.ndarray]]:
         """At each node: its weight, u, and `beta_tails` at the point that is stretched to y."""
+        mu, phi = np.clip(self.mu, *_MEANS), np.clip(self.phi, *_PRECISIONS)
         for node, weight in zip(_NODES, _WEIGHTS, strict=True):
             u = node * self.nu
-            yield weight, u, beta_cdf.beta_tails((y + u) / (1 + 2 * u), self.mu, self.phi)
+            yield weight, u, beta_cdf.beta_tails((y + u) / (1 + 2 * u), mu, phi)
 
     def latent_tails(self, y: Numbers) -> np.ndarray:
         """The probabilities below and above y, which is held within the bounds, before the censoring."""
@@ -194,7 +197,8 @@ class _Uncensored(Law):
                 step = (self.phi * (self.mu - c) + k * (1 - 2 * c)) * moment + k * c * (1 - c) * before - edges
                 before, moment = moment, step / (self.phi + k)
             result = result + weight * s**order * moment
-        return result / self.shares[1]
+        # A smaller share than this is rounding error, and so is the result.
+        return result / np.maximum(self.shares[1], np.finfo(float).epsneg)
 
     @cached_property
     def _mean(self) -> Numbers:

@@ -101,7 +101,9 @@ def _agrees_on_average(batch: Batch, thetas: np.ndarray, stray: np.ndarray) -> n
     """
     model, gaps = batch.model, _gaps(batch, thetas) * (1 - stray)
     columns = batch.own(batch.stack.on_rows(np.column_stack([np.ones(model.nobs), model.predictors[0].matrix()])))
-    sizes, directions = np.linalg.eigh((columns.mT * (batch.weights * gaps**2)[:, None]) @ columns)
+    # A sampling weight scales its one row's u, where a frequency adds copies of it.
+    squares = batch.weights ** (1 + model.frame.sampling) * gaps**2
+    sizes, directions = np.linalg.eigh((columns.mT * squares[:, None]) @ columns)
     scores, spanned = ((batch.weights * gaps)[:, None] @ columns @ directions)[:, 0], sizes > _RANK * sizes[:, -1:]
     statistics = np.divide(scores**2, sizes, out=np.zeros_like(sizes), where=spanned).sum(axis=1)
     return special.chdtrc(spanned.sum(axis=1), statistics) > _AGREEMENT_LEVEL
@@ -120,11 +122,14 @@ def _gaps(batch: Batch, thetas: np.ndarray) -> np.ndarray:
         # The extra rows of counts cannot be told from the others, so all are set against the mean of them all.
         law = family.law({name: value(slot) for slot, name in enumerate(family.names)} | {"trials": trials})
         return (y - law.mean()) / trials
-    if family.first == "mean":
+    if family.first == "mean" and response.intervals is None:
         return interior * ((y if trials is None else y / trials) - value(0))
-    # Where mu is some other location the law may be skewed about it, and have no mean at all.
+    # Where mu is some other location the law may be skewed about it, and have no mean at all. Nor has an
+    # interval's middle the mean mu. But a row's place in its law, or the middle of its places, averages a half.
     inner = family.interior or family
-    return interior * (inner.law({name: value(slot) for slot, name in enumerate(inner.names)}).cdf(y) - 0.5)
+    law = inner.law({name: value(slot) for slot, name in enumerate(inner.names)})
+    ends = [y] if response.intervals is None else map(batch.by_row, response.intervals.T)
+    return interior * (np.mean([law.cdf(end) for end in ends], axis=0) - 0.5)
 
 
 def _rests_on_guard(batch: Batch, thetas: np.ndarray) -> np.ndarray:

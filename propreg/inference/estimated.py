@@ -208,6 +208,8 @@ def highest_likelihood(fit: Estimated, what: str) -> float:
 def _profile_intervals(fit: Estimated, tail: float) -> np.ndarray:
     highest_likelihood(fit, "A profile interval")
     maximum = fit.theta.maximum()
+    if not fit.converged and not maximum.regular.any():
+        raise PropregError(f"A profile interval needs the likelihood's maximum. {fit.convergence_message}")
     if maximum.cov_type not in MODEL_BASED:
         raise PropregError(
             f"A profile interval trusts the likelihood, and would ignore cov_type={maximum.cov_type!r}. Use "

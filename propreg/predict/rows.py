@@ -33,6 +33,8 @@ _NUMBERS_A_CHUNK = 2**18
 _MOST_THREADS = 4
 # The nodes along each axis of an integral over group effects, by the number of axes.
 _NODES = (1, 24, 10, 5, 5, 3)
+# A wild covariate can take a spread to 0 or infinity, where a law has no value. It stops here, and has a finite square.
+_VAST = 1e150
 _BLAS_LIMITED = threading.Lock()
 
 
@@ -237,6 +239,8 @@ class Rows:
     def values(self, etas: Etas, chunk: slice | np.ndarray) -> Values:
         """The parameters on their natural scales, as the family's law takes them."""
         values = {each.name: each.link.inverse(etas[each.name]) for each in self.model.predictors}
+        for name in (each.name for each in self.model.predictors[1:] if each.link.name == "log"):
+            values[name] = np.clip(values[name], 1 / _VAST, _VAST)
         return values | {"eta": etas["mu"], "trials": 1.0 if self.trials is None else self.trials[chunk]}
 
     def to_user(self, y: np.ndarray, chunk: slice | np.ndarray, shift: bool = True) -> np.ndarray:

@@ -13,7 +13,9 @@ MOST_SHORTFALL = {"ml": 1e-4, "nuts": 10.0}
 
 def is_ample(case, fit):
     """Whether the data follow the fitted model, and are enough for its errors to hold."""
-    return not case.flaws and not case.few_levels and fit.nobs >= AMPLE * fit.model.layout.n_estimated
+    # A basis that cannot follow the true curve is a departure too, if the fit warns of it.
+    departs = case.flaws or any(smooth.too_small for smooth in fit.estimate.smooths)
+    return not departs and not case.few_levels and fit.nobs >= AMPLE * fit.model.layout.n_estimated
 
 
 def against_truth(fit, case):
