@@ -221,3 +221,8 @@ def test_no_profile_without_a_maximum():
         fit = stored("separated groups").fit()
     with pytest.raises(pr.PropregError, match="needs the likelihood's maximum"):
         fit.conf_int(method="profile")
+
+
+def test_r2_of_counts_that_do_not_vary_is_zero():
+    data = {"y": np.zeros(50), "x": np.linspace(-1, 1, 50), "o": np.arange(50) % 3}
+    assert pr.propreg("cbind(y, 4 - y) ~ x + offset(o)", data, "binomial", method="ml").r2() == 0

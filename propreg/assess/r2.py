@@ -42,7 +42,7 @@ def _pseudo(fit: Estimated, weights: np.ndarray) -> float:
         for end in model.family.masses:
             inside &= ~model.response.reaches(end)
     eta = Rows.of(model).etas(fit.theta.point[None], slice(0, fit.nobs))["mu"][0][inside]
-    if not eta.size or np.ptp(eta) <= 1e-13 * np.abs(eta).max():
+    if not eta.size or np.ptp(eta) <= 1e-13 * np.abs(eta).max() or not np.ptp(y[inside]):
         return 0.0
     covariance = np.cov(eta, model.link(y[inside]), aweights=weights[inside], ddof=0)
     return float(covariance[0, 1] / covariance[0, 0] * covariance[0, 1] / covariance[1, 1])
