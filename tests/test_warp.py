@@ -1,15 +1,17 @@
 """The sampler's coordinates for the tails of a mixture: they must leave the posterior as it is, and speed it up."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy import special, stats
 from simulated import beta_draws, grouped, line
 
 import propreg as pr
-from propreg.inference.mcmc.grids import Lines, grid_of, increasing
 from propreg.inference.mcmc.modes import find_modes
 from propreg.inference.mcmc.smooths import posterior_of
-from propreg.inference.mcmc.warp import warped
+from propreg.inference.mcmc.warp.grids import Lines, grid_of, increasing
+from propreg.inference.mcmc.warp.search import warped
 from propreg.model.kernels.density import THETA
 from propreg.model.posterior import at_points
 
@@ -32,6 +34,12 @@ def test_a_table_is_changed_only_where_it_does_not_increase():
     assert (np.diff(increasing(np.r_[rng.normal(size=(20, 13)), np.ones((1, 13))])) > 0).all()
 
 
+def counts(n):
+    """The clusters of `fbb` can explain all of their spread, which makes phi a third axis."""
+    data = line(n)
+    return data.assign(s=np.random.default_rng(1).binomial(20, data.y))
+
+
 def posterior_and_warp(formula, data, family):
     model = pr.propreg(formula, data, family, method="ml").model
     posterior = posterior_of(model, 1)
@@ -44,12 +52,14 @@ def posterior_and_warp(formula, data, family):
         ("y ~ x", line(200), "vib"),
         ("y ~ x | z", line(200), "fb"),
         ("y ~ s(x, k = 4)", line(200), "br"),
+        ("cbind(s, 20 - s) ~ x", counts(150), "fbb"),
         ("y ~ x + (1 | g)", grouped(6, 20, 0.5), "vib"),
     ],
 )
 def test_the_warped_density_has_the_right_jacobian_and_gradient(formula, data, family):
     """Also far beyond the nodes, where the map must still be one to one."""
-    plain, (bent, whitening, tails) = posterior_and_warp(formula, data, family)
+    plain, (bent, whitening) = posterior_and_warp(formula, data, family)
+    assert len(bent.axes) == (3 if family == "fbb" else 2)
     rng, step = np.random.default_rng(1), 1e-6 * np.eye(plain.size)
 
     def log_volume(posterior, z):
@@ -68,7 +78,7 @@ def test_the_warped_density_has_the_right_jacobian_and_gradient(formula, data, f
         differences = (bent.evaluate(z + step)[0] - bent.evaluate(z - step)[0]) / 2e-6
         np.testing.assert_allclose(bent.evaluate(z[None])[1][0], differences, rtol=1e-4, atol=1e-4)
 
-    for moving, held in (tails, tails[::-1]):
+    for moving, held in itertools.permutations(bent.axes, 2):
         for other in (-12, -5, 0, 5, 12):
             z = np.zeros((200, plain.size))
             z[:, moving], z[:, held] = np.linspace(-12, 12, 200), other
@@ -111,9 +121,9 @@ def test_draws_on_clean_data_match_importance_sampling(family):
         np.testing.assert_allclose(shares, level, atol=0.05 * np.sqrt(level * (1 - level)))
 
 
-@pytest.mark.parametrize(("family", "most_steps"), [("vib", 6), ("br", 6), ("fb", 20)])
+@pytest.mark.parametrize(("family", "most_steps"), [("vib", 6), ("br", 6), ("fb", 12), ("vibb", 6), ("fbb", 12)])
 def test_an_effective_draw_on_clean_data_takes_few_steps(family, most_steps):
-    fit = pr.propreg("y ~ x + z", line(1000, seed=2), family, seed=1)
+    fit = pr.propreg("cbind(s, 20 - s) ~ x + z" if family.endswith("bb") else "y ~ x + z", counts(600), family, seed=1)
     assert fit.converged and fit.estimate.statistics["n_steps"].sum() < most_steps * fit.estimate.ess.min()
 
 

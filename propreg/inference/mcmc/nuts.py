@@ -14,7 +14,7 @@ from propreg.inference.mcmc.modes import Mode, find_modes
 from propreg.inference.mcmc.nutpie_adapter import Chain
 from propreg.inference.mcmc.pace import Pace, careful_pace, first_pace
 from propreg.inference.mcmc.smooths import posterior_of, summarise_draws
-from propreg.inference.mcmc.warp import warped
+from propreg.inference.mcmc.warp.search import Warped, warped
 from propreg.inference.options import Options
 from propreg.model.guards import guard_notes
 from propreg.model.model import Model
@@ -25,6 +25,8 @@ from propreg.parallel import shows_progress
 if TYPE_CHECKING:
     from tqdm import tqdm
 
+# With so few rows the best coefficients can jump between the nodes of a warp. If it fails, the chains do without it.
+_FEW_ROWS = 60
 # A start lies this many times as far out as a draw would, or the first of the next numbers at which it is not hopeless.
 _START_SPREADS = np.r_[2 * 0.5 ** np.arange(8), 0]
 # It is hopeless if its log-density is this far below the mode's, and this much more for each parameter.
@@ -62,20 +64,29 @@ class _Run(NamedTuple):
 def sample(model: Model, options: Options) -> Samples:
     """Draw from the posterior. At default settings, a run that has not converged is followed by a careful one."""
     posterior, rng = posterior_of(model, options.threads), np.random.default_rng(options.seed)
-    modes = find_modes(posterior)
-    target: Target = posterior
-    if (warp := warped(posterior, modes)) is not None:
-        target, modes = warp.posterior, [warp.whitening]
+    modes, may_repeat = find_modes(posterior), options.tune is None and options.target_accept is None
+    warp = warped(posterior, modes)
+    run = _run(posterior, schedule := _first_schedule(posterior, modes, warp, options, rng), options, rng)
+    if may_repeat and run.samples.problems and warp and model.nobs <= _FEW_ROWS:
+        warp = None
+        run = _run(posterior, schedule := _first_schedule(posterior, modes, warp, options, rng), options, rng)
+    if may_repeat and run.samples.problems:
+        target = warp.posterior if warp else posterior
+        run = _run(posterior, _careful_schedule(model, target, schedule, run, rng), options, rng)
+    return run.samples if warp else _with_missed_modes(run, modes)
+
+
+def _first_schedule(
+    posterior: AnyPosterior, modes: list[Mode], warp: Warped | None, options: Options, rng: np.random.Generator
+) -> _Schedule:
+    """The chains share a warp if there is one, and are otherwise dealt out among the modes."""
+    target, modes = (warp.posterior, [warp.whitening]) if warp else (posterior, modes)
     whitenings = [modes[chain % len(modes)] for chain in range(options.chains)]
     starts = [dispersed_start(target, mode, rng) for mode in whitenings]
-    pace = first_pace(posterior, modes[0], warp.tails if warp else None)
+    pace = first_pace(posterior, modes[0], warp.posterior.axes if warp else ())
     if options.tune or options.target_accept:
         pace = Pace(options.tune or pace.tune, options.target_accept or pace.target_accept)
-    schedule = _Schedule(target, whitenings, starts, pace)
-    run = _run(posterior, schedule, options, rng)
-    if run.samples.problems and options.tune is None and options.target_accept is None:
-        run = _run(posterior, _careful_schedule(posterior, schedule, run, rng), options, rng)
-    return _with_missed_modes(run, modes)
+    return _Schedule(warp.posterior.steadied() if warp and pace.steadied else target, whitenings, starts, pace)
 
 
 def _with_missed_modes(run: _Run, modes: list[Mode]) -> Samples:
@@ -98,7 +109,7 @@ def dispersed_start(posterior: Target, mode: Mode, rng: np.random.Generator) -> 
     return x
 
 
-def _careful_schedule(posterior: AnyPosterior, first: _Schedule, run: _Run, rng: np.random.Generator) -> _Schedule:
+def _careful_schedule(model: Model, target: Target, first: _Schedule, run: _Run, rng: np.random.Generator) -> _Schedule:
     """Smaller steps and more of them, in coordinates learnt from the first run.
 
     Each chain goes on from where it ended, so chains that had found different modes still disagree. Only one that
@@ -107,15 +118,15 @@ def _careful_schedule(posterior: AnyPosterior, first: _Schedule, run: _Run, rng:
     samples, (chains, _, size) = run.samples, run.points.shape
     whitenings, starts = [], []
     apart = samples.worst_rhat > APART_RHAT
-    for chain, source in enumerate(_chains_to_follow(posterior.model, run) if apart else range(chains)):
+    for chain, source in enumerate(_chains_to_follow(model, run) if apart else range(chains)):
         own = run.points[source]
         learnt = _learnt(first.whitenings[source], own if apart else run.points.reshape(-1, size))
         point = own[-1] if source == chain else rng.choice(own)
         last = np.linalg.solve(learnt.scale, point - learnt.centre)
         whitenings.append(learnt)
-        starts.append(np.r_[last, rng.standard_normal(posterior.size - size)])
+        starts.append(np.r_[last, rng.standard_normal(target.size - size)])
 
-    return _Schedule(first.target, whitenings, starts, careful_pace(samples))
+    return _Schedule(target, whitenings, starts, careful_pace(samples))
 
 
 @np.errstate(divide="ignore", invalid="ignore")

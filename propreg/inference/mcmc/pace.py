@@ -9,24 +9,23 @@ from propreg.inference.estimates import Samples
 from propreg.inference.mcmc.convergence import MOST_RHAT
 from propreg.inference.mcmc.modes import Mode
 from propreg.inference.mcmc.nutpie_adapter import FULL_DEPTH
-from propreg.inference.mcmc.warp import Tails
 from propreg.model.smoothed_posterior import AnyPosterior
 
 # The chains start at a mode and already scaled to it, so a short warm-up does. Awkward effects have more to learn.
 _TUNE, _LONG_TUNE = 150, 300
 # A parameter with an sd of over this many units bends the posterior, and small steps are cheaper than a second run.
 _LOOSE_SD = 0.4
-# The same for those beside a warp, whose spread changes along it. The log of phi is this loose under some 60 rows.
-_LOOSE_SD_BESIDE_WARP = 0.18
 # A group sd whose log has an sd of over this is known so roughly that the effects bend with it.
 _FUNNEL_SD = 0.1
 _TARGET_ACCEPT, _LOOSE_TARGET_ACCEPT = 0.8, 0.92
 # A warp's ripples cost a little acceptance at any step, so this gives about the steps that the first number does.
 _WARPED_TARGET_ACCEPT = 0.77
+# Where steadied chains cannot reach that, their steps shrink without end. This depth leaves it to the second run.
+_STEADIED_DEPTH = 5
 # Trajectories that are cut short take longer steps, and still double this many times.
 _SHORT_TARGET_ACCEPT, _LEAST_DEPTH = 0.7, 3
 # Past this share of divergent draws, the second run takes the smallest steps that are of any use.
-_MANY_DIVERGENCES, _MOST_TARGET_ACCEPT = 0.005, 0.99
+_MANY_DIVERGENCES, _MOST_TARGET_ACCEPT = 0.0005, 0.99
 # Otherwise it divides the rate of rejection by the first number after any divergence, and by the second after none.
 _AFTER_DIVERGENCE, _AFTER_POOR_MIXING = 8, 1.5
 # R-hat is reliably under its limit from this many effective draws a chain.
@@ -35,27 +34,33 @@ _MOST_THINNING = 4
 
 
 class Pace(NamedTuple):
-    """A chain warms up for `tune` iterations, keeps every `thin`-th after, and doubles a trajectory `depth` times."""
+    """A chain warms up for `tune` iterations, keeps every `thin`-th after, and doubles a trajectory `depth` times.
+
+    For `steadied`, see `WarpedPosterior.steadied`.
+    """
 
     tune: int
     target_accept: float
     thin: int = 1
     depth: int = FULL_DEPTH
+    steadied: bool = False
 
 
-def first_pace(posterior: AnyPosterior, mode: Mode, warped: Tails | None) -> Pace:
-    """The nearer the posterior is to a standard normal in the chains' coordinates, the less care a run needs."""
+def first_pace(posterior: AnyPosterior, mode: Mode, warped: tuple[int, ...]) -> Pace:
+    """The nearer the posterior is to a standard normal in the chains' coordinates, the less care a run needs.
+
+    `warped` holds the places of the parameters that are a warp's axes.
+    """
     model, latent = posterior.model, posterior.size - posterior.n_parameters
     sds = np.linalg.norm(mode.scale, axis=1) / posterior.units
     funnel = any((sds[each.hyper][: each.rank] > _FUNNEL_SD).any() for each in model.groupings)
     # No normal curve describes an outlying level, or one that lies at a bound.
     if funnel or (latent and (model.family.robust or model.factor is not None)):
         return Pace(_LONG_TUNE, _LOOSE_TARGET_ACCEPT)
-    if warped is not None:
-        loose = (np.delete(sds, warped) > _LOOSE_SD_BESIDE_WARP).any()
-        return Pace(_TUNE, _LOOSE_TARGET_ACCEPT if loose else _WARPED_TARGET_ACCEPT)
-    if (sds > _LOOSE_SD).any():
+    if (np.delete(sds, list(warped)) > _LOOSE_SD).any():
         return Pace(_TUNE, _LOOSE_TARGET_ACCEPT)
+    if warped:
+        return Pace(_TUNE, _WARPED_TARGET_ACCEPT, depth=_STEADIED_DEPTH, steadied=True)
     if len(model.groupings) != 1 or model.penalty.smooths:
         return Pace(_TUNE, _TARGET_ACCEPT)
     # The effects of one grouping are placed so well that the posterior is nearly a standard normal. In d dimensions

@@ -10,7 +10,7 @@ from scipy import special
 #: The nodes run this many sds either side of 0, which leaves out 3 draws in 100,000 at each end.
 REACH = 4.0
 # A spline's knots go this much further, so that a trajectory which overshoots the nodes finds no sudden change.
-_MARGIN = 6.0
+_MARGIN = 3.3
 # The sd, in z, over which `Grid.blurring` averages.
 _BLUR = 0.2
 # A log-density counts as at most this far below its top. Where a cliff lies between two nodes is not known.
