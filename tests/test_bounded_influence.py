@@ -125,6 +125,33 @@ def test_a_missing_code_does_not_erase_a_weak_effect():
     assert_resists(pr.propreg("y ~ x", data.assign(x=data.x.mask(data.index == 0, 999)), method="ml"), reference, [0])
 
 
+@pytest.mark.parametrize("code", [99, -999, 99999])
+@pytest.mark.parametrize(
+    ("formula", "method"), [("y ~ x + z", "ml"), ("y ~ x + z", "nuts"), ("y ~ x + z + (1 | f)", "ml")]
+)
+def test_a_missing_code_does_not_pin_a_null_effect_to_zero(code, formula, method):
+    for seed in range(4):
+        data = line(150, seed=seed)
+        coded, options = (
+            data.assign(z=data.z.mask(data.index <= 2 * seed, code)),
+            {"seed": 1} if method == "nuts" else {},
+        )
+        fit, reference = (
+            pr.propreg(formula, coded, method=method, **options),
+            pr.propreg(formula, data[2 * seed + 1 :], method="ml"),
+        )
+        assert abs(fit.params["z"] - reference.params["z"]) < 0.25 * reference.bse["z"]
+        assert fit.bse["z"] == pytest.approx(reference.bse["z"], rel=0.15)
+
+
+def test_a_far_row_that_lies_on_the_line_is_kept():
+    rng = np.random.default_rng(0)
+    x = np.r_[500, rng.normal(size=99)]
+    data = {"x": x, "y": 1 + 2 * x + rng.normal(size=100)}
+    fit, normal = (pr.propreg("y ~ x", data, family, method="ml") for family in ("stable", "normal"))
+    assert fit.bse["x"] == pytest.approx(normal.bse["x"], rel=0.2)
+
+
 def test_far_rows_that_follow_the_curve_are_kept():
     rng = np.random.default_rng(0)
     x = rng.lognormal(0, 1.5, 300) / 20

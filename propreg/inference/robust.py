@@ -40,6 +40,8 @@ _CERTAIN, _NEVER = 1 - 1e-12, 1e-300
 _WORTHWHILE = 1.0
 # Before any search, at these shares: a gain that hints at a worthwhile one, and a loss that a search could make good.
 _SHARES_TO_TRY, _HINT, _NEAR_ENOUGH = (0.01, 0.07), 0.2, 3.0
+# Past this `Model.remoteness`, some 30 sds, a row can fit only within a sliver of the likely values of its slope.
+_FAR_BEYOND = 2.0
 
 
 class Settled(NamedTuple):
@@ -84,9 +86,7 @@ def settle_each(batch: Batch) -> Iterator[Candidates]:
 
     The fits come in groups that have taken the same course.
     """
-    batch = _with_least_strays(batch)
-    remote = np.count_nonzero(batch.doubted, axis=1) > 0
-    for alike in (batch[each] for each in (~remote, remote) if each.any()):
+    for alike in _by_doubt(batch):
         free = _with_best_share(alike)
         reasons = objections(free.batch, free.choices.optima.x)
         if not (objected := reasons.astype(bool)).all():
@@ -107,11 +107,34 @@ def narrower(model: Model, theta: np.ndarray) -> Model | None:
     return model.with_allowance(held, [model.plain_start])
 
 
-def _with_least_strays(batch: Batch) -> Batch:
-    """The least share, and doubt about the rows with a remote covariate; or neither, if no outlier is allowed."""
+def _by_doubt(batch: Batch) -> Iterator[Batch]:
+    """With the least share of strays: the fits that doubt no row, those that doubt some, and those that are sure.
+
+    The doubt is about the rows with a remote covariate. If no outlier is allowed, there are no strays and no doubt.
+    """
     allowed = batch.model.allowance.max_outliers > 0
     doubted = allowed & (batch.own(batch.stack.remoteness) > 1)
-    return replace(batch, shares=np.full(len(batch), _LEAST_SHARE if allowed else _NEVER), doubted=doubted)
+    batch = replace(batch, shares=np.full(len(batch), _LEAST_SHARE if allowed else _NEVER), doubted=doubted)
+    remote, sure = doubted.any(axis=1), _doubts_only_codes(batch)
+    yield from (batch[each] for each in (~remote, remote & ~sure) if each.any())
+    if sure.any():
+        yield replace(batch[sure], doubted_share=_CERTAIN)
+
+
+def _doubts_only_codes(batch: Batch) -> np.ndarray:
+    """Which fits have remote rows that are all far beyond the rest, and mostly have ordinary responses.
+
+    Such rows fit as they stand only if a slope is almost exactly 0. At even odds that sliver is the highest peak
+    whenever the effect is weak, with a tiny standard error; and a chain that steps on its wall diverges.
+    """
+    doubted = batch.doubted
+    far = doubted.any(axis=1) & ((batch.own(batch.stack.remoteness) > _FAR_BEYOND) | ~doubted).all(axis=1)
+    if not far.any():
+        return far
+    y = batch.by_row(batch.model.family.support.working(batch.stack.response)[0])
+    trusted = np.where(~doubted & (batch.weights > 0), y, np.nan)
+    ordinary = (y > np.nanmin(trusted, axis=1, keepdims=True)) & (y < np.nanmax(trusted, axis=1, keepdims=True))
+    return far & (np.vecdot(ordinary & doubted, batch.weights) > np.vecdot(doubted, batch.weights) / 2)
 
 
 def _without_doubted_rows(batch: Batch, share: float) -> Batch:
@@ -217,7 +240,7 @@ def _with_latent_effects(model: Model, pool: ThreadPoolExecutor) -> Model:
 
     If all the pilot's fits agree, the effects can be taken for noise, which is cheaper still.
     """
-    batch = _with_least_strays(batch_of(model, pool))
+    (batch,) = _by_doubt(batch_of(model, pool))
     if present(distinct_starts(batch)).sum() == 1:
         without = model.without_groups().with_allowance(batch.only_model().allowance)
         batch = batch_of(without, pool)
