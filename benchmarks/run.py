@@ -6,6 +6,7 @@ from pathlib import Path
 
 NAMES = [
     "sampling",
+    "clean",
     "likelihood",
     "mixed",
     "smooths",

@@ -102,11 +102,14 @@ def stable():
 
 if __name__ == "__main__":
     quiet()
-    chosen = sys.argv[1:] or ["vib", "fb", "br", "beta", "betabinomial", "groups", "masses", "stable"]
+    chosen = sys.argv[1:] or ["vib", "fb", "br", "beta", "clean", "betabinomial", "groups", "masses", "stable"]
     for family in (name for name in chosen if name in ("vib", "fb", "br", "beta")):
-        side_by_side("the rowers", family, rowers(), 20)
+        target = 40 if family == "vib" else 20
+        side_by_side("the rowers", family, rowers(), target)
         for n in (60, 1000, 10_000):
-            side_by_side(f"{n:,} rows", family, simulate(family, n), 10 if n == 60 else 20)
+            side_by_side(f"{n:,} rows", family, simulate(family, n), 10 if n == 60 else target)
+    for n in (100, 1000) if "clean" in chosen else ():
+        side_by_side(f"{n:,} clean rows", "vib", simulate("beta", n), 100)
     for trials in (10, 100_000) if "betabinomial" in chosen else ():
         side_by_side(f"{trials:,} trials", "betabinomial", simulate("betabinomial", 1000, trials=trials), 12)
     if "groups" in chosen:

@@ -11,7 +11,7 @@ from propreg.model.posterior import at_points
 from propreg.model.smoothed_posterior import AnyPosterior
 from propreg.numerics.memory import Arena, record
 
-# In log-density for each sd of the first axis: see `WarpedPosterior.steadied`.
+# In log-density for each sd of an axis: see `WarpedPosterior.steadied`.
 _MOST_RIPPLE = 1.2
 
 
@@ -57,9 +57,9 @@ class WarpedPosterior:
         self.address = self._arena.record(warp_density.WARPED, most_ripple=math.inf, **self._fields)
 
     def steadied(self) -> "WarpedPosterior":
-        """The same density, with a derivative along the first axis that stays near a standard normal's.
+        """The same density, with a derivative along each axis that stays near a standard normal's.
 
-        Between its knots the spline misses that axis's quantiles a little, which leaves low but steep ripples. A long
+        Between its knots the spline misses the quantiles a little, which leaves low but steep ripples. A long
         step that lands on one is thrown far off. The leapfrog is reversible and keeps volume under any force, and the
         draws are weighted by the true density, so steering by a gentler force leaves them exact. But smaller steps
         then no longer remove all of the error in energy, so it does not suit a high target for acceptance.

@@ -22,8 +22,12 @@ _TARGET_ACCEPT, _LOOSE_TARGET_ACCEPT = 0.8, 0.92
 _WARPED_TARGET_ACCEPT = 0.77
 # Where steadied chains cannot reach that, their steps shrink without end. This depth leaves it to the second run.
 _STEADIED_DEPTH = 5
-# Trajectories that are cut short take longer steps, and still double this many times.
-_SHORT_TARGET_ACCEPT, _LEAST_DEPTH = 0.7, 3
+# A posterior that is near normal bears long steps, three of which go about halfway round it in a few dimensions.
+_LONG_STEPS_TARGET_ACCEPT = 0.7
+# With this many rows for each parameter, a posterior in which none is loose is near enough to normal for that.
+_AMPLE_ROWS = 80
+# Trajectories that are cut short still double this many times.
+_LEAST_DEPTH = 3
 # Past this share of divergent draws, the second run takes the smallest steps that are of any use.
 _MANY_DIVERGENCES, _MOST_TARGET_ACCEPT = 0.0005, 0.99
 # Otherwise it divides the rate of rejection by the first number after any divergence, and by the second after none.
@@ -59,15 +63,19 @@ def first_pace(posterior: AnyPosterior, mode: Mode, warped: tuple[int, ...]) -> 
         return Pace(_LONG_TUNE, _LOOSE_TARGET_ACCEPT)
     if (np.delete(sds, list(warped)) > _LOOSE_SD).any():
         return Pace(_TUNE, _LOOSE_TARGET_ACCEPT)
+    ample = not latent and not model.penalty.smooths and model.total_weight >= _AMPLE_ROWS * len(sds)
     if warped:
-        return Pace(_TUNE, _WARPED_TARGET_ACCEPT, depth=_STEADIED_DEPTH, steadied=True)
+        target_accept = _LONG_STEPS_TARGET_ACCEPT if ample else _WARPED_TARGET_ACCEPT
+        return Pace(_TUNE, target_accept, depth=_STEADIED_DEPTH, steadied=True)
+    if ample:
+        return Pace(_TUNE, _LONG_STEPS_TARGET_ACCEPT)
     if len(model.groupings) != 1 or model.penalty.smooths:
         return Pace(_TUNE, _TARGET_ACCEPT)
     # The effects of one grouping are placed so well that the posterior is nearly a standard normal. In d dimensions
     # a step is then about 2 d^(-1/4), and d^(1/4) steps go a third of the way round. NUTS would go on past halfway,
     # which sharpens the means but not the intervals.
     depth = max(math.ceil(math.log2(latent**0.25 + 1)), _LEAST_DEPTH)
-    return Pace(_TUNE, _SHORT_TARGET_ACCEPT, depth=depth)
+    return Pace(_TUNE, _LONG_STEPS_TARGET_ACCEPT, depth=depth)
 
 
 def careful_pace(first: Samples) -> Pace:

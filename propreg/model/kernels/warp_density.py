@@ -18,7 +18,7 @@ from propreg.numerics.memory import DOUBLES, Pointer, Record, at, call, doubles,
 
 #: `size` is the length of z, and comes first as in the wrapped record, `wrapped`, which the function `density` reads.
 #: `axes` is the address of three AXIS records, and `shifts` that of S's coefficients, shaped (a, b, c, parameter).
-#: The derivative in z_a is kept within `most_ripple` of a standard normal's. It is exact if that is infinite.
+#: The derivative in each axis is kept within `most_ripple` of a standard normal's. It is exact if that is infinite.
 WARPED = layout("size wrapped density n_parameters axes shifts", "most_ripple")
 #: The knots of one `entry` of z, evenly spaced about 0 and `stride` apart in `shifts`. With one knot, S ignores it.
 AXIS = layout("entry knots stride", "spacing")
@@ -103,8 +103,11 @@ def _evaluate(warped: Record, z: Pointer, out: Pointer, wanted: int, memory: np.
     out[axis_a.entry] += d_a + a_by_a / stretch_a + b_by_a / stretch_b + c_by_a / stretch_c
     out[axis_b.entry] += d_b + b_by_b / stretch_b + c_by_b / stretch_c
     out[axis_c.entry] += d_c + c_by_c / stretch_c
-    ripple = out[axis_a.entry] + z[axis_a.entry]
-    out[axis_a.entry] += min(max(ripple, -warped.most_ripple), warped.most_ripple) - ripple
+    for depth in range(3):
+        axis = _axis(warped.axes, depth)
+        if axis.knots > 1:
+            ripple = out[axis.entry] + z[axis.entry]
+            out[axis.entry] += min(max(ripple, -warped.most_ripple), warped.most_ripple) - ripple
     return result + math.log(stretch_a * stretch_b * stretch_c)
 
 
