@@ -31,6 +31,7 @@ _LEAST_DEPTH = 3
 # Past this share of divergent draws, the second run takes the smallest steps that are of any use.
 _MANY_DIVERGENCES, _MOST_TARGET_ACCEPT = 0.0005, 0.99
 # Otherwise it divides the rate of rejection by the first number after any divergence, and by the second after none.
+# It is always as careful as for a loose parameter.
 _AFTER_DIVERGENCE, _AFTER_POOR_MIXING = 8, 1.5
 # R-hat is reliably under its limit from this many effective draws a chain.
 _ESS_FOR_RHAT = 400
@@ -82,7 +83,7 @@ def careful_pace(first: Samples) -> Pace:
     """Smaller steps and more of them, after a run that has not converged."""
     diverged, chains = first.statistics["diverging"].mean(), len(first.thetas)
     rejection = (1 - first.target_accept) / (_AFTER_DIVERGENCE if diverged else _AFTER_POOR_MIXING)
-    target_accept = _MOST_TARGET_ACCEPT if diverged > _MANY_DIVERGENCES else 1 - rejection
+    target_accept = _MOST_TARGET_ACCEPT if diverged > _MANY_DIVERGENCES else max(1 - rejection, _LOOSE_TARGET_ACCEPT)
     # If divergences alone were the trouble, the smaller steps will about double the mixing, and more iterations would
     # only be more chances to diverge.
     wanted, least = (_ESS_FOR_RHAT / 2, 1) if first.worst_rhat < MOST_RHAT else (_ESS_FOR_RHAT, 2)
