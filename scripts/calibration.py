@@ -63,10 +63,12 @@ class Setting:
 
     @property
     def short_run(self):
-        """Few draws and no second run. The flexible beta needs a chain for each mode."""
-        if "w" in self.chosen.names:
-            return {"chains": 4, "draws": 250, "tune": 150}
-        return {"chains": 1, "draws": 600, "tune": 300 if self.effects else 150}
+        """Few draws. The flexible beta needs a chain for each mode.
+
+        Setting `tune` spares a second run. But it also changes a mixture's coordinates, so those keep the default.
+        """
+        size = {"chains": 4, "draws": 250} if "w" in self.chosen.names else {"chains": 1, "draws": 600}
+        return size | ({"tune": 300} if self.effects else {} if self.chosen.mixture else {"tune": 150})
 
     @property
     def defaults(self):
