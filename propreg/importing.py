@@ -8,31 +8,38 @@ Python breaks the tie by handing one of them a module that is half made. So an i
 import gc
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 _lock = threading.RLock()
-# This many new objects mean that a library was imported, and this many frozen ones that the user has frozen them.
-_MANY_OBJECTS = 5000
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """Pause the garbage collector, for work that makes very many objects and no garbage."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 class _FirstUse:
     """It also pauses the garbage collector, whose passes over a library's new objects take a fifth of an import."""
 
     def __init__(self) -> None:
-        self._was_collecting: list[bool] = []
+        self._entered: list[ExitStack] = []
 
     def __enter__(self) -> None:
-        _lock.acquire()
-        self._was_collecting.append(gc.isenabled())
-        gc.disable()
+        stack = ExitStack()
+        stack.enter_context(_lock)
+        stack.enter_context(without_collection())
+        self._entered.append(stack)
 
     def __exit__(self, *_: object) -> None:
-        if self._was_collecting.pop():
-            if gc.get_count()[0] > _MANY_OBJECTS > gc.get_freeze_count():
-                # A library's objects last. This moves them to the oldest generation without two passes over them.
-                gc.freeze()
-                gc.unfreeze()
-            gc.enable()
-        _lock.release()
+        self._entered.pop().close()
 
 
 first_use = _FirstUse()

@@ -190,3 +190,16 @@ def test_too_many_crossed_effects_are_refused():
     data = {"y": np.random.default_rng(0).random(len(rows)), "g": rows // 2, "h": rows % 5001}
     with pytest.raises(pr.PropregError, match="5,001 effects of h that cross g"):
         ml("y ~ 1 + (1 | g) + (1 | h)", data)
+
+
+def test_an_optimum_on_a_kink_has_standard_errors():
+    rng, n = np.random.default_rng(2), 240
+    x, g, h = rng.normal(size=n), rng.integers(0, 20, n), rng.integers(0, 8, n)
+    slopes, intercepts, noise = (rng.normal(size=levels) for levels in (20, 20, 8))
+    mu = special.expit(-0.7 + (0.7 + 0.3 * slopes[g]) * x + 0.5 * intercepts[g] + 0.2 * noise[h])
+    y = rng.beta(50 * mu, 50 * (1 - mu))
+    y[:12] = rng.uniform(0.9, 0.99, 12)
+    data = pd.DataFrame({"x": x, "y": y, "g": g})
+    fit, clean = pr.propreg("y ~ x + (x | g)", data, "fb", method="ml"), data[12:]
+    assert fit.converged
+    assert fit.bse["x"] == pytest.approx(pr.propreg("y ~ x + (x | g)", clean, "beta", method="ml").bse["x"], rel=0.4)

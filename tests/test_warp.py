@@ -1,6 +1,7 @@
 """The sampler's coordinates for the tails of a mixture: they must leave the posterior as it is, and speed it up."""
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -43,7 +44,8 @@ def counts(n):
 def posterior_and_warp(formula, data, family):
     model = pr.propreg(formula, data, family, method="ml").model
     posterior = posterior_of(model, 1)
-    return posterior, warped(posterior, find_modes(posterior))
+    with ThreadPoolExecutor(2) as pool:
+        return posterior, warped(posterior, find_modes(posterior), pool)
 
 
 @pytest.mark.parametrize(

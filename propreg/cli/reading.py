@@ -1,6 +1,5 @@
 """Data files as frames, whose rows are numbered from 1."""
 
-import gc
 import io
 import sys
 import warnings
@@ -17,22 +16,11 @@ from propreg.cli import grid, packages, sheets, summaries, text
 from propreg.cli.cells import Cells
 from propreg.cli.needs import Needs
 from propreg.errors import PropregError, listed, unknown
+from propreg.importing import without_collection
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
 _WORKBOOKS = (".xlsx", ".xlsm")
 _NOT_READ = (".xls", ".xlsb", ".ods", ".json", ".propreg")
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """A file's lines are millions of small lists without cycles. The garbage collector would double the time."""
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 @dataclass(frozen=True)
@@ -48,7 +36,8 @@ class Source:
     skip_footer: int = 0
     na: Collection[str] | None = None
 
-    @_without_collection()
+    # A file's lines are millions of small lists, and the garbage collector's passes would double the time.
+    @without_collection()
     def read(self, needs: Needs) -> pd.DataFrame:
         """The table. Where a file has no types, the columns that `needs` picks get theirs, and the rest are text."""
         if self.decimal not in (None, ".", ",") or min(self.skip, self.skip_footer) < 0:

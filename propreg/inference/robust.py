@@ -115,7 +115,7 @@ def _by_doubt(batch: Batch) -> Iterator[Batch]:
     allowed = batch.model.allowance.max_outliers > 0
     doubted = allowed & (batch.own(batch.stack.remoteness) > 1)
     batch = replace(batch, shares=np.full(len(batch), _LEAST_SHARE if allowed else _NEVER), doubted=doubted)
-    remote, sure = doubted.any(axis=1), _doubts_only_codes(batch)
+    remote, sure = np.count_nonzero(doubted, axis=1) > 0, _doubts_only_codes(batch)
     yield from (batch[each] for each in (~remote, remote & ~sure) if each.any())
     if sure.any():
         yield replace(batch[sure], doubted_share=_CERTAIN)

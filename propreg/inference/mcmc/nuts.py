@@ -65,7 +65,8 @@ def sample(model: Model, options: Options) -> Samples:
     """Draw from the posterior. At default settings, a run that has not converged is followed by a careful one."""
     posterior, rng = posterior_of(model, options.threads), np.random.default_rng(options.seed)
     modes, may_repeat = find_modes(posterior), options.tune is None and options.target_accept is None
-    warp = warped(posterior, modes)
+    with ThreadPoolExecutor(options.threads) as pool:
+        warp = warped(posterior, modes, pool)
     run = _run(posterior, schedule := _first_schedule(posterior, modes, warp, options, rng), options, rng)
     if may_repeat and run.samples.problems and warp and model.nobs <= _FEW_ROWS:
         warp = None

@@ -1,5 +1,8 @@
 """The posterior as a function of a few parameters."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import numpy as np
 
 from propreg.inference.mcmc.modes import Mode, averaged, stand_in_effects
@@ -11,6 +14,8 @@ _MOST_STEPS = 3
 _MOST_STRETCH, _SHRINKAGE = 4.0, 3.0
 # Stands for the log of a density that is 0 or not finite.
 _NOWHERE = -1e30
+# Points times rows that take about a millisecond, which is worth handing to another thread.
+_ROWS_A_TASK = 100_000
 
 
 class Profile:
@@ -23,8 +28,9 @@ class Profile:
         are `others`, move no axis.
     """
 
-    def __init__(self, posterior: AnyPosterior, mode: Mode, axes: tuple[int, ...]) -> None:
-        self._posterior, self._effects = posterior, stand_in_effects(posterior)
+    def __init__(self, posterior: AnyPosterior, mode: Mode, axes: tuple[int, ...], pool: ThreadPoolExecutor) -> None:
+        self._posterior, self._pool = posterior, pool
+        self._averaged = partial(averaged, posterior, stand_in_effects(posterior))
         order = [*axes, *(j for j in range(posterior.n_parameters) if j not in axes)]
         self.root = np.empty_like(mode.scale)
         self.root[order] = np.linalg.qr(mode.scale[order].T).R.T
@@ -33,7 +39,9 @@ class Profile:
 
     def _at(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log-density, and its gradient in sds of the others, which is also Newton's step in them."""
-        values, gradients = averaged(self._posterior, self._effects, points)
+        tasks = np.array_split(points, min(1 + len(points) * self._posterior.model.nobs // _ROWS_A_TASK, len(points)))
+        found = self._pool.map(self._averaged, tasks) if len(tasks) > 1 else map(self._averaged, tasks)
+        values, gradients = map(np.concatenate, zip(*found, strict=True))
         pulls = gradients @ self.others
         lost = ~np.isfinite(values + np.square(pulls).sum(axis=1))
         values[lost], pulls[lost] = _NOWHERE, 0.0

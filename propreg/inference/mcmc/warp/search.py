@@ -1,5 +1,6 @@
 """Choosing a warp's axes, and improving it from the normal approximation at a mode."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -29,19 +30,19 @@ class Warped(NamedTuple):
     whitening: Mode
 
 
-def warped(posterior: AnyPosterior, modes: list[Mode]) -> Warped | None:
+def warped(posterior: AnyPosterior, modes: list[Mode], pool: ThreadPoolExecutor) -> Warped | None:
     """The posterior in coordinates that spread out from its first mode, if it needs them and they take in every mode.
 
     A mode that they miss lies beyond a deep valley, and must have chains of its own.
     """
     if not (axes := _tails(posterior.model)):
         return None
-    survey = _at_mode(posterior, modes[0], axes)
+    survey = _at_mode(posterior, modes[0], axes, pool)
     if survey.misplacement < _NORMAL_ENOUGH:
         return None
     survey = _settled(survey)
     if funnel := _funnel(posterior.model, survey.table):
-        survey = _settled(_at_mode(posterior, modes[0], axes + funnel))
+        survey = _settled(_at_mode(posterior, modes[0], axes + funnel, pool))
     for grid in map(grid_of, _FINER_NODES):
         survey = Survey(survey.profile, survey.moved(grid))
         if survey.misplacement < _SETTLED:
@@ -76,9 +77,10 @@ def _funnel(model: Model, table: Table) -> tuple[int, ...]:
     return tuple(place for place in free if rises[place] > _FUNNEL_RISE and place not in table.axes)[:1]
 
 
-def _at_mode(posterior: AnyPosterior, mode: Mode, axes: tuple[int, ...]) -> Survey:
+def _at_mode(posterior: AnyPosterior, mode: Mode, axes: tuple[int, ...], pool: ThreadPoolExecutor) -> Survey:
     """The survey of the normal approximation."""
-    profile, table = Profile(posterior, mode, axes), Table(axes, tuple(map(grid_of, _NODES[: len(axes)])), mode.centre)
+    profile = Profile(posterior, mode, axes, pool)
+    table = Table(axes, tuple(map(grid_of, _NODES[: len(axes)])), mode.centre)
     return Survey(profile, table._replace(points=mode.centre + table.nodes @ profile.root[:, : len(axes)].T))
 
 

@@ -102,6 +102,10 @@ class Marginal:
         """From now on `method` gives the results, and does not just lead the way."""
         self.tolerance, self._patient, self._latest = _TIGHT, True, None
 
+    def expect_kinks(self) -> None:
+        """From now on, measure the curvature over steps that are long beside the gradient's jumps."""
+        self.kinked, self._differences = True, None
+
     def _attainable(self, tolerance: float) -> float:
         return max(tolerance, _ON_KINKS) if self.kinked else tolerance
 

@@ -145,7 +145,13 @@ class MarginalSurface:
             x, held = self.effects.with_zeros(x, zeros)
             box = replace(box, low=np.where(held, 0.0, box.low), high=np.where(held, 0.0, box.high))
         marginal.curvature, marginal.free = Curvature.EXACT, np.asarray(box.low) < box.high
-        return self._maximise(marginal, x, replace(box, steep=True), CONVERGED / 2), box
+        optimum = self._maximise(marginal, x, replace(box, steep=True), CONVERGED / 2)
+        hessian = optimum.hessian[np.ix_(marginal.free, marginal.free)]
+        if not marginal.kinked and np.isfinite(hessian).all() and (np.linalg.eigvalsh(hessian) > 0).any():
+            # At the top of a climb, a curvature that is upwards comes from a short difference across a kink.
+            marginal.expect_kinks()
+            optimum = self._maximise(marginal, optimum.x, replace(box, steep=True), CONVERGED / 2)
+        return optimum, box
 
     def _zeros(self, optimum: Optimum) -> np.ndarray:
         """The places in x of the diagonal entries of L that are as good as 0."""
