@@ -109,6 +109,21 @@ def test_the_summed_gradient_and_hessian_match_finite_differences(family, regres
         np.testing.assert_allclose(hessian, expected, rtol=1e-4, atol=1e-5 * np.abs(expected).max())
 
 
+@pytest.mark.parametrize(("name", "tails"), [("betabinomial", []), ("vibb", [-1.0, -2.0]), ("vibb", [-1.0, 40.0])])
+@pytest.mark.parametrize(("most_trials", "eta", "log_phi"), [(4, 0, -1), (40, 3, 3), (20_000, -7, 7), (40, 0, 40)])
+def test_the_hessian_of_counts_holds_for_small_shapes_and_many_trials(name, tails, most_trials, eta, log_phi):
+    rng, formula = np.random.default_rng(6), "cbind(y, f) ~ x"
+    trials, x = rng.integers(1, most_trials, 140), rng.normal(size=140)
+    mu, phi = 1 / (1 + np.exp(-eta - 0.3 * x)), np.exp(min(log_phi, 10))
+    y = rng.binomial(trials, rng.beta(mu * phi, (1 - mu) * phi))
+    model = Model(build_frame(formula, {"y": y, "f": trials - y, "x": x}, {}), FAMILIES[name], {"mu": formula})
+    theta = np.array([eta, 0.3, log_phi, *tails])
+    with ThreadPoolExecutor(1) as pool:
+        summed = model.likelihood.objective(model.likelihood.guarded({}), pool)
+        expected = differences(lambda at: summed(at, False)[1], theta, 1e-3)
+        np.testing.assert_allclose(summed(theta, True)[2], expected, rtol=1e-4, atol=1e-3)
+
+
 def logistic(x):
     return 1 / (1 + mp.exp(-x))
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numba import types
+from numpy.polynomial import Chebyshev, Polynomial
 from scipy import special
 
 from propreg.errors import PropregError
@@ -19,9 +20,9 @@ from propreg.families.laws import Beta
 from propreg.families.supports import Counts, Response
 from propreg.numerics.arrays import Numbers
 from propreg.numerics.beta_density import Terms
-from propreg.numerics.block import ETA, KERNEL, NUDGED, ROWS, SCRATCH
+from propreg.numerics.block import ETA, KERNEL, NUDGED, ONE_STEP, RATE, ROWS, SCRATCH
 from propreg.numerics.compiled import compiled, inlined
-from propreg.numerics.lanes import WIDTH, Lanes, any_lane, load, maximum, spread, store
+from propreg.numerics.lanes import WIDTH, Lanes, any_lane, load, maximum, polynomial, spread, store, where
 from propreg.numerics.memory import DOUBLES, Pointer, at
 from propreg.numerics.special import log_ratio, stirling
 
@@ -30,44 +31,81 @@ _MOST_TERMS = 1000
 _LONGEST_SUM = 10_000_000
 # Where each shape is this many times its count, the first term in 1 / phi has every digit.
 _NEARLY_BINOMIAL = 1e10
-# The strips of SCRATCH in which `component` keeps its arguments, its `whole_terms` and its results.
-_ETA, _PHI, _GROWTH, _SLOPE, _LOGP, _BY_MU, _BY_PHI, _KEPT = range(0, 8 * ROWS, ROWS)
+# A power of 2, so that the terms of `rising` by no steps cancel exactly.
+_LARGE_SHAPE = 64.0
+# The strips of SCRATCH in which `component` keeps its arguments, its result, the three slopes and two of their bends.
+_ETA, _PHI, _LOGP, _LEFT, _RIGHT, _BOTH, _LEFT_BEND, _RIGHT_BEND, _KEPT = range(0, 9 * ROWS, ROWS)
+# `_trigamma_rest` from 1 on, as a polynomial in 1 / x. Its 11 digits are more than a difference of the scores keeps.
+_TRIGAMMA_SERIES = Chebyshev.interpolate(lambda r: (special.zeta(2, 1 / r) - r) / r**2, 12, [0, 1])
+_TRIGAMMA_REST = tuple(_TRIGAMMA_SERIES.convert(kind=Polynomial).coef.tolist())
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(32)
 
 
 @inlined
-def rising(x: Lanes, steps: Lanes) -> tuple[Lanes, Lanes]:
-    """lgamma(x + steps) - lgamma(x), less steps (log(x + steps) - 1); and x times the whole's derivative in x."""
+def rising(x: Lanes, steps: Lanes, at_x: Terms) -> tuple[Lanes, Lanes]:
+    """lgamma(x + steps) - lgamma(x), less steps (log(x + steps) - 1); and x times the whole's derivative in x.
+
+    `at_x` is `stirling(x)`.
+    """
     end = x + steps
-    growth, (start_rest, start_slope), (end_rest, end_slope) = log_ratio(end, x, steps), stirling(x), stirling(end)
+    growth, (start_rest, start_slope), (end_rest, end_slope) = log_ratio(end, x, steps), at_x, stirling(end)
     return (x - 0.5) * growth + end_rest - start_rest, x * growth + (0.5 * steps + x * end_slope) / end - start_slope
+
+
+@inlined
+def _rising_shape(x: Lanes, steps: Lanes) -> tuple[Lanes, Lanes]:
+    """`rising`. With no steps it is 0 at any x, so a large one is taken, where `stirling` has the least to do."""
+    x = where(steps == 0.0, _LARGE_SHAPE, x)
+    return rising(x, steps, stirling(x))
+
+
+@inlined
+def _with_slopes(block: Pointer, i: int, mu: Lanes, nu: Lanes, whole: Terms) -> Terms:
+    """The log-probability, and the slopes of `rising` for the two shapes."""
+    phi, successes, failures = whole[2], data(block, i, 0), data(block, i, 1)
+    a, b = maximum(mu * phi, 1e-280), maximum(nu * phi, 1e-280)
+    (left, left_slope), (right, right_slope) = _rising_shape(a, successes), _rising_shape(b, failures)
+    yes, no = a + successes, b + failures
+    leading = successes * log_ratio(yes, yes + no, -no) + failures * log_ratio(no, yes + no, -yes)
+    return data(block, i, 2) + leading + left + right - whole[0], left_slope, right_slope
+
+
+@inlined
+def _by_parameters(mu: Lanes, nu: Lanes, phi: Lanes, left: Lanes, right: Lanes, both: Lanes) -> tuple[Lanes, Lanes]:
+    """The derivatives in mu and phi, from the slopes of `rising` for the two shapes and for their sum."""
+    return (left * nu - right * mu) / (mu * nu), (left + right - both) / phi
 
 
 @inlined
 def log_beta_binomial(block: Pointer, i: int, mu: Lanes, nu: Lanes, whole: Terms) -> Terms:
     """The log-probability, and its derivatives in mu and phi. `whole` is from `whole_terms`."""
-    phi, successes, failures = whole[2], data(block, i, 0), data(block, i, 1)
-    a, b = maximum(mu * phi, 1e-280), maximum(nu * phi, 1e-280)
-    (left, left_slope), (right, right_slope) = rising(a, successes), rising(b, failures)
-    yes, no = a + successes, b + failures
-    leading = successes * log_ratio(yes, yes + no, -no) + failures * log_ratio(no, yes + no, -yes)
-    logp = data(block, i, 2) + leading + left + right - whole[0]
-    return logp, (left_slope * nu - right_slope * mu) / (mu * nu), (left_slope + right_slope - whole[1]) / phi
+    logp, left, right = _with_slopes(block, i, mu, nu, whole)
+    by_mu, by_phi = _by_parameters(mu, nu, whole[2], left, right, whole[1])
+    return logp, by_mu, by_phi
 
 
 @inlined
-def whole_terms(block: Pointer, i: int, phi: Lanes) -> Terms:
-    """What the log-probability needs of the precision alone: `rising` of phi by the trials; phi; and the trials."""
+def whole_terms(block: Pointer, i: int, phi: Lanes, before: Terms) -> Terms:
+    """What the log-probability needs of the precision alone, with whatever still holds of that of the rows `before`.
+
+    The terms are `rising` of phi by the trials; phi; the trials; and `stirling` of phi.
+    """
     phi, trials = maximum(phi, 1e-280), data(block, i, 0) + data(block, i, 1)
-    growth, slope = rising(phi, trials)
-    return growth, slope, phi, trials
+    if any_lane(phi != before[2]):
+        at_phi = stirling(phi)
+    elif any_lane(trials != before[3]):
+        at_phi = before[4], before[5]
+    else:
+        return before
+    growth, slope = rising(phi, trials, at_phi)
+    return growth, slope, phi, trials, at_phi[0], at_phi[1]
 
 
 @inlined
 def no_whole_terms() -> Terms:
-    """What a kernel gives `component` for its first rows."""
+    """What a kernel has before its first rows."""
     none = spread(-1.0)
-    return none, none, none, none
+    return none, none, none, none, none, none
 
 
 @inlined
@@ -81,29 +119,62 @@ def _nearly_binomial(block: Pointer, i: int, mu: Lanes, nu: Lanes, phi: Lanes) -
 
 
 @inlined
+def _trigamma_rest(x: Lanes) -> Lanes:
+    """T(x) = x^2 psi'(x) - x. Below 1 it comes from psi'(x) = psi'(x + 1) + 1 / x^2."""
+    small = x < 1.0
+    r = 1.0 / where(small, x + 1.0, x)
+    rest = polynomial(r, _TRIGAMMA_REST)
+    return where(small, 1.0 - x + x * r * x * (r * rest + 1.0), rest)
+
+
+@inlined
+def _bend(x: Lanes, steps: Lanes, slope: Lanes) -> Lanes:
+    """The derivative in log(x) of the slope of `rising`, which is x (psi(x + steps) - psi(x))."""
+    part = x / (x + steps)
+    return slope - part * steps + part * part * _trigamma_rest(x + steps) - _trigamma_rest(x)
+
+
+@inlined
+def _nudged(block: Pointer, i: int, mu: Lanes, nu: Lanes, phi: Lanes, kept: Pointer) -> Terms:
+    """`log_beta_binomial` a tiny step from the point that is `kept`, to first order, which needs no logarithm."""
+    successes, failures, phi, old_phi = data(block, i, 0), data(block, i, 1), maximum(phi, 1e-280), load(kept, _PHI)
+    mu_step, phi_step = load(block, RATE + i) * (load(block, ETA + i) - load(kept, _ETA)), phi - old_phi
+    left, right, both = load(kept, _LEFT), load(kept, _RIGHT), load(kept, _BOTH)
+    # A mixture can be all but flat along phi k, so log(phi / old_phi) and the rise along it are kept to second order.
+    stretch, old_slope = 2.0 * phi_step / (phi + old_phi), left + right - both
+    # The bends nearly cancel one another, so each must be taken at the very point of its slope.
+    if math.isnan(kept[_LEFT_BEND]):
+        store(kept, _LEFT_BEND, _bend(maximum((mu - mu_step) * old_phi, 1e-280), successes, left))
+        store(kept, _RIGHT_BEND, _bend(maximum((nu + mu_step) * old_phi, 1e-280), failures, right))
+    left += load(kept, _LEFT_BEND) * (stretch + mu_step / mu)
+    right += load(kept, _RIGHT_BEND) * (stretch - mu_step / nu)
+    if any_lane(phi_step != 0.0):
+        both += _bend(old_phi, successes + failures, both) * stretch
+    by_mu, by_phi = _by_parameters(mu, nu, phi, left, right, both)
+    return load(kept, _LOGP) + by_mu * mu_step + 0.5 * (old_slope + by_phi * phi) * stretch, by_mu, by_phi
+
+
+@inlined
 def component(block: Pointer, i: int, number: int, phi: Lanes, whole: Terms) -> tuple[Terms, Terms]:
     """`log_beta_binomial` for the first or the second component, whose mean is mu; and the `whole` for its next rows.
 
-    It works out only what has changed, since the rows before or since the model began to difference the scores.
+    It keeps what `_nudged` needs when the model takes ONE_STEP from here. A kept phi of NaN stands for a vast one.
     """
     (mu, nu), successes, failures = share(block, i, 0), data(block, i, 0), data(block, i, 1)
-    kept, nudged = at(block, SCRATCH + number * _KEPT + i), block[NUDGED] != 0.0
-    if not any_lane(_NEARLY_BINOMIAL * maximum(successes * nu, failures * mu) >= mu * nu * phi):
-        if not nudged:
-            store(kept, _PHI, math.nan)
-        return _nearly_binomial(block, i, mu, nu, phi), whole
-    if nudged and not any_lane(phi != load(kept, _PHI)):
-        if not any_lane(load(block, ETA + i) != load(kept, _ETA)):
-            return (load(kept, _LOGP), load(kept, _BY_MU), load(kept, _BY_PHI)), whole
-        whole = load(kept, _GROWTH), load(kept, _SLOPE), maximum(phi, 1e-280), successes + failures
-    elif any_lane(phi != whole[2]) or any_lane(successes + failures != whole[3]):
-        whole = whole_terms(block, i, phi)
-    terms = log_beta_binomial(block, i, mu, nu, whole)
-    if not nudged:
-        keeping = (load(block, ETA + i), phi, whole[0], whole[1], terms[0], terms[1], terms[2])
+    kept = at(block, SCRATCH + number * _KEPT + i)
+    if block[NUDGED] == ONE_STEP:
+        if not math.isnan(kept[_PHI]):
+            return _nudged(block, i, mu, nu, phi, kept), whole
+    elif any_lane(_NEARLY_BINOMIAL * maximum(successes * nu, failures * mu) >= mu * nu * phi):
+        whole = whole_terms(block, i, phi, whole)
+        logp, left, right = _with_slopes(block, i, mu, nu, whole)
+        keeping = (load(block, ETA + i), whole[2], logp, left, right, whole[1], spread(math.nan))
         for j in range(len(keeping)):
             store(kept, j * ROWS, keeping[j])
-    return terms, whole
+        by_mu, by_phi = _by_parameters(mu, nu, whole[2], left, right, whole[1])
+        return (logp, by_mu, by_phi), whole
+    kept[_PHI] = math.nan
+    return _nearly_binomial(block, i, mu, nu, phi), whole
 
 
 @compiled(KERNEL)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from propreg.families import fb
 from propreg.families.base import Family, Values
 from propreg.families.beta import MU, PHI
-from propreg.families.betabinomial import BetaBinomial, defaults, log_beta_binomial, whole_terms
+from propreg.families.betabinomial import BetaBinomial, defaults, log_beta_binomial, no_whole_terms, whole_terms
 from propreg.families.kernel_tools import refreshed_weights, value, weight_terms
 from propreg.families.laws import Mixture
 from propreg.families.supports import Counts
@@ -20,9 +20,9 @@ from propreg.numerics.memory import Pointer
 
 @compiled(KERNEL)
 def kernel(block: Pointer, count: int, context: int) -> float:
-    weights = weight_terms(block, 0, 2)
+    weights, whole = weight_terms(block, 0, 2), no_whole_terms()
     for i in range(0, count, WIDTH):
-        weights, whole = refreshed_weights(weights, block, i, 2), whole_terms(block, i, value(block, i, 1))
+        weights, whole = refreshed_weights(weights, block, i, 2), whole_terms(block, i, value(block, i, 1), whole)
         means, distance = fb.split(block, i, weights)
         upper = log_beta_binomial(block, i, means[0], means[1], whole)
         lower = log_beta_binomial(block, i, means[2], means[3], whole)

@@ -14,7 +14,7 @@ from propreg.families.supports import Proportion
 from propreg.numerics.beta_density import Terms, precision_terms, refreshed
 from propreg.numerics.block import KERNEL, OUTLIER
 from propreg.numerics.compiled import compiled, inlined
-from propreg.numerics.lanes import WIDTH, store
+from propreg.numerics.lanes import WIDTH, any_lane, store
 from propreg.numerics.memory import Pointer
 from propreg.numerics.special import log_sum
 
@@ -44,8 +44,10 @@ def kernel(block: Pointer, count: int, context: int) -> float:
         (mu, nu), phi, k = share(block, i, 0), value(block, i, 1), value(block, i, 3)
         core, wide = refreshed(core, phi), refreshed(wide, phi * k)
         weights, of_mean = refreshed_weights(weights, block, i, 2), mean_terms(block, i, mu, nu)
-        parts = component(block, i, context, of_mean, wide), component(block, i, context, of_mean, core)
-        join(block, i, weights, parts[0], parts[1])
+        inner = component(block, i, context, of_mean, core)
+        # Every fit by maximum likelihood also searches the plain family, where k is 1 and the two are the same.
+        outer = component(block, i, context, of_mean, wide) if any_lane(k != 1.0) else inner
+        join(block, i, weights, outer, inner)
     return 0.0
 
 

@@ -15,7 +15,7 @@ from propreg.families.supports import Counts
 from propreg.families.vib import VIB, join
 from propreg.numerics.block import KERNEL
 from propreg.numerics.compiled import compiled
-from propreg.numerics.lanes import WIDTH
+from propreg.numerics.lanes import WIDTH, any_lane
 from propreg.numerics.memory import Pointer
 
 
@@ -24,8 +24,10 @@ def kernel(block: Pointer, count: int, context: int) -> float:
     weights, of_wide, of_core = weight_terms(block, 0, 2), no_whole_terms(), no_whole_terms()
     for i in range(0, count, WIDTH):
         weights, phi = refreshed_weights(weights, block, i, 2), value(block, i, 1)
-        wide, of_wide = component(block, i, 0, phi * value(block, i, 3), of_wide)
-        core, of_core = component(block, i, 1, phi, of_core)
+        core, of_core = component(block, i, 0, phi, of_core)
+        wide, k = core, value(block, i, 3)
+        if any_lane(k != 1.0):
+            wide, of_wide = component(block, i, 1, phi * k, of_wide)
         join(block, i, weights, wide, core)
     return 0.0
 

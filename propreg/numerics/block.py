@@ -36,10 +36,13 @@ LOG_STRAY = LOG_REGULAR + STRIP  # from the model: the log of the joint density 
 
 SCORE = LOG_STRAY + STRIP  # each: the derivative of LOGP in ETA
 SPARE = SCORE + _EACH  # each, and two more: the model's own
-NUDGED = SPARE + _EACH + 2 * STRIP  # one number: 1 while the model differences the scores, else 0
+NUDGED = SPARE + _EACH + 2 * STRIP  # one number: ONE_STEP or STENCIL while the model differences the scores, else 0
 SCRATCH = NUDGED + 8  # 2,048 doubles that a kernel may keep between the blocks of one evaluation; the first starts NaN
 INNER = SCRATCH + 2048  # a second block, in which a kernel may hand some of its rows to another
 SIZE = 2 * INNER
+
+#: For ONE_STEP, a tiny one, a kernel's answer need only be right to first order. A STENCIL takes higher derivatives.
+ONE_STEP, STENCIL = 1.0, 2.0
 
 #: kernel(block, count, context): fill LOGP and SLOPE for `count` rows, a multiple of the lanes' WIDTH, and return 0.
 KERNEL = types.float64(DOUBLES, types.int64, types.int64)

@@ -17,6 +17,7 @@ from propreg.numerics.block import (
     LOG_STRAY,
     LOGP,
     NUDGED,
+    ONE_STEP,
     OUTLIER,
     RATE,
     REST,
@@ -216,7 +217,7 @@ def _curve(model: Record, block: Pointer, weight: Pointer, count: int, slot: int
         store(block, _STEPS + i, after - before)
         store(eta, i, after)
     _link(model, block, slot, count)
-    block[NUDGED] = 1.0
+    block[NUDGED] = ONE_STEP
     _score(model, block, weight, count, SPARE)
     block[NUDGED] = 0.0
     for i in range(0, count, WIDTH):

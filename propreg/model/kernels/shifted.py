@@ -7,7 +7,7 @@ row are padded to whole blocks.
 from numba import types
 
 from propreg.model.kernels.rows import _begin, _fill, _link, _model, _part, _predictor, _score
-from propreg.numerics.block import ETA, LOGP, MOST_PARAMETERS, NUDGED, ROWS, SCORE, SIZE, STRIP
+from propreg.numerics.block import ETA, LOGP, MOST_PARAMETERS, NUDGED, ROWS, SCORE, SIZE, STENCIL, STRIP
 from propreg.numerics.compiled import compiled, inlined
 from propreg.numerics.lanes import WIDTH, load, store
 from propreg.numerics.memory import DOUBLES, Pointer, Record, at, doubles, integers, layout, on_stack, record_reader
@@ -63,7 +63,7 @@ def _run_node(
                 store(eta, i, load(before, i) + load(scales, i) * load(strip, i))
     for a in range(shifts.n_shifted):
         _link(model, block, slots[a], count)
-    block[NUDGED] = 1.0 if shifts.differences and node else 0.0
+    block[NUDGED] = STENCIL if shifts.differences and node else 0.0
     weight = at(table, model.weight)
     _score(model, block, weight, count, SCORE)
     for i in range(0, count, WIDTH):
