@@ -42,7 +42,7 @@ def test_an_objectives_exception_reaches_the_caller(error, calls):
     assert len(made) == calls + 1
 
 
-@pytest.mark.parametrize("size", [1, 3, 24, 40])
+@pytest.mark.parametrize("size", [1, 3, 8, 24, 40])
 def test_inverse_root_inverts_and_makes_positive(size):
     half = np.random.default_rng(size).normal(size=(size, size + 2))
     for sign in (1, -1):

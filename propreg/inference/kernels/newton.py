@@ -53,6 +53,9 @@ _POLISHING_STEP = 1e-4
 # A search that has not reached the value to beat, and whose gain is under this, is given up. It is creeping towards
 # that value or a lower one, which would take a third of its time.
 _HOPELESS_GAIN = 1e-5
+# So is one whose gain is under this, if it plainly tends to that very value. With t = exp(-x), the shortfall on the way
+# is a t + b t^2. That is from 1 to 9/8 times the gain if a > 0, and less if a < 0, when a higher value lies ahead.
+_CREEPING_GAIN, _MOST_SHORTFALL = 2e-3, 1.2
 # The line search divides a rejected length by this, down to the second number.
 _BACKTRACK, _SHORTEST_LENGTH = 4.0, 1e-9
 # A length under this means that a kink lies just ahead, since a smooth function would take far more of Newton's step.
@@ -65,6 +68,8 @@ _ROUNDING, _TYPICAL_SUM = 1e-13, 100.0
 _LARGEST_ENTRY, _LEAST_EIGENVALUE = 1e6, 1e-9
 # Up to this size LAPACK takes longer to call than a Cholesky factor takes to work out.
 _SMALL = 24
+# Up to this size Jacobi's rotations are quicker too. They stop once no entry off the diagonal passes the second number.
+_SMALL_FOR_ROTATIONS, _NEGLIGIBLE_ENTRY, _MOST_SWEEPS = 8, 1e-12, 30
 _TINY = 2.2250738585072014e-308
 _UPPER, _NOT_UNIT, _WITH_VECTORS = map(ord, "UNV")
 
@@ -122,6 +127,38 @@ def _invert_factor(matrix: Pointer, size: int) -> bool:
     return True
 
 
+@inlined
+def _rotate(left: Pointer, right: Pointer, size: int, stride: int, cosine: float, sine: float) -> None:
+    for i in range(0, size * stride, stride):
+        left[i], right[i] = cosine * left[i] - sine * right[i], sine * left[i] + cosine * right[i]
+
+
+@inlined
+def _diagonalise(vectors: Pointer, size: int, values: Pointer, matrix: Pointer) -> None:
+    """Replace a symmetric matrix by its eigenvectors, as dsyevd does, by Jacobi's method. `matrix` is room."""
+    for j in range(size):
+        for i in range(size):
+            matrix[j * size + i] = vectors[max(i, j) * size + min(i, j)]
+    for i in range(size * size):
+        vectors[i] = i % (size + 1) == 0
+    for _ in range(_MOST_SWEEPS):
+        rotated = False
+        for j in range(size - 1, 0, -1):
+            for i in range(j - 1, -1, -1):
+                entry, half = matrix[j * size + i], 0.5 * (matrix[j * size + j] - matrix[i * size + i])
+                if abs(entry) > _NEGLIGIBLE_ENTRY:
+                    # The tangent that makes the entry 0 is the smaller root of t^2 + 2 t half / entry = 1.
+                    tangent = entry / (half + math.copysign(math.sqrt(half * half + entry * entry), half))
+                    cosine, rotated = 1 / math.sqrt(1 + tangent * tangent), True
+                    _rotate(at(matrix, i * size), at(matrix, j * size), size, 1, cosine, tangent * cosine)
+                    _rotate(at(matrix, i), at(matrix, j), size, size, cosine, tangent * cosine)
+                    _rotate(at(vectors, i * size), at(vectors, j * size), size, 1, cosine, tangent * cosine)
+        if not rotated:
+            break
+    for i in range(size):
+        values[i] = matrix[i * size + i]
+
+
 @compiled(types.float64(types.CPointer(types.int64), DOUBLES, types.int64, DOUBLES, DOUBLES))
 def inverse_root(lapack: Pointer, information: Pointer, size: int, root: Pointer, spare: Pointer) -> float:
     """Write S, with S S' the inverse of `information`, whose eigenvalues are made positive if they are not."""
@@ -146,7 +183,11 @@ def inverse_root(lapack: Pointer, information: Pointer, size: int, root: Pointer
             root[j * size + i] = _clip(information[j * size + i] * spare[i] * spare[j], -_LARGEST_ENTRY, _LARGEST_ENTRY)
     given[5], given[6] = 1 + 6 * size + 2 * size * size, 3 + 5 * size
     values, whole, real = at(spare, size), at(spare, 2 * size), at(spare, 2 * size + given[6])
-    call(lapack[2], (at(given, 2), given, order, root, order, values, real, at(given, 5), whole, at(given, 6), failed))
+    if size > _SMALL_FOR_ROTATIONS:
+        room = at(given, 5), at(given, 6)
+        call(lapack[2], (at(given, 2), given, order, root, order, values, real, room[0], whole, room[1], failed))
+    else:
+        _diagonalise(root, size, values, real)
     for j in range(size):
         length = 1 / math.sqrt(max(abs(values[j]), _LEAST_EIGENVALUE))
         for i in range(size):
@@ -307,6 +348,13 @@ def _remember(search: Record, gradient: Pointer, n_nearby: int) -> None:
     _copy(doubles(search.past_kink), at(nearby, size), size)
 
 
+@inlined
+def _is_hopeless(gain: float, shortfall: float, n_ridge: int) -> bool:
+    # Along a ridge a search can creep for a while and still turn towards a higher optimum.
+    creeping = not n_ridge and gain < shortfall < _MOST_SHORTFALL * gain
+    return shortfall > 0 and gain < (_CREEPING_GAIN if creeping else _HOPELESS_GAIN)
+
+
 @compiled(types.float64(types.int64, DOUBLES))
 def maximise(address: int, here: Pointer) -> float:
     """Take Newton's steps until the gain, |S' g|^2, is under the tolerance, and return it."""
@@ -349,10 +397,10 @@ def maximise(address: int, here: Pointer) -> float:
             for i in range(size if longest < _POLISHING_STEP else 0):
                 x[i] = _clip(x[i] + step[i], limits[i], limits[size + i])
             break
-        if gain < _HOPELESS_GAIN and here[VALUE] < doubles(search.to_beat)[search.current]:
+        n_ridge *= n_ridge < n_free
+        if _is_hopeless(gain, doubles(search.to_beat)[search.current] - here[VALUE], n_ridge):
             break
 
-        n_ridge *= n_ridge < n_free
         if n_ridge:
             _root_on(search, here, ridge, n_ridge, 0.0, doubles(search.ridge_root))
         risen, met_kink = _line_search(search, here, n_ridge, gain)
