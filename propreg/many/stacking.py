@@ -19,6 +19,9 @@ from propreg.workers import isolated
 
 #: A stack has about this many rows times coefficients in all, which keeps its arrays in the processor's cache.
 _STACK_SIZE = 400_000
+# glibc gives free memory back to the system unless it has seen a block of half that size freed, and it looks at blocks
+# of under 32 MiB. Without one this large, each stack would spend a sixth of its time getting the same pages again.
+_LARGE_BLOCK_BYTES = 30 * 2**20
 _GOLDEN = (5**0.5 - 1) / 2
 # Nearer to a bound than this, as a share of the scale, a proportion is left to the single fit's own checks.
 _NEAREST = 1e-100
@@ -89,6 +92,7 @@ def template_for(screen: Screen, kind: Kind, bounds: tuple[float, float]) -> Tem
 
 def fit_stacks(places: np.ndarray, responses: Responses, template: Template) -> list[Estimates]:
     """The estimates of those responses that need no closer look. The others are left out."""
+    np.empty(_LARGE_BLOCK_BYTES, np.uint8)
     model, blocks = template.model, []
     if model.nobs < len(responses.values):
         responses = responses.on_rows(model.frame.rows)

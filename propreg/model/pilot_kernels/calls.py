@@ -8,6 +8,7 @@ from numba.extending import get_cython_function_address
 
 from propreg.model.pilot_kernels import fits
 from propreg.numerics.compiled import Compiled
+from propreg.numerics.lanes import WIDTH
 from propreg.numerics.memory import Arena
 
 
@@ -24,7 +25,7 @@ def quantiles(values: np.ndarray, weights: np.ndarray, level: float) -> np.ndarr
     """For each row of a matrix, as a column: the least value at or below which this share of the weight lies."""
     (count, rows), out = values.shape, np.empty((len(values), 1))
     masses = np.ascontiguousarray(weights, float).reshape(count, rows)
-    fits.quantiles(np.ascontiguousarray(values, float), masses, count, rows, level, np.empty(2 * rows), out)
+    fits.quantiles(np.ascontiguousarray(values, float), masses, count, rows, level, np.empty(2 * (rows + WIDTH)), out)
     return out
 
 

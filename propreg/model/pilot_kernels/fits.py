@@ -9,7 +9,7 @@ from numba import types
 
 from propreg.numerics.block import ETA, ROWS, SIZE, VALUE
 from propreg.numerics.compiled import compiled, inlined
-from propreg.numerics.lanes import WIDTH, load, minimum, spread, store, total
+from propreg.numerics.lanes import WIDTH, load, minimum, spread, store, total, where
 from propreg.numerics.memory import (
     DOUBLES,
     Pointer,
@@ -51,15 +51,29 @@ _reweighting, _trimming = record_reader(REWEIGHTING), record_reader(TRIMMING)
 
 def room(rows: int, width: int) -> int:
     """How many doubles of `spare` serve for this many rows or judges."""
-    return (2 * width + 9) * rows + 2 * (width + 3) ** 2
+    return (2 * width + 10) * rows + 2 * (width + 3) ** 2 + 2 * WIDTH
+
+
+@inlined
+def _weights_at(pivot: float, values: Pointer, weights: Pointer, rows: int) -> tuple[float, float]:
+    """The weight below the pivot, and that on it. The rows are padded with NaN, which is neither."""
+    below = equal = spread(0.0)
+    store(values, rows, math.nan)
+    for i in range(0, rows, WIDTH):
+        below += where(load(values, i) < pivot, load(weights, i), 0.0)
+        equal += where(load(values, i) == pivot, load(weights, i), 0.0)
+    return total(below), total(equal)
 
 
 @compiled(types.float64(DOUBLES, DOUBLES, types.int64, types.int64, types.float64, DOUBLES, DOUBLES))
 def quantiles(
     values: Pointer, weights: Pointer, count: int, rows: int, level: float, spare: Pointer, out: Pointer
 ) -> float:
-    """The weighted quantile of each of `count` runs of rows, by Hoare's selection. Its loops have no branch to miss."""
-    kept, masses = spare, at(spare, rows)
+    """The weighted quantile of each of `count` runs of rows, by Hoare's selection. Its loops have no branch to miss.
+
+    `spare` holds the values and their weights, each with room to be padded to whole lanes.
+    """
+    kept, masses = spare, at(spare, rows + WIDTH)
     for number in range(count):
         wanted, left, pivot, turn = 0.0, rows, math.nan, 0
         for i in range(rows):
@@ -69,11 +83,8 @@ def quantiles(
         while left:
             # The pivot's place jumps about, since a fixed one would be slow on some orders, such as a V.
             turn = (turn + _GOLDEN) % 1024
-            pivot, below, equal = kept[left * turn // 1024], 0.0, 0.0
-            for i in range(left):
-                below += masses[i] * (kept[i] < pivot)
-                equal += masses[i] * (kept[i] == pivot)
-            side, passed = -1.0, 0
+            pivot, side, passed = kept[left * turn // 1024], -1.0, 0
+            below, equal = _weights_at(pivot, kept, masses, left)
             if below < wanted:
                 if below + equal >= wanted:
                     break
@@ -259,32 +270,52 @@ def _squared_misses(judged: Pointer, judges: int, candidate: Pointer, width: int
 
 
 @inlined
-def _least_sum(fit: Record, squares: Pointer, kept: float, cap: float) -> float:
+def _least_sum(squares: Pointer, votes: Pointer, judges: int, kept: float, cap: float) -> float:
     """A lower bound on the sum of the `kept` least squares, which is exact if the cap is the last of them."""
-    lanes, votes = spread(0.0), doubles(fit.votes)
-    for i in range(0, fit.n_judges, WIDTH):
+    lanes = spread(0.0)
+    for i in range(0, judges, WIDTH):
         lanes += load(votes, i) * (minimum(load(squares, i), cap) - cap)
     return total(lanes) + kept * cap
+
+
+@inlined
+def _draw_judges(fit: Record, running: Pointer, tally: Pointer, chosen: Pointer, votes: Pointer) -> int:
+    """List the rows that are drawn, each with a vote for each time. Returns their number, padded to whole lanes."""
+    for i in range(fit.rows):
+        tally[i] = 0.0
+    for i in range(fit.n_judges):
+        tally[_drawn(running, fit.rows, doubles(fit.judges)[i])] += doubles(fit.votes)[i]
+    count = 0
+    for i in range(fit.rows):
+        if tally[i]:
+            chosen[count], votes[count] = i, tally[i]
+            count += 1
+    while count % WIDTH:
+        chosen[count], votes[count] = chosen[0], 0.0
+        count += 1
+    return count
 
 
 @compiled(types.float64(types.int64))
 def trim(address: int) -> float:
     """Run the fits of a TRIMMING record."""
     fit = _trimming(address, 0)
-    rows, width, judges, tools = fit.rows, fit.width, fit.n_judges, integers(fit.tools)
+    rows, width, most, tools = fit.rows, fit.width, fit.n_judges, integers(fit.tools)
     candidate, drawn = doubles(fit.spare), integers_at(at(doubles(fit.spare), width))
     running = at(candidate, 2 * width)
     misses = at(running, rows)
-    judged = at(misses, max(rows, judges))
-    spare = at(judged, (width + 1) * judges)
+    votes = at(misses, max(rows, most))
+    judged = at(votes, most)
+    spare = at(judged, (width + 1) * most)
     for number in range(fit.count):
         columns, target = at(doubles(fit.columns), number * width * rows), at(doubles(fit.target), number * rows)
         best, least, cap = at(doubles(fit.coefficients), number * width), math.inf, 0.0
         weights, kept, mass = at(doubles(fit.weights), number * rows), doubles(fit.kept)[number], 0.0
         for i in range(rows):
             running[i] = mass = mass + weights[i]
+        judges = _draw_judges(fit, running, misses, integers_at(spare), votes)
         for i in range(judges):
-            row = _drawn(running, rows, doubles(fit.judges)[i])
+            row = integers_at(spare)[i]
             for j in range(width):
                 judged[j * judges + i] = columns[j * rows + row]
             judged[width * judges + i] = target[row]
@@ -298,9 +329,9 @@ def trim(address: int) -> float:
                 _through(fit, columns, target, drawn, spare, candidate)
             _squared_misses(judged, judges, candidate, width, misses)
             # The best one's cap rules out most of the others, which spares them the search for their own.
-            if _least_sum(fit, misses, kept, cap) < least:
-                own = _quantile(tools, misses, doubles(fit.votes), judges, doubles(fit.levels)[number], spare)
-                trimmed = _least_sum(fit, misses, kept, own)
+            if _least_sum(misses, votes, judges, kept, cap) < least:
+                own = _quantile(tools, misses, votes, judges, doubles(fit.levels)[number], spare)
+                trimmed = _least_sum(misses, votes, judges, kept, own)
                 if trimmed < least:
                     least, cap = trimmed, own
                     for j in range(width):
