@@ -226,3 +226,12 @@ def test_no_profile_without_a_maximum():
 def test_r2_of_counts_that_do_not_vary_is_zero():
     data = {"y": np.zeros(50), "x": np.linspace(-1, 1, 50), "o": np.arange(50) % 3}
     assert pr.propreg("cbind(y, 4 - y) ~ x + offset(o)", data, "binomial", method="ml").r2() == 0
+
+
+@pytest.mark.parametrize("phi", [1e20, 1e40, np.inf])
+def test_a_vast_phi_gives_the_binomial_for_many_trials(phi):
+    law, counts = (
+        FAMILIES["betabinomial"].law({"trials": 5e5, "mu": 0.3, "phi": phi}),
+        np.array([1.49e5, 1.5e5, 1.51e5]),
+    )
+    assert law.cdf(counts) == pytest.approx(stats.binom.cdf(counts, 500_000, 0.3), rel=1e-6)

@@ -29,6 +29,8 @@ from propreg.numerics.special import log_ratio, stirling
 # Up to this many terms a tail is summed; past it the counts are smooth enough for quadrature.
 _MOST_TERMS = 1000
 _LONGEST_SUM = 10_000_000
+# Past this the exponent in `_below` is lost in rounding, and even 1e15 trials are binomial to ten digits.
+_MOST_TAIL_PRECISION = 1e26
 # Where each shape is this many times its count, the first term in 1 / phi has every digit.
 _NEARLY_BINOMIAL = 1e10
 # A power of 2, so that the terms of `rising` by no steps cancel exactly.
@@ -250,7 +252,7 @@ class BetaBinomial(Binomial):
         object.__setattr__(self, "phi", np.minimum(self.phi, 1e60))
 
     def _tail(self, y: np.ndarray, upper: bool) -> np.ndarray:
-        a, b = Beta(self.mu, self.phi).shapes
+        a, b = Beta(self.mu, np.minimum(self.phi, _MOST_TAIL_PRECISION)).shapes
         parts = np.broadcast_arrays(*((self.trials - y - 1, self.trials, b, a) if upper else (y, self.trials, a, b)))
         return _lower_tail(*(part.astype(float).ravel() for part in parts)).reshape(parts[0].shape)
 

@@ -111,7 +111,8 @@ def new_residuals(session):
 
 def outliers(session):
     family, table = session.fit.model.family, session.fit.outliers()
-    # The manual says which columns a family has no use for.
+    # The manual says when k is infinite, and which columns a family has no use for.
+    table = table.replace({"pareto_k": {np.inf: 1.0}})
     return table.drop(columns=["probability"] * (not family.mixture) + ["core_tail"] * (not family.robust))
 
 
