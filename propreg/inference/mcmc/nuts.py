@@ -12,7 +12,7 @@ from propreg.inference.estimates import Samples, SmoothSummary
 from propreg.inference.mcmc.convergence import find_problems, measure
 from propreg.inference.mcmc.modes import Mode, find_modes
 from propreg.inference.mcmc.nutpie_adapter import Chain
-from propreg.inference.mcmc.pace import Pace, careful_pace, first_pace
+from propreg.inference.mcmc.pace import Pace, careful_pace, first_pace, is_worth_repeating
 from propreg.inference.mcmc.smooths import posterior_of, summarise_draws
 from propreg.inference.mcmc.warp.search import Warped, warped
 from propreg.inference.options import Options
@@ -71,7 +71,7 @@ def sample(model: Model, options: Options) -> Samples:
     if may_repeat and run.samples.problems and warp and model.nobs <= _FEW_ROWS:
         warp = None
         run = _run(posterior, schedule := _first_schedule(posterior, modes, warp, options, rng), options, rng)
-    if may_repeat and run.samples.problems:
+    if may_repeat and is_worth_repeating(run.samples):
         target = warp.posterior if warp else posterior
         run = _run(posterior, _careful_schedule(model, target, schedule, run, rng), options, rng)
     return run.samples if warp else _with_missed_modes(run, modes)

@@ -18,8 +18,8 @@ _LOOSE_SD = 0.4
 # A group sd whose log has an sd of over this is known so roughly that the effects bend with it.
 _FUNNEL_SD = 0.1
 _TARGET_ACCEPT, _LOOSE_TARGET_ACCEPT = 0.8, 0.92
-# A warp's ripples cost a little acceptance at any step, so this gives about the steps that the first number does.
-_WARPED_TARGET_ACCEPT = 0.77
+# A warp's ripples cost some acceptance at any size of step, so less is asked.
+_WARPED_TARGET_ACCEPT = 0.73
 # Where steadied chains cannot reach that, their steps shrink without end. This depth leaves it to the second run.
 _STEADIED_DEPTH = 5
 # A posterior that is near normal bears long steps, three of which go about halfway round it in a few dimensions.
@@ -36,6 +36,9 @@ _AFTER_DIVERGENCE, _AFTER_POOR_MIXING = 8, 1.5
 # R-hat is reliably under its limit from this many effective draws a chain.
 _ESS_FOR_RHAT = 400
 _MOST_THINNING = 4
+# A careful run takes about three times the steps of the first. From this many on, it would meet the limit on their
+# number, and so be slower but go no further. Thinning stops short of that number too.
+_MOST_STEPS = 2**FULL_DEPTH / 3
 
 
 class Pace(NamedTuple):
@@ -79,6 +82,11 @@ def first_pace(posterior: AnyPosterior, mode: Mode, warped: tuple[int, ...]) -> 
     return Pace(_TUNE, _LONG_STEPS_TARGET_ACCEPT, depth=depth)
 
 
+def is_worth_repeating(first: Samples) -> bool:
+    """Whether a run has problems that a careful one might cure."""
+    return bool(first.problems) and first.statistics["n_steps"].mean() < _MOST_STEPS
+
+
 def careful_pace(first: Samples) -> Pace:
     """Smaller steps and more of them, after a run that has not converged."""
     diverged, chains = first.statistics["diverging"].mean(), len(first.thetas)
@@ -88,4 +96,4 @@ def careful_pace(first: Samples) -> Pace:
     # only be more chances to diverge.
     wanted, least = (_ESS_FOR_RHAT / 2, 1) if first.worst_rhat < MOST_RHAT else (_ESS_FOR_RHAT, 2)
     thin = math.ceil(np.clip(wanted * chains / np.nan_to_num(first.least_ess, nan=1.0), least, _MOST_THINNING))
-    return Pace(_LONG_TUNE, target_accept, thin)
+    return Pace(_LONG_TUNE, target_accept, min(thin, math.ceil(_MOST_STEPS / first.statistics["n_steps"].mean())))
