@@ -18,7 +18,7 @@ _NODES, _MOST_ROUNDS = (13, 13, 9), 6
 # The first axis then has these nodes in turn, until a finer grid shows nothing new.
 _FINER_NODES = (25, 49)
 # By `Survey.misplacement`, in sds: a normal approximation that needs no warp, and a table that needs no more rounds.
-_NORMAL_ENOUGH, _SETTLED = 0.5, 0.3
+_NORMAL_ENOUGH, _SETTLED = 1.0, 0.3
 # A precision that may be infinite is a third axis if its log's best value passes its middle one by this much.
 _FUNNEL_RISE = 0.6
 
