@@ -42,11 +42,9 @@ def residuals(fit: Estimated, kind: str, seed: int | None, newdata: Data | None 
         values = y - predict_rows(fit, rows, model.family.prediction, None, 0.0).to_numpy()[rows.positions]
     elif kind == "pearson":
         at_point = replace(rows, seed=None), fit.theta.point[None], slice(0, len(rows))
-        gaps, variances = y - quantity(*at_point, "mean")[0], quantity(*at_point, "variance")[0]
         # A mean that has reached a bound leaves no variance. A row on that bound then has the limit of its residual, 0.
-        on_bound = (variances == 0) & (np.abs(gaps) <= np.spacing(np.maximum(np.abs(y), 1)))
-        with np.errstate(divide="ignore"):
-            values = gaps / np.sqrt(np.where(on_bound, np.inf, variances))
+        variances = np.maximum(quantity(*at_point, "variance")[0], np.finfo(float).tiny)
+        values = (y - quantity(*at_point, "mean")[0]) / np.sqrt(variances)
     else:
         own = (model.response if newdata is None else response_in(rows, newdata)).known
         thetas = fit.theta.points_with_effects

@@ -13,7 +13,7 @@ from matplotlib import pyplot
 import propreg as pr
 from random_cases.accuracy import against_truth, is_ample, wrongs
 from random_cases.reasons import gaps
-from random_cases.uses import Session, draw_uses
+from random_cases.uses import Examined, draw_uses
 
 
 class OutOfTime(BaseException):
@@ -39,14 +39,14 @@ def _step(record, name):
             record["steps"][name] = time.process_time() - began
 
 
-def summary(session):
+def summary(examined):
     """What every fit is asked for."""
-    assert str(session.fit)
-    return pd.DataFrame({"estimate": session.fit.params, "se": session.fit.bse})
+    assert str(examined.fit)
+    return pd.DataFrame({"estimate": examined.fit.params, "se": examined.fit.bse})
 
 
-def fitted_values(session):
-    return session.fit.predict()
+def fitted_values(examined):
+    return examined.fit.predict()
 
 
 def _fit(case, record):
@@ -60,12 +60,12 @@ def _fit(case, record):
     return None
 
 
-def _use(session, use, record):
+def _use(examined, use, record):
     with _step(record, use.__name__) as caught:
-        result = use(session)
+        result = use(examined)
         # A warning that announces a gap gives the reason for it.
         if result is not None and not any(re.search("NaN|There is no", str(each.message)) for each in caught):
-            record["faults"] += [f"{use.__name__}: {gap}" for gap in gaps(session.fit, result)]
+            record["faults"] += [f"{use.__name__}: {gap}" for gap in gaps(examined.fit, result)]
     pyplot.close("all")
 
 
@@ -86,9 +86,9 @@ def examine(case):
             with _step(record, "accuracy"):
                 record |= (found := against_truth(fit, case))
                 record["faults"] += wrongs(found, fit.method)
-        session = Session(fit, case, np.random.default_rng([record["seed"], len(case.data)]))
-        for use in (summary, fitted_values, *draw_uses(session)):
-            _use(session, use, record)
+        examined = Examined(fit, case, np.random.default_rng([record["seed"], len(case.data)]))
+        for use in (summary, fitted_values, *draw_uses(examined)):
+            _use(examined, use, record)
     except OutOfTime:
         record["outcome"] = "stopped"
         record["faults"].append(f"{list(record['steps'])[-1]}: stopped at the time limit")

@@ -147,7 +147,8 @@ class MarginalSurface:
         marginal.curvature, marginal.free = Curvature.EXACT, np.asarray(box.low) < box.high
         optimum = self._maximise(marginal, x, replace(box, steep=True), CONVERGED / 2)
         hessian = optimum.hessian[np.ix_(marginal.free, marginal.free)]
-        if not marginal.kinked and np.isfinite(hessian).all() and (np.linalg.eigvalsh(hessian) > 0).any():
+        unseen_kinks = self.model.family.outliers_move_mean and not marginal.kinked
+        if unseen_kinks and np.isfinite(hessian).all() and (np.linalg.eigvalsh(hessian) > 0).any():
             # At the top of a climb, a curvature that is upwards comes from a short difference across a kink.
             marginal.expect_kinks()
             optimum = self._maximise(marginal, optimum.x, replace(box, steep=True), CONVERGED / 2)
