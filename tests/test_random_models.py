@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,14 @@ from random_cases.examination import examine
 from random_cases.reasons import gaps
 from random_models import results
 from scipy import special, stats
+from simulated import line
 
 import propreg as pr
 from propreg import distributions
 from propreg.families import FAMILIES, FITTABLE
+from propreg.inference.ml.laplace import surface
+from propreg.inference.ml.laplace.marginal import Curvature
+from propreg.inference.optimise import maximise
 
 
 def stored(name):
@@ -183,8 +188,16 @@ def test_xbetax_finds_its_maximum_among_ripples(options):
     assert found[["nu", "phi"]].tolist() == pytest.approx([case.truth["nu"], case.truth["phi"]], rel=0.3)
 
 
-def test_an_sd_that_the_last_search_takes_to_zero_is_on_its_boundary():
-    fit = stored("a late zero").fit()
+def test_an_sd_that_the_last_search_takes_to_zero_is_on_its_boundary(monkeypatch):
+    """Every level has the same rows. The 0 is hidden until the search with the exact Hessian has ended."""
+    data = pd.concat([line(10).assign(g=level) for level in range(12)], ignore_index=True)
+    zeros = surface.MarginalSurface._zeros
+
+    def late_zeros(own, optimum):
+        return zeros(own, optimum)[: None if own.marginal(optimum).curvature is Curvature.EXACT else 0]
+
+    monkeypatch.setattr(surface.MarginalSurface, "_zeros", late_zeros)
+    fit = pr.propreg("y ~ x + (1 | g)", data, "beta", method="ml")
     assert fit.params["sd(Intercept|g)"] == 0
     assert "sd(Intercept|g) is 0" in " ".join(str(fit).split())
 
@@ -216,7 +229,9 @@ def test_a_wild_new_row_whose_spread_overflows_has_finite_results(family):
         assert np.isfinite(result).all(axis=None)
 
 
-def test_no_profile_without_a_maximum():
+def test_no_profile_without_a_maximum(monkeypatch):
+    """Each search is made to report that it has not arrived."""
+    monkeypatch.setattr(surface, "maximise", lambda *arguments: replace(maximise(*arguments), gain=1.0))
     with pytest.warns(pr.ConvergenceWarning):
         fit = stored("separated groups").fit()
     with pytest.raises(pr.PropregError, match="needs the likelihood's maximum"):
