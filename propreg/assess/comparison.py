@@ -91,11 +91,12 @@ def compare(
     )
     one_copy = np.array([results[name].pointwise for name in names]) / (1 if weights is None else weights)
     table["diff"] = table["value"] - table["value"].iloc[0]
-    table["diff_se"] = [criteria.sum_se(each - one_copy[0], weights) for each in one_copy]
     if ic == "kfold" and groups is not None:
         codes, best = group_codes(first.model, groups), results[names[0]].pointwise.to_numpy()
         gaps = [np.bincount(codes, results[name].pointwise.to_numpy() - best) for name in names]
         table["diff_se"] = [criteria.sum_se(each, None) for each in gaps]
+    else:
+        table["diff_se"] = [criteria.sum_se(each - one_copy[0], weights) for each in one_copy]
     stacked = ic in ("waic", "loo", "kfold")
     table["weight"] = _stacking(-one_copy / 2, weights) if stacked else special.softmax(-table["diff"].to_numpy() / 2)
     return table

@@ -67,10 +67,11 @@ def sample(model: Model, options: Options) -> Samples:
     modes, may_repeat = find_modes(posterior), options.tune is None and options.target_accept is None
     with ThreadPoolExecutor(options.threads) as pool:
         warp = warped(posterior, modes, pool)
-    run = _run(posterior, schedule := _first_schedule(posterior, modes, warp, options, rng), options, rng)
+    schedule = _first_schedule(posterior, modes, warp, options, rng)
+    run = _run(posterior, schedule, options, rng)
     if may_repeat and run.samples.problems and warp and model.nobs <= _FEW_ROWS:
-        warp = None
-        run = _run(posterior, schedule := _first_schedule(posterior, modes, warp, options, rng), options, rng)
+        warp, schedule = None, _first_schedule(posterior, modes, None, options, rng)
+        run = _run(posterior, schedule, options, rng)
     if may_repeat and is_worth_repeating(run.samples):
         target = warp.posterior if warp else posterior
         run = _run(posterior, _careful_schedule(model, target, schedule, run, rng), options, rng)

@@ -68,11 +68,12 @@ class Survey:
         self.table, self.profile = table._replace(points=points), profile
         # The mass of each line of an axis is the density at a node of the axis before it.
         self._later_places: list[np.ndarray] = []
-        for depth, grid in reversed(list(enumerate(table.grids))):
-            self._first = Lines.through(grid, table.lines(depth), log_densities.reshape(-1, len(grid.nodes)))
-            log_densities = self._first.log_masses
-            if depth:
-                self._later_places.insert(0, self._first.places(grid))
+        for depth in range(len(table.axes) - 1, 0, -1):
+            grid = table.grids[depth]
+            lines = Lines.through(grid, table.lines(depth), log_densities.reshape(-1, len(grid.nodes)))
+            self._later_places.insert(0, lines.places(grid))
+            log_densities = lines.log_masses
+        self._first = Lines.through(table.grids[0], table.lines(0), log_densities[None])
 
     def _first_places(self, grid: Grid) -> np.ndarray:
         """The z at which the first axis now has its quantiles for a grid's nodes, after some blurring.
